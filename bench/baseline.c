@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "base/util.h"
-#include "dump/decoding.h"
+#include "dump/pt/decoding.h"
 
 double cpu_seconds(void)
 {

@@ -1,1 +1,1 @@
-executable('score', files('baseline.c', 'score.c'), dependencies: [dump_dep, libreverse_dep, zydis])
+executable('score', files('baseline.c', 'score.c'), dependencies: [symbols_dep, libreverse_dep, zydis])

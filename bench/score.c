@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "base/util.h"
 #include "bench/baseline.h"
-#include "dump/file.h"
+#include "dump/core/file.h"
 #include "libreverse/reverse.h"
 #include "recorder/truth.h"
 

@@ -142,14 +142,14 @@ static bool judge(struct request *request, size_t number, struct race_verdict *v
                   char schedule[PATH_MAX])
 {
     struct error error;
-    CLEANUP(lab_close) struct lab *lab = lab_open(request->command, &error);
-    if (!lab || !classify_race(lab, &request->question, verdict, &error))
+    CLEANUP(runner_close) struct trial_runner *runner = runner_open(request->command, &error);
+    if (!runner || !classify_race(runner, &request->question, verdict, &error))
         return !failure("%s", error.message);
     if (!request->folder || !verdict->has_witness)
         return true;
     struct annotator annotator = source_annotator(request->history);
     snprintf(schedule, PATH_MAX, "%s/race-%zu.schedule", request->folder, number);
-    return schedule_write(&lab->log, schedule, &annotator, &error) || !failure("%s", error.message);
+    return schedule_write(&runner->log, schedule, &annotator, &error) || !failure("%s", error.message);
 }
 
 static bool handle_race(struct request *request, size_t number, const rv_race *race)

@@ -10,7 +10,7 @@
 #include "cli/reading.h"
 #include "cli/report.h"
 #include "cli/resources.h"
-#include "gdbplugin/server.h"
+#include "gdbplugin/server/server.h"
 
 static const char serve_help[] =
     "Usage: reverse serve DUMP [OPTIONS]\n"

@@ -74,15 +74,15 @@ static bool dump_meets_goal(const struct job *job)
 }
 
 /* The proof is the user's own: play the file, and unwind the dump that it leaves. */
-static bool confirm(void *context, struct lab *lab)
+static bool confirm(void *context, struct trial_runner *runner)
 {
     struct job *job = context;
     struct annotator annotator = source_annotator(job->core);
     char pattern[64];
     snprintf(pattern, sizeof pattern, "/proc/self/fd/%d/dump", job->folder);
     struct trial_plan plan = {job->scheduling->search.input, -1, PLAYBACK_SECONDS};
-    job->cannot_write = !schedule_write(&lab->log, job->schedule_path, &annotator, &job->error) ||
-                        !lab_play(lab, &plan, job->schedule_path, pattern, &job->error);
+    job->cannot_write = !schedule_write(&runner->log, job->schedule_path, &annotator, &job->error) ||
+                        !runner_play(runner, &plan, job->schedule_path, pattern, &job->error);
     if (job->cannot_write || dump_meets_goal(job))
         return true;
     unlink(job->schedule_path);
@@ -109,19 +109,19 @@ static bool open_folder(struct job *job, const char *folder, struct error *error
     return !taken || FAIL(error, "%s exists already; choose another folder", taken);
 }
 
-static bool search_in_lab(struct job *job, char **command)
+static bool search_in_runner(struct job *job, char **command)
 {
     struct scheduling *scheduling = job->scheduling;
-    CLEANUP(lab_close) struct lab *lab = lab_open(command, &scheduling->error);
-    if (!lab)
+    CLEANUP(runner_close) struct trial_runner *runner = runner_open(command, &scheduling->error);
+    if (!runner)
         return false;
-    bool is_found = search_schedule(lab, &scheduling->search, &scheduling->findings, &scheduling->error);
-    scheduling->runs = lab->trial_count;
-    scheduling->preemptions = lab->result.preemptions;
-    scheduling->threads = lab->result.thread_count;
-    scheduling->turns = lab->log.turn_count;
-    scheduling->ending = ending_text(&lab->log, lab->log.ending);
-    scheduling->other_failure = ending_text(&lab->log, scheduling->findings.other_failure);
+    bool is_found = search_schedule(runner, &scheduling->search, &scheduling->findings, &scheduling->error);
+    scheduling->runs = runner->trial_count;
+    scheduling->preemptions = runner->result.preemptions;
+    scheduling->threads = runner->result.thread_count;
+    scheduling->turns = runner->log.turn_count;
+    scheduling->ending = ending_text(&runner->log, runner->log.ending);
+    scheduling->other_failure = ending_text(&runner->log, scheduling->findings.other_failure);
     return job->cannot_write ? FAIL(&scheduling->error, "%s", job->error.message) : is_found;
 }
 
@@ -157,7 +157,7 @@ bool find_schedule(struct scheduling *scheduling, const struct solving *solving,
                                        solving->options.progress ? show_progress : NULL,
                                        &job};
     scheduling->is_found = open_folder(&job, solving->output, &scheduling->error) &&
-                           search_in_lab(&job, command ?: (char *[]){"/bin/sh", script, NULL});
+                           search_in_runner(&job, command ?: (char *[]){"/bin/sh", script, NULL});
     search->goal = search->context = NULL;
     close_descriptor(&job.folder);
     solving_clear_progress(solving);

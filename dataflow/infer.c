@@ -1,5 +1,5 @@
 /* The course of inference: the exact part, then stages that each allow riskier assumptions. */
-#include "dataflow/guess.h"
+#include "dataflow/guess/guess.h"
 
 blame_id assume(struct inference *inference, enum risk risk, struct record record)
 {
@@ -15,7 +15,7 @@ bool conclude_trial(struct inference *inference, blame_id blame)
     bool holds = graph_settle(graph, SIZE_MAX);
     if (!holds) {
         graph_undo_trial(graph);
-        inference->probation.conflicts++;
+        inference->trial.conflicts++;
         if (graph->conflict_blame != blame)
             refute(inference, graph->conflict_blame & BLAME_NUMBER_MASK);
     }
@@ -67,7 +67,7 @@ bool carries_on(struct inference *inference)
 
 void link_all(struct inference *inference, enum risk highest)
 {
-    while (carries_on(inference) && !probation_has_failed(&inference->probation)) {
+    while (carries_on(inference) && !guess_trial_has_failed(&inference->trial)) {
         resolve_completed(inference);
 
         enum risk risk = RISK_NONE;
@@ -238,8 +238,8 @@ void inference_free(struct inference *inference)
     free(inference->track_records);
     array_free(&inference->outvoted);
     array_free(&inference->contradictions);
-    array_free(&inference->probation.touched);
-    array_free(&inference->probation.accused);
+    array_free(&inference->trial.touched);
+    array_free(&inference->trial.accused);
     free(inference->presumption_states);
     array_free(&inference->waiters);
     array_free(&inference->records);

@@ -5,7 +5,7 @@
  * Build with graph.h and memory.h, call inference_run once, and then ask. */
 #pragma once
 
-#include "dataflow/memory.h"
+#include "dataflow/memory/memory.h"
 
 enum place_kind {
     PLACE_WRITABLE,
@@ -80,7 +80,8 @@ struct inference *inference_run(struct memory *memory, const struct inference_op
 void inference_free(struct inference *inference);
 
 /* What 1 to 8 bytes held before `step`. */
-struct belief inference_recall(struct inference *inference, uint32_t step, uint64_t address, unsigned size);
+struct partial_value inference_recall(struct inference *inference, uint32_t step, uint64_t address,
+                                      unsigned size);
 
 enum assumption_kind {
     ASSUMED_MISSED,  /* the stores of unknown address from first_step to last_step, as at culprit_step, missed
@@ -103,7 +104,7 @@ struct assumption {
     uint64_t address; /* or 0 if not known */
 };
 
-/* `id` comes from a belief. */
+/* `id` comes from a partial value. */
 bool inference_assumption(const struct inference *inference, uint32_t id, struct assumption *assumption);
 
 /* Bytes that changed between two accesses, or between one and the core, though no write explains it. */
@@ -122,7 +123,7 @@ struct access_report {
     bool writes;
     bool resolved, exact;
     uint64_t address, size;
-    struct belief value;
+    struct partial_value value;
 };
 
 /* Access number `index` that the program made at `step`. */

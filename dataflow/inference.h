@@ -1,7 +1,7 @@
 /* The state that the parts of inference share. */
 #pragma once
 
-#include "dataflow/risk.h"
+#include "dataflow/memory/risk.h"
 
 /* An assumption that added something. Its number is its index. */
 struct record {
@@ -25,8 +25,8 @@ struct waiter {
     uint32_t access, next;
 };
 
-/* A guess is on probation while its consequences are worked out. All of that can be undone cheaply. */
-struct probation {
+/* A guess is on trial while its consequences are worked out. All of that can be undone cheaply. */
+struct guess_trial {
     bool is_on;
     struct graph_mark mark;
     size_t records;
@@ -54,7 +54,7 @@ struct inference {
     uint8_t *presumption_states;
     size_t refutations; /* since the last retraction */
     size_t retracted;
-    struct probation probation;
+    struct guess_trial trial;
     ARRAY(uint32_t) outvoted; /* the accesses whose links met a conflict that was another's fault */
     /* For each site, how its risky links have fared. */
     struct track_record {
@@ -100,23 +100,22 @@ void refute(struct inference *inference, uint32_t record);
  * assumption, and queues the links that deserve another try. False if nothing was refuted. */
 bool review(struct inference *inference);
 
-void begin_probation(struct inference *inference);
-void end_probation(struct inference *inference, bool has_passed);
+void begin_guess_trial(struct inference *inference);
+void end_guess_trial(struct inference *inference, bool has_passed);
 
-static inline bool probation_has_failed(const struct probation *probation)
+static inline bool guess_trial_has_failed(const struct guess_trial *trial)
 {
     enum {
         FORGIVEN = 4,
         CONFIRMATIONS_PER_CONFLICT = 8,
     };
-    return probation->is_on &&
-           probation->conflicts > FORGIVEN + probation->confirmations / CONFIRMATIONS_PER_CONFLICT;
+    return trial->is_on && trial->conflicts > FORGIVEN + trial->confirmations / CONFIRMATIONS_PER_CONFLICT;
 }
 
 static inline void note_touched(struct inference *inference, uint32_t access)
 {
-    if (inference->probation.is_on)
-        graph_grew(inference->graph, array_push(&inference->probation.touched, access));
+    if (inference->trial.is_on)
+        graph_grew(inference->graph, array_push(&inference->trial.touched, access));
 }
 
 static inline struct cause cause_of(blame_id blame)

@@ -1,7 +1,7 @@
 /* Taking assumptions back. The trail lists each gain in order, with its cause, so one pass along it finds all
  * that followed from them. */
 #include "base/util.h"
-#include "dataflow/node.h"
+#include "dataflow/graph/node.h"
 
 struct retraction {
     struct graph *graph;

@@ -1,5 +1,5 @@
 /* Error correction: finding the assumptions at fault, and undoing what they led to. */
-#include "dataflow/guess.h"
+#include "dataflow/guess/guess.h"
 
 void refute(struct inference *inference, uint32_t number)
 {
@@ -7,8 +7,8 @@ void refute(struct inference *inference, uint32_t number)
     struct memory *memory = inference->memory;
     if (record->refuted || !number)
         return;
-    if (inference->probation.is_on) {
-        graph_grew(inference->graph, array_push(&inference->probation.accused, number));
+    if (inference->trial.is_on) {
+        graph_grew(inference->graph, array_push(&inference->trial.accused, number));
         return;
     }
     record->refuted = true;
@@ -143,31 +143,31 @@ static void reopen(struct inference *inference, const struct record *record)
         reconsider(inference, record->later == CORE_ACCESS ? record->earlier : record->later);
 }
 
-void begin_probation(struct inference *inference)
+void begin_guess_trial(struct inference *inference)
 {
-    struct probation *probation = &inference->probation;
+    struct guess_trial *trial = &inference->trial;
     graph_begin_trial(inference->graph);
-    probation->is_on = true;
-    probation->mark = inference->graph->trial;
-    probation->records = inference->records.count;
-    probation->touched.count = probation->accused.count = probation->conflicts = probation->confirmations = 0;
+    trial->is_on = true;
+    trial->mark = inference->graph->trial;
+    trial->records = inference->records.count;
+    trial->touched.count = trial->accused.count = trial->conflicts = trial->confirmations = 0;
 }
 
-void end_probation(struct inference *inference, bool has_passed)
+void end_guess_trial(struct inference *inference, bool has_passed)
 {
-    struct probation *probation = &inference->probation;
+    struct guess_trial *trial = &inference->trial;
     struct memory *memory = inference->memory;
-    probation->is_on = false;
+    trial->is_on = false;
     if (has_passed) {
-        array_for_each (number, &probation->accused)
+        array_for_each (number, &trial->accused)
             refute(inference, *number);
         return;
     }
-    inference->graph->trial = probation->mark;
+    inference->graph->trial = trial->mark;
     graph_undo_trial(inference->graph);
-    while (inference->records.count > probation->records)
+    while (inference->records.count > trial->records)
         reopen(inference, &inference->records.items[--inference->records.count]);
-    array_for_each (index, &probation->touched) {
+    array_for_each (index, &trial->touched) {
         struct span span;
         if (memory->accesses.items[*index].resolved &&
             !access_span(memory, &memory->accesses.items[*index], &span)) {

@@ -22,7 +22,7 @@ struct frame_state {
 };
 
 struct listing {
-    struct inquiry *inquiry;
+    struct query_context *query;
     struct calls *calls;
     uint8_t *landings; /* for each site */
     struct map callees;
@@ -32,7 +32,7 @@ struct listing {
 
 static const struct frames *frames_of(const struct listing *listing, uint32_t thread)
 {
-    return &listing->inquiry->history->frames.items[thread];
+    return &listing->query->history->frames.items[thread];
 }
 
 static bool is_indirect_jump(const struct lifted *lifted)
@@ -68,10 +68,10 @@ static enum landing classify_landing(struct history *history, const struct site 
 
 static enum landing landing_at(struct listing *listing, uint32_t thread, uint32_t index)
 {
-    const struct site *site = inquiry_site(listing->inquiry, thread, index);
-    uint8_t *landing = &listing->landings[site - inquiry_timeline(listing->inquiry)->sites.items];
+    const struct site *site = query_site(listing->query, thread, index);
+    uint8_t *landing = &listing->landings[site - query_timeline(listing->query)->sites.items];
     if (!*landing)
-        *landing = classify_landing(listing->inquiry->history, site);
+        *landing = classify_landing(listing->query->history, site);
     return *landing;
 }
 
@@ -79,13 +79,13 @@ static enum landing landing_at(struct listing *listing, uint32_t thread, uint32_
 static uint32_t pass_stub(struct listing *listing, uint32_t thread, uint32_t start)
 {
     const struct frames *frames = frames_of(listing, thread);
-    const struct thread *path = inquiry_thread(listing->inquiry, thread);
-    const struct timeline *timeline = inquiry_timeline(listing->inquiry);
+    const struct thread *path = query_thread(listing->query, thread);
+    const struct timeline *timeline = query_timeline(listing->query);
     struct dump *dump = timeline->dump;
     unsigned jumps_left = 0;
     for (uint32_t index = start, seen = 0; index < path->sites.count && seen < BINDER_REACH;
          index++, seen++) {
-        const struct lifted *lifted = inquiry_site(listing->inquiry, thread, index)->lifted;
+        const struct lifted *lifted = query_site(listing->query, thread, index)->lifted;
         if (!lifted || lifted->flow == CONTROL_CALL) {
             index = frames->frames.items[frames_at(frames, index + 1)].end;
             if (index == NO_INDEX)
@@ -111,7 +111,7 @@ static uint32_t callee_at(struct listing *listing, uint64_t target, uint64_t add
     uint32_t known = map_get(&listing->callees, key);
     if (known && calls->callees.items[known - 1].address == address)
         return known - 1;
-    struct symbols *symbols = listing->inquiry->history->symbols;
+    struct symbols *symbols = listing->query->history->symbols;
     struct location location = is_gone ? (struct location){0} : symbols_locate_function(symbols, address);
     const char *own_name = location.function_start == address ? location.function : NULL;
     const char *stub =
@@ -124,20 +124,20 @@ static uint32_t callee_at(struct listing *listing, uint64_t target, uint64_t add
 
 static void add_call(struct listing *listing, struct call call, uint32_t index)
 {
-    struct inquiry *inquiry = listing->inquiry;
+    struct query_context *query = listing->query;
     struct calls *calls = listing->calls;
-    const struct thread *path = inquiry_thread(inquiry, call.thread);
+    const struct thread *path = query_thread(query, call.thread);
     const struct frames *frames = frames_of(listing, call.thread);
     uint32_t entry = landing_at(listing, call.thread, index + 1) == LANDING_STUB
                          ? pass_stub(listing, call.thread, index + 1)
                          : index + 1;
-    call.entry = inquiry_step(inquiry, call.thread, entry);
-    uint64_t address = thread_address_at(inquiry_timeline(inquiry), path, entry);
-    call.callee = callee_at(listing, thread_address_at(inquiry_timeline(inquiry), path, index + 1), address,
-                            inquiry_code_is_gone(inquiry, call.entry, address));
+    call.entry = query_step(query, call.thread, entry);
+    uint64_t address = thread_address_at(query_timeline(query), path, entry);
+    call.callee = callee_at(listing, thread_address_at(query_timeline(query), path, index + 1), address,
+                            query_code_is_gone(query, call.entry, address));
     call.frame = frames_at(frames, index + 1);
     const struct frame *frame = &frames->frames.items[call.frame];
-    call.end = frame->end == NO_INDEX ? NO_INDEX : inquiry_step(inquiry, call.thread, frame->end);
+    call.end = frame->end == NO_INDEX ? NO_INDEX : query_step(query, call.thread, frame->end);
     call.has_returned = frame->end != NO_INDEX && !frame->was_jumped_out_of;
     struct frame_state *states = listing->frames[call.thread], caller = states[frames_at(frames, index)];
     call.parent = caller.call - 1;
@@ -149,8 +149,8 @@ static void add_call(struct listing *listing, struct call call, uint32_t index)
 
 static bool is_tail_call(struct listing *listing, uint32_t thread, uint32_t index, uint32_t step)
 {
-    const struct site *site = inquiry_site(listing->inquiry, thread, index),
-                      *next = inquiry_site(listing->inquiry, thread, index + 1);
+    const struct site *site = query_site(listing->query, thread, index),
+                      *next = query_site(listing->query, thread, index + 1);
     if (next->address == site->address + site->lifted->length && site->lifted->flow == CONTROL_BRANCH)
         return false;
     if (landing_at(listing, thread, index + 1) == LANDING_INSIDE)
@@ -158,7 +158,7 @@ static bool is_tail_call(struct listing *listing, uint32_t thread, uint32_t inde
     uint32_t current = listing->frames[thread][frames_at(frames_of(listing, thread), index)].call;
     if (current && listing->calls->list.items[current - 1].entry > step)
         return false;
-    struct symbols *symbols = listing->inquiry->history->symbols;
+    struct symbols *symbols = listing->query->history->symbols;
     return symbols_locate_function(symbols, site->address).function_start != next->address;
 }
 
@@ -167,7 +167,7 @@ static void list_run(struct listing *listing, const struct run *run)
     uint32_t thread = run->piece.thread;
     for (uint32_t i = 0; i < run->count && !listing->failed; i++) {
         uint32_t index = run->first_index + i;
-        const struct site *site = inquiry_site(listing->inquiry, thread, index);
+        const struct site *site = query_site(listing->query, thread, index);
         struct call call = {run->piece.first_step + i, .thread = thread};
         unsigned flow = site->lifted ? site->lifted->flow : CONTROL_NEXT;
         call.is_signal = !site->lifted && site->event != PATH_GAP;
@@ -190,12 +190,12 @@ static struct frame_state *first_states(const struct frames *frames)
     return states;
 }
 
-static bool list_calls(struct inquiry *inquiry, struct calls *calls)
+static bool list_calls(struct query_context *query, struct calls *calls)
 {
-    const struct timeline *timeline = inquiry_timeline(inquiry);
+    const struct timeline *timeline = query_timeline(query);
     AUTO_FREE uint8_t *landings = calloc(timeline->sites.count + 1, 1);
     AUTO_FREE struct frame_state **frames = calloc(timeline->threads.count + 1, sizeof(struct frame_state *));
-    struct listing listing = {inquiry, calls, landings, .frames = frames, .failed = !landings || !frames};
+    struct listing listing = {query, calls, landings, .frames = frames, .failed = !landings || !frames};
     for (uint32_t i = 0; i < timeline->threads.count && !listing.failed; i++)
         listing.failed = !(frames[i] = first_states(frames_of(&listing, i))) ||
                          !array_push(&calls->threads, (struct thread_calls){0});
@@ -207,13 +207,12 @@ static bool list_calls(struct inquiry *inquiry, struct calls *calls)
     return !listing.failed;
 }
 
-const struct calls *calls_of(struct inquiry *inquiry)
+const struct calls *calls_of(struct query_context *query)
 {
     static const struct calls none;
-    if (!inquiry->calls && (inquiry->calls = calloc(1, sizeof *inquiry->calls)) &&
-        !list_calls(inquiry, inquiry->calls))
-        calls_free(TAKE(inquiry->calls));
-    return inquiry->calls ?: &none;
+    if (!query->calls && (query->calls = calloc(1, sizeof *query->calls)) && !list_calls(query, query->calls))
+        calls_free(TAKE(query->calls));
+    return query->calls ?: &none;
 }
 
 void calls_free(struct calls *calls)
@@ -240,14 +239,14 @@ const struct call *call_at(const struct calls *calls, uint32_t step)
                                                                               : NULL;
 }
 
-const struct call *call_around(struct inquiry *inquiry, uint32_t thread, uint32_t step)
+const struct call *call_around(struct query_context *query, uint32_t thread, uint32_t step)
 {
-    const struct calls *calls = calls_of(inquiry);
+    const struct calls *calls = calls_of(query);
     if (thread >= calls->threads.count)
         return NULL;
     const struct thread_calls *own = &calls->threads.items[thread];
     size_t after = FIRST_WHERE(i, own->list.count, calls->list.items[own->list.items[i]].step >= step);
-    uint32_t frame = frames_at(&inquiry->history->frames.items[thread], inquiry_index(inquiry, thread, step));
+    uint32_t frame = frames_at(&query->history->frames.items[thread], query_index(query, thread, step));
     const struct call *call = after ? &calls->list.items[own->list.items[after - 1]] : NULL;
     while (call && call->frame != frame)
         call = call_parent(calls, call);

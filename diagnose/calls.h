@@ -2,7 +2,7 @@
  * function that it means, and a jump to the start of another function is a tail call. */
 #pragma once
 
-#include "diagnose/inquiry.h"
+#include "diagnose/query.h"
 
 struct callee {
     uint64_t address;
@@ -30,7 +30,7 @@ struct calls {
 };
 
 /* Empty if memory ran out. */
-const struct calls *calls_of(struct inquiry *inquiry);
+const struct calls *calls_of(struct query_context *query);
 void calls_free(struct calls *calls);
 
 /* The first call at or after `step`, as an index in the list. */
@@ -38,7 +38,7 @@ size_t calls_from(const struct calls *calls, uint32_t step);
 /* Or NULL. */
 const struct call *call_at(const struct calls *calls, uint32_t step);
 /* The innermost call that the thread is in before `step`, or NULL if it is older than the path. */
-const struct call *call_around(struct inquiry *inquiry, uint32_t thread, uint32_t step);
+const struct call *call_around(struct query_context *query, uint32_t thread, uint32_t step);
 
 static inline const struct call *call_parent(const struct calls *calls, const struct call *call)
 {

@@ -55,41 +55,42 @@ const struct library_function *library_function(const char *name)
     return &other;
 }
 
-const struct library_function *library_call(struct inquiry *inquiry, const struct call *call)
+const struct library_function *library_call(struct query_context *query, const struct call *call)
 {
-    struct callee *callee = &inquiry->calls->callees.items[call->callee];
+    struct callee *callee = &query->calls->callees.items[call->callee];
     if (!callee->known)
         callee->known =
             library_function(library_function(callee->name)->role ? callee->name : callee->own_name);
     return callee->known;
 }
 
-bool takes_length(struct inquiry *inquiry, const struct call *call)
+bool takes_length(struct query_context *query, const struct call *call)
 {
-    const char *name = call_callee(calls_of(inquiry), call)->name;
+    const char *name = call_callee(calls_of(query), call)->name;
     name = name ? name + strspn(name, "_") : "";
     return (strncmp(name, "mem", 3) == 0 || strncmp(name, "strn", 4) == 0) &&
-           !library_call(inquiry, call)->role;
+           !library_call(query, call)->role;
 }
 
-struct belief call_argument(const struct inquiry *inquiry, const struct call *call, unsigned number)
+struct partial_value call_argument(const struct query_context *query, const struct call *call,
+                                   unsigned number)
 {
-    return inquiry_register(inquiry, call->thread, argument_registers[number - 1],
-                            call->step + !!call->is_signal);
+    return query_register(query, call->thread, argument_registers[number - 1],
+                          call->step + !!call->is_signal);
 }
 
-struct belief call_result(const struct inquiry *inquiry, const struct call *call)
+struct partial_value call_result(const struct query_context *query, const struct call *call)
 {
-    return call->has_returned ? inquiry_register(inquiry, call->thread, R_RAX, call->end)
-                              : (struct belief){0};
+    return call->has_returned ? query_register(query, call->thread, R_RAX, call->end)
+                              : (struct partial_value){0};
 }
 
-long system_call_at(const struct inquiry *inquiry, uint32_t thread, uint32_t step)
+long system_call_at(const struct query_context *query, uint32_t thread, uint32_t step)
 {
-    if (step == inquiry_last_step(inquiry))
-        return inquiry_thread(inquiry, thread)->core->system_call;
-    struct belief number = inquiry_register(inquiry, thread, R_RAX, step);
-    return belief_has(number, UINT32_MAX) ? (long)(uint32_t)number.value : -1;
+    if (step == query_last_step(query))
+        return query_thread(query, thread)->core->system_call;
+    struct partial_value number = query_register(query, thread, R_RAX, step);
+    return partial_has(number, UINT32_MAX) ? (long)(uint32_t)number.value : -1;
 }
 
 static struct system_call system_call_of(long number)

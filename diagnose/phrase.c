@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "diagnose/library.h"
-#include "emulator/decode.h"
+#include "emulator/lift/decode.h"
 
 enum {
     LARGEST_DECIMAL = 100000
@@ -20,41 +20,41 @@ struct phrase phrase(const char *format, ...)
     return made;
 }
 
-static const char *doubt_of(struct belief value)
+static const char *doubt_of(struct partial_value value)
 {
-    return belief_is_exact(value) ? "" : "~";
+    return partial_is_exact(value) ? "" : "~";
 }
 
-struct phrase value_phrase(const struct inquiry *inquiry, struct belief value)
+struct phrase value_phrase(const struct query_context *query, struct partial_value value)
 {
-    if (inquiry->redacts || !belief_is_whole(value))
-        return phrase(inquiry->redacts ? "a value" : "an unknown value");
+    if (query->redacts || !partial_is_whole(value))
+        return phrase(query->redacts ? "a value" : "an unknown value");
     bool is_small = value.value + LARGEST_DECIMAL <= 2 * (uint64_t)LARGEST_DECIMAL;
     return phrase(is_small ? "%s%ld" : "%s0x%lx", doubt_of(value), value.value);
 }
 
-struct phrase address_phrase(const struct inquiry *inquiry, struct belief address)
+struct phrase address_phrase(const struct query_context *query, struct partial_value address)
 {
-    if (!belief_is_whole(address))
+    if (!partial_is_whole(address))
         return phrase("an unknown address");
     uint64_t offset;
-    const char *name = symbols_data_at(inquiry->history->symbols, address.value, &offset);
+    const char *name = symbols_data_at(query->history->symbols, address.value, &offset);
     if (name)
-        return phrase(offset && !inquiry->redacts ? "%s%.100s+%lu" : "%s%.100s", doubt_of(address), name,
+        return phrase(offset && !query->redacts ? "%s%.100s+%lu" : "%s%.100s", doubt_of(address), name,
                       offset);
-    return inquiry->redacts ? phrase("an address") : phrase("%s0x%lx", doubt_of(address), address.value);
+    return query->redacts ? phrase("an address") : phrase("%s0x%lx", doubt_of(address), address.value);
 }
 
-struct phrase callee_phrase(struct inquiry *inquiry, const struct call *call)
+struct phrase callee_phrase(struct query_context *query, const struct call *call)
 {
     struct phrase name;
-    callee_describe(call_callee(calls_of(inquiry), call), name.text, 100);
+    callee_describe(call_callee(calls_of(query), call), name.text, 100);
     return name;
 }
 
-struct phrase instruction_phrase(const struct inquiry *inquiry, const struct site *site)
+struct phrase instruction_phrase(const struct query_context *query, const struct site *site)
 {
-    const struct timeline *timeline = inquiry_timeline(inquiry);
+    const struct timeline *timeline = query_timeline(query);
     uint8_t bytes[MAX_INSTRUCTION_LENGTH];
     size_t length = dump_read_code(timeline->dump, site->generation, site->address, bytes, sizeof bytes);
     struct phrase text;

@@ -10,11 +10,11 @@ struct phrase {
 /* Cut to fit. */
 struct phrase phrase(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-struct phrase value_phrase(const struct inquiry *inquiry, struct belief value);
+struct phrase value_phrase(const struct query_context *query, struct partial_value value);
 /* The name of a global variable, or else a number. */
-struct phrase address_phrase(const struct inquiry *inquiry, struct belief address);
-struct phrase callee_phrase(struct inquiry *inquiry, const struct call *call);
-struct phrase instruction_phrase(const struct inquiry *inquiry, const struct site *site);
+struct phrase address_phrase(const struct query_context *query, struct partial_value address);
+struct phrase callee_phrase(struct query_context *query, const struct call *call);
+struct phrase instruction_phrase(const struct query_context *query, const struct site *site);
 struct phrase system_call_phrase(long number);
 struct phrase signal_phrase(int signal);
 /* "file:line in function", or "module+0xoffset": the same wherever the module is loaded. */

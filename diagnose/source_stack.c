@@ -9,7 +9,7 @@ enum {
 };
 
 struct building {
-    struct inquiry *inquiry;
+    struct query_context *query;
     struct source_frame *frames;
     size_t count, capacity;
 };
@@ -17,8 +17,8 @@ struct building {
 /* Adds a frame, after those of the functions that are inlined into it. */
 static void add_frame(struct building *stack, struct source_frame frame)
 {
-    struct symbols *symbols = stack->inquiry->history->symbols;
-    bool is_gone = frame.moment != NO_INDEX && inquiry_code_is_gone(stack->inquiry, frame.moment, frame.code);
+    struct symbols *symbols = stack->query->history->symbols;
+    bool is_gone = frame.moment != NO_INDEX && query_code_is_gone(stack->query, frame.moment, frame.code);
     frame.location = is_gone ? (struct location){0} : symbols_locate(symbols, frame.code);
     frame.scope = is_gone ? NULL : symbols_scope(symbols, frame.code);
     while (stack->count < stack->capacity) {
@@ -42,61 +42,61 @@ static void add_frame(struct building *stack, struct source_frame frame)
 
 static void add_with_tail_callers(struct building *stack, struct source_frame frame)
 {
-    struct inquiry *inquiry = stack->inquiry;
+    struct query_context *query = stack->query;
     const struct call *call =
-        frame.moment == NO_INDEX ? NULL : call_around(inquiry, frame.thread, frame.moment);
+        frame.moment == NO_INDEX ? NULL : call_around(query, frame.thread, frame.moment);
     for (unsigned count = 0;; count++) {
-        bool is_in_window = call && call->step >= inquiry_timeline(inquiry)->first_step;
+        bool is_in_window = call && call->step >= query_timeline(query)->first_step;
         frame.call = is_in_window ? call->step : NO_INDEX;
         frame.entry = is_in_window ? call->entry : NO_INDEX;
         add_frame(stack, frame);
         if (!is_in_window || !call->is_tail || count == MAX_TAIL_CALLERS)
             return;
-        uint64_t jump = timeline_step(inquiry_timeline(inquiry), call->step).site->address;
+        uint64_t jump = timeline_step(query_timeline(query), call->step).site->address;
         /* The dynamic loader jumps to the program, and is no caller of it. */
-        if (call->parent == NO_INDEX && is_runtime_module(dump_module_at(inquiry->history->dump, jump)))
+        if (call->parent == NO_INDEX && is_runtime_module(dump_module_at(query->history->dump, jump)))
             return;
         frame.is_tail_caller = true;
         frame.step = frame.moment = call->step;
         frame.pc = frame.code = jump;
-        call = call_parent(calls_of(inquiry), call);
+        call = call_parent(calls_of(query), call);
     }
 }
 
-static bool was_interrupted(struct inquiry *inquiry, const struct stack_frame *inner)
+static bool was_interrupted(struct query_context *query, const struct stack_frame *inner)
 {
     struct unwind_rule rule;
     if (inner->call != NO_INDEX)
-        return !timeline_step(inquiry_timeline(inquiry), inner->call).site->lifted;
-    return symbols_unwind_rule(inquiry->history->symbols, inner->pc - 1, &rule) && rule.is_signal_frame;
+        return !timeline_step(query_timeline(query), inner->call).site->lifted;
+    return symbols_unwind_rule(query->history->symbols, inner->pc - 1, &rule) && rule.is_signal_frame;
 }
 
-size_t source_stack(struct inquiry *inquiry, uint32_t thread, uint32_t step, struct source_frame *frames,
+size_t source_stack(struct query_context *query, uint32_t thread, uint32_t step, struct source_frame *frames,
                     size_t capacity)
 {
     AUTO_FREE struct stack_frame *machine = calloc(capacity + 1, sizeof *machine);
-    size_t count = machine ? history_stack(inquiry->history, thread, step, machine, capacity) : 0;
-    struct building stack = {inquiry, frames, 0, capacity};
-    for (size_t i = 0; i < count && (machine[i].is_exact || !inquiry->exact_only); i++) {
+    size_t count = machine ? history_stack(query->history, thread, step, machine, capacity) : 0;
+    struct building stack = {query, frames, 0, capacity};
+    for (size_t i = 0; i < count && (machine[i].is_exact || !query->exact_only); i++) {
         uint32_t moment = i ? machine[i - 1].call : step;
-        add_with_tail_callers(
-            &stack, (struct source_frame){
-                        .pc = machine[i].pc,
-                        .code = machine[i].pc - (i && !was_interrupted(inquiry, &machine[i - 1])),
-                        .thread = thread,
-                        .step = step,
-                        .moment = moment >= inquiry_timeline(inquiry)->first_step ? moment : NO_INDEX,
-                        .address = inquiry_trusted(inquiry, machine[i].address),
-                        .is_exact = machine[i].is_exact,
-                    });
+        add_with_tail_callers(&stack,
+                              (struct source_frame){
+                                  .pc = machine[i].pc,
+                                  .code = machine[i].pc - (i && !was_interrupted(query, &machine[i - 1])),
+                                  .thread = thread,
+                                  .step = step,
+                                  .moment = moment >= query_timeline(query)->first_step ? moment : NO_INDEX,
+                                  .address = query_trusted(query, machine[i].address),
+                                  .is_exact = machine[i].is_exact,
+                              });
     }
     return stack.count;
 }
 
-size_t source_stack_of(struct inquiry *inquiry, const uint64_t *addresses, size_t count,
+size_t source_stack_of(struct query_context *query, const uint64_t *addresses, size_t count,
                        struct source_frame *frames, size_t capacity)
 {
-    struct building stack = {inquiry, frames, 0, capacity};
+    struct building stack = {query, frames, 0, capacity};
     for (size_t i = 0; i < count; i++)
         add_frame(&stack, (struct source_frame){addresses[i], addresses[i] - 1, .moment = NO_INDEX,
                                                 .call = NO_INDEX, .entry = NO_INDEX});
@@ -115,7 +115,7 @@ bool is_runtime_module(const struct dump_module *module)
     return false;
 }
 
-bool is_own_frame(struct inquiry *inquiry, const struct source_frame *frame)
+bool is_own_frame(struct query_context *query, const struct source_frame *frame)
 {
     const struct location *location = &frame->location;
     if (is_runtime_module(location->module) || (location->function && strstr(location->function, "@plt")))
@@ -125,19 +125,19 @@ bool is_own_frame(struct inquiry *inquiry, const struct source_frame *frame)
                !strstr(location->file, "/lib/gcc/") && !strstr(location->file, "/include/c++/");
     /* In a static program with debug information, the code that has none is the runtime's. */
     const struct dump_module *module = location->module;
-    struct symbols *symbols = inquiry->history->symbols;
+    struct symbols *symbols = query->history->symbols;
     if (!module)
-        return dump_region_at(inquiry->history->dump, frame->code);
+        return dump_region_at(query->history->dump, frame->code);
     return !module->is_program || !symbols_locate(symbols, symbols_find_in(symbols, module, "main")).file;
 }
 
-bool own_frame_at(struct inquiry *inquiry, uint32_t thread, uint32_t step, struct source_frame *frame)
+bool own_frame_at(struct query_context *query, uint32_t thread, uint32_t step, struct source_frame *frame)
 {
     struct source_frame frames[OWN_FRAME_REACH];
     /* Most steps are the program's own, and a deep stack is slow to find. */
     for (size_t reach = 1;; reach *= 8) {
-        size_t count = source_stack(inquiry, thread, step, frames, reach), own = 0;
-        while (own < count && !is_own_frame(inquiry, &frames[own]))
+        size_t count = source_stack(query, thread, step, frames, reach), own = 0;
+        while (own < count && !is_own_frame(query, &frames[own]))
             own++;
         if (own < count || count < reach || reach == OWN_FRAME_REACH) {
             *frame = count ? frames[own % count] : (struct source_frame){0};
@@ -146,15 +146,15 @@ bool own_frame_at(struct inquiry *inquiry, uint32_t thread, uint32_t step, struc
     }
 }
 
-const struct call *library_call_around(struct inquiry *inquiry, uint32_t thread, uint32_t step)
+const struct call *library_call_around(struct query_context *query, uint32_t thread, uint32_t step)
 {
     struct source_frame own;
-    return own_frame_at(inquiry, thread, step, &own) && own.moment != step
-               ? call_at(calls_of(inquiry), own.moment)
+    return own_frame_at(query, thread, step, &own) && own.moment != step
+               ? call_at(calls_of(query), own.moment)
                : NULL;
 }
 
-struct frame_registers frame_registers_of(struct inquiry *inquiry, const struct source_frame *frames,
+struct frame_registers frame_registers_of(struct query_context *query, const struct source_frame *frames,
                                           size_t index)
 {
     struct frame_registers registers = {&frames[index]};
@@ -164,28 +164,28 @@ struct frame_registers frame_registers_of(struct inquiry *inquiry, const struct 
     while (seen && (frames[seen].moment == NO_INDEX || frames[seen].is_tail_caller))
         seen--;
     for (unsigned reg = 0; reg <= R_RIP; reg++)
-        registers.unwound[reg] = history_register(inquiry->history, frames->thread, reg, frames[seen].moment);
+        registers.unwound[reg] = history_register(query->history, frames->thread, reg, frames[seen].moment);
     bool is_interrupted = true, is_found = true;
     for (size_t i = seen; i < index && is_found; i++)
         if (!frames[i].is_inlined && !frames[i].is_tail_caller)
-            is_found =
-                history_unwind_frame(inquiry->history, frames->step, registers.unwound, &is_interrupted);
+            is_found = history_unwind_frame(query->history, frames->step, registers.unwound, &is_interrupted);
     is_found &= registers.unwound[R_RIP].value == frames[index].pc;
     const unsigned preserved = 1 << R_RBX | 1 << R_RSP | 1 << R_RBP | 0xf << R_R12 | 1 << R_RIP;
     for (unsigned reg = 0; reg <= R_RIP; reg++) {
         registers.unwound[reg].exact = 0;
         if (!is_found || (!is_interrupted && !(preserved >> reg & 1)))
-            registers.unwound[reg] = (struct belief){0};
+            registers.unwound[reg] = (struct partial_value){0};
     }
     return registers;
 }
 
-struct belief frame_register(struct inquiry *inquiry, const struct frame_registers *registers, unsigned reg)
+struct partial_value frame_register(struct query_context *query, const struct frame_registers *registers,
+                                    unsigned reg)
 {
     const struct source_frame *frame = registers->frame;
     if (frame->moment == NO_INDEX)
-        return reg <= R_RIP ? inquiry_trusted(inquiry, registers->unwound[reg]) : (struct belief){0};
-    struct belief value = history_register(inquiry->history, frame->thread, reg, frame->moment);
+        return reg <= R_RIP ? query_trusted(query, registers->unwound[reg]) : (struct partial_value){0};
+    struct partial_value value = history_register(query->history, frame->thread, reg, frame->moment);
     value.exact = frame->is_exact ? value.exact : 0;
-    return inquiry_trusted(inquiry, value);
+    return query_trusted(query, value);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "diagnose/calls.h"
-#include "dump/debug_info.h"
+#include "symbols/dwarf/info.h"
 
 struct source_frame {
     uint64_t pc;   /* as in struct stack_frame; for a tail caller, its jump */
@@ -11,36 +11,37 @@ struct source_frame {
     struct location location;
     const struct scope *scope; /* its innermost block, or NULL */
     uint32_t thread;
-    uint32_t step;         /* at which its memory is read */
-    uint32_t moment;       /* at which it last ran itself, or NO_INDEX if that is older than the window */
-    uint32_t call;         /* the step that entered it, or NO_INDEX */
-    uint32_t entry;        /* that of its first instruction, or NO_INDEX */
-    struct belief address; /* rsp before the call */
+    uint32_t step;   /* at which its memory is read */
+    uint32_t moment; /* at which it last ran itself, or NO_INDEX if that is older than the window */
+    uint32_t call;   /* the step that entered it, or NO_INDEX */
+    uint32_t entry;  /* that of its first instruction, or NO_INDEX */
+    struct partial_value address; /* rsp before the call */
     bool is_exact, is_inlined, is_tail_caller;
 };
 
-size_t source_stack(struct inquiry *inquiry, uint32_t thread, uint32_t step, struct source_frame *frames,
+size_t source_stack(struct query_context *query, uint32_t thread, uint32_t step, struct source_frame *frames,
                     size_t capacity);
 
 /* The same from return addresses alone, innermost first. Its frames have no registers. */
-size_t source_stack_of(struct inquiry *inquiry, const uint64_t *addresses, size_t count,
+size_t source_stack_of(struct query_context *query, const uint64_t *addresses, size_t count,
                        struct source_frame *frames, size_t capacity);
 
 /* Whether it is the C or C++ runtime's code, and not the program's own. */
 bool is_runtime_module(const struct dump_module *module);
-bool is_own_frame(struct inquiry *inquiry, const struct source_frame *frame);
+bool is_own_frame(struct query_context *query, const struct source_frame *frame);
 /* The innermost frame that is the program's own, or else the innermost of all. False if there are none. */
-bool own_frame_at(struct inquiry *inquiry, uint32_t thread, uint32_t step, struct source_frame *frame);
+bool own_frame_at(struct query_context *query, uint32_t thread, uint32_t step, struct source_frame *frame);
 /* The call from the program's own code into the runtime that a step lies in, or NULL. */
-const struct call *library_call_around(struct inquiry *inquiry, uint32_t thread, uint32_t step);
+const struct call *library_call_around(struct query_context *query, uint32_t thread, uint32_t step);
 
 /* A frame's registers, from the moment that it last ran, or else by unwinding. */
 struct frame_registers {
     const struct source_frame *frame;
-    struct belief unwound[R_RIP + 1];
+    struct partial_value unwound[R_RIP + 1];
 };
 
 /* `frames` holds the frames within it too. */
-struct frame_registers frame_registers_of(struct inquiry *inquiry, const struct source_frame *frames,
+struct frame_registers frame_registers_of(struct query_context *query, const struct source_frame *frames,
                                           size_t index);
-struct belief frame_register(struct inquiry *inquiry, const struct frame_registers *registers, unsigned reg);
+struct partial_value frame_register(struct query_context *query, const struct frame_registers *registers,
+                                    unsigned reg);

@@ -3,10 +3,10 @@
 
 #include "base/array.h"
 #include "base/map.h"
+#include "dump/core/elf_file.h"
+#include "dump/core/search.h"
+#include "dump/core/writer.h"
 #include "dump/dump.h"
-#include "dump/elf_file.h"
-#include "dump/search.h"
-#include "dump/writer.h"
 
 enum {
     MAX_THREADS = 1 << 16,

@@ -1,19 +1,19 @@
 gdbplugin_sources = files(
-  'answer.c',
-  'deepening.c',
-  'documents.c',
-  'inquiries.c',
-  'link.c',
-  'memory.c',
-  'monitor.c',
-  'paths.c',
-  'motion.c',
-  'registers.c',
-  'server.c',
-  'solving.c',
-  'stride.c',
-  'unwinding.c',
-  'writes.c',
+  'server/answer.c',
+  'server/deepening.c',
+  'server/documents.c',
+  'server/link.c',
+  'server/memory.c',
+  'server/monitor.c',
+  'server/motion.c',
+  'server/paths.c',
+  'server/queries.c',
+  'server/registers.c',
+  'server/server.c',
+  'server/solving.c',
+  'server/stride.c',
+  'server/unwinding.c',
+  'server/writes.c',
 )
 
 gdbplugin_dep = declare_dependency(
@@ -23,7 +23,7 @@ gdbplugin_dep = declare_dependency(
 fs = import('fs')
 plugin_folder = get_option('datadir') / 'reverse' / 'gdb'
 plugin_files = [fs.copyfile('reverse-gdb.py', install: true, install_dir: plugin_folder)]
-subdir('reverse_gdb')
+subdir('python/reverse_gdb')
 
 # GDB loads what it finds in its gdbinit.d. An install to a private prefix writes nothing outside it.
 loader = get_option('prefix') / plugin_folder / 'reverse-gdb.py'

@@ -6,7 +6,7 @@ import sys
 def load_reverse_plugin(path: str) -> None:
     # `reverse gdb` brings its own copy, which must win over one that an init file names.
     if os.environ.get("REVERSE_PLUGIN", path) == path:
-        sys.path.insert(0, os.path.dirname(path))
+        sys.path.insert(0, os.path.join(os.path.dirname(path), "python"))
         import reverse_gdb
         sys.path.pop(0)
         # So that `python import reverse` works in any GDB.

@@ -50,8 +50,8 @@ static bool was_released(void *context, uint64_t address, uint32_t first_step, u
                                            timeline_index_at(timeline, thread, last_step));
     if (end == NO_INDEX)
         return false;
-    struct belief top = machine_read(builder->analysis->machines.items[first.thread], R_RSP,
-                                     timeline_step_of(timeline, thread, end) + 1);
+    struct partial_value top = machine_read(builder->analysis->machines.items[first.thread], R_RSP,
+                                            timeline_step_of(timeline, thread, end) + 1);
     return top.known == UINT64_MAX && address < top.value;
 }
 

@@ -106,10 +106,10 @@ static bool presume_open_calls(struct history *history, struct analysis *analysi
     const struct timeline *timeline = &history->timeline;
     const struct thread *thread = &timeline->threads.items[number];
     const struct frames *frames = &history->frames.items[number];
-    struct belief registers[R_RIP + 1] = {0};
+    struct partial_value registers[R_RIP + 1] = {0};
     for (unsigned reg = 0; reg <= R_RIP; reg++)
         if (thread->core->has_register[reg])
-            registers[reg] = (struct belief){thread->core->registers[reg], UINT64_MAX, UINT64_MAX};
+            registers[reg] = (struct partial_value){thread->core->registers[reg], UINT64_MAX, UINT64_MAX};
     uint32_t first = timeline_index_at(timeline, thread, analysis->first_step);
     const struct frame *frame = &frames->frames.items[frames_at(frames, thread->sites.count)];
     bool is_interrupted = true;

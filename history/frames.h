@@ -1,8 +1,8 @@
 /* The calls of one thread, from its path alone. */
 #pragma once
 
-#include "dump/symbols.h"
 #include "history/timeline.h"
+#include "symbols/symbols.h"
 
 #define NO_INDEX UINT32_MAX
 

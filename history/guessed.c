@@ -3,15 +3,15 @@
 #include "base/util.h"
 #include "history/history.h"
 
-struct belief belief_despite_guess(struct belief whole, struct belief certain)
+struct partial_value partial_despite_guess(struct partial_value whole, struct partial_value certain)
 {
     /* Where the two disagree, the guess is wrong. */
     uint64_t added =
         (whole.value ^ certain.value) & whole.known & certain.known ? 0 : whole.known & ~certain.known;
-    return (struct belief){certain.value | (whole.value & added), certain.known | added, certain.exact,
-                           added                ? ASSUMED_GUESS
-                           : certain.assumption ? certain.assumption | IN_CERTAIN_ANALYSIS
-                                                : 0};
+    return (struct partial_value){certain.value | (whole.value & added), certain.known | added, certain.exact,
+                                  added                ? ASSUMED_GUESS
+                                  : certain.assumption ? certain.assumption | IN_CERTAIN_ANALYSIS
+                                                       : 0};
 }
 
 static bool is_same_access(const struct access_report *a, const struct access_report *b)
@@ -28,7 +28,8 @@ static void weaken(const struct history *history, struct access_report *report)
          i++)
         is_found = certain.resolved && is_same_access(&certain, report);
     report->exact = is_found && certain.exact;
-    report->value = belief_despite_guess(report->value, is_found ? certain.value : (struct belief){0});
+    report->value =
+        partial_despite_guess(report->value, is_found ? certain.value : (struct partial_value){0});
 }
 
 bool history_access(const struct history *history, uint32_t step, size_t index, struct access_report *report)

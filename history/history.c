@@ -81,39 +81,39 @@ void history_close(struct history *history)
     free(history);
 }
 
-static struct belief certainly(uint64_t value, uint64_t known)
+static struct partial_value certainly(uint64_t value, uint64_t known)
 {
-    return (struct belief){value & known, known, known};
+    return (struct partial_value){value & known, known, known};
 }
 
-struct belief history_register(struct history *history, uint32_t number, unsigned reg, uint32_t step)
+struct partial_value history_register(struct history *history, uint32_t number, unsigned reg, uint32_t step)
 {
     const struct timeline *timeline = &history->timeline;
     const struct thread *thread = &timeline->threads.items[number];
     if (step == timeline->step_count && thread->core->has_register[reg])
         return certainly(thread->core->registers[reg], UINT64_MAX);
     if (!thread_is_seen_at(timeline, thread, step))
-        return (struct belief){0};
+        return (struct partial_value){0};
     if (reg == R_RIP) {
         uint64_t address = thread_address_at(timeline, thread, timeline_index_at(timeline, thread, step));
         bool is_core = address == thread->core->registers[R_RIP] && thread->core->has_register[R_RIP] &&
                        timeline_index_at(timeline, thread, step) == thread->sites.count;
-        struct belief pc = certainly(address, address || is_core ? UINT64_MAX : 0);
+        struct partial_value pc = certainly(address, address || is_core ? UINT64_MAX : 0);
         bool is_guessed = timeline_index_at(timeline, thread, step) < thread->path.guessed_count;
-        return is_guessed ? belief_despite_guess(pc, (struct belief){0}) : pc;
+        return is_guessed ? partial_despite_guess(pc, (struct partial_value){0}) : pc;
     }
     if (step < history->analysis->first_step)
-        return (struct belief){0};
-    struct belief belief = machine_read(history->analysis->machines.items[number], reg, step);
+        return (struct partial_value){0};
+    struct partial_value partial = machine_read(history->analysis->machines.items[number], reg, step);
     if (!history->certain)
-        return belief;
-    return belief_despite_guess(belief,
-                                timeline_is_guessed(timeline, step)
-                                    ? (struct belief){0}
-                                    : machine_read(history->certain->machines.items[number], reg, step));
+        return partial;
+    return partial_despite_guess(partial,
+                                 timeline_is_guessed(timeline, step)
+                                     ? (struct partial_value){0}
+                                     : machine_read(history->certain->machines.items[number], reg, step));
 }
 
-struct belief history_memory(struct history *history, uint32_t step, uint64_t address, unsigned size)
+struct partial_value history_memory(struct history *history, uint32_t step, uint64_t address, unsigned size)
 {
     uint64_t outside = ~low_bits(8 * size), value = 0;
     if (step == history->timeline.step_count) {
@@ -122,13 +122,13 @@ struct belief history_memory(struct history *history, uint32_t step, uint64_t ad
     }
     if (step < history->analysis->first_step || address + size < address)
         return certainly(0, outside);
-    struct belief belief = inference_recall(history->analysis->inference, step, address, size);
+    struct partial_value partial = inference_recall(history->analysis->inference, step, address, size);
     if (!history->certain)
-        return belief;
-    return belief_despite_guess(belief,
-                                timeline_is_guessed(&history->timeline, step)
-                                    ? certainly(0, outside)
-                                    : inference_recall(history->certain->inference, step, address, size));
+        return partial;
+    return partial_despite_guess(partial,
+                                 timeline_is_guessed(&history->timeline, step)
+                                     ? certainly(0, outside)
+                                     : inference_recall(history->certain->inference, step, address, size));
 }
 
 static uint64_t core_word(struct history *history, uint64_t address)
@@ -153,7 +153,7 @@ static uint64_t tls_module_id(struct history *history, const struct dump_module 
 uint64_t history_thread_local(struct history *history, uint32_t thread, const struct dump_module *module,
                               uint64_t offset)
 {
-    struct belief base = history_register(history, thread, R_FS_BASE, history->timeline.step_count);
+    struct partial_value base = history_register(history, thread, R_FS_BASE, history->timeline.step_count);
     uint64_t id = tls_module_id(history, module), table = core_word(history, base.value + 8);
     if (base.known != UINT64_MAX || !id || !table || id > core_word(history, table - 16))
         return 0;

@@ -1,7 +1,7 @@
 /* A history: the timeline of a dump, and the values that analysis has recovered for its newest part. */
 #pragma once
 
-#include "emulator/machine.h"
+#include "emulator/machine/machine.h"
 #include "history/final_memory.h"
 #include "history/frames.h"
 
@@ -70,15 +70,15 @@ bool presume_conventions(struct history *history, struct analysis *analysis);
 uint32_t fixed_frame_size(struct history *history, uint64_t function);
 
 /* Before `step`, which may be the step count. */
-struct belief history_register(struct history *history, uint32_t thread, unsigned reg, uint32_t step);
-struct belief history_memory(struct history *history, uint32_t step, uint64_t address, unsigned size);
+struct partial_value history_register(struct history *history, uint32_t thread, unsigned reg, uint32_t step);
+struct partial_value history_memory(struct history *history, uint32_t step, uint64_t address, unsigned size);
 
 /* As memory_access_of_step and memory_find_access, but nothing that rests on a guessed step is exact. */
 bool history_access(const struct history *history, uint32_t step, size_t index, struct access_report *report);
 bool history_find_access(const struct history *history, const struct access_search *search,
                          struct access_report *report);
 /* Joins what the two analyses say of one value. */
-struct belief belief_despite_guess(struct belief whole, struct belief certain);
+struct partial_value partial_despite_guess(struct partial_value whole, struct partial_value certain);
 
 /* Among the facts that are not guessed. */
 static inline uint64_t history_contradictions(const struct history *history)
@@ -88,8 +88,8 @@ static inline uint64_t history_contradictions(const struct history *history)
 
 struct stack_frame {
     uint64_t pc;
-    struct belief address; /* rsp before the call that made it */
-    uint32_t call;         /* its step, or NO_INDEX */
+    struct partial_value address; /* rsp before the call that made it */
+    uint32_t call;                /* its step, or NO_INDEX */
     bool is_exact;
 };
 
@@ -98,7 +98,7 @@ size_t history_stack(struct history *history, uint32_t thread, uint32_t step, st
 
 /* Turns a frame's registers, R_RAX to R_RIP, into its caller's, by the unwind table and the memory before
  * `step`. */
-bool history_unwind_frame(struct history *history, uint32_t step, struct belief *registers,
+bool history_unwind_frame(struct history *history, uint32_t step, struct partial_value *registers,
                           bool *is_interrupted);
 
 /* The address of a thread-local variable, or 0. */

@@ -14,7 +14,7 @@ history_sources = files(
   'timeline.c',
 )
 
-history_needs = [dump_dep, emulator_dep]
+history_needs = [symbols_dep, emulator_dep]
 history_dep = declare_dependency(
   dependencies: history_needs,
   link_with: static_library('history', history_sources, dependencies: history_needs),

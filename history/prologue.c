@@ -45,8 +45,8 @@ static uint64_t size_from(struct history *history, uint64_t function, uint64_t r
     if (machine) {
         machine_observe_register(machine, R_RSP, rsp);
         *body = run_prologue(history, machine, function);
-        struct belief top = machine_read(machine, R_RSP, UINT32_MAX),
-                      base = machine_read(machine, R_RBP, UINT32_MAX);
+        struct partial_value top = machine_read(machine, R_RSP, UINT32_MAX),
+                             base = machine_read(machine, R_RBP, UINT32_MAX);
         if ((top.known & base.known) == UINT64_MAX && base.value == rsp - 8)
             size = base.value - top.value;
     }

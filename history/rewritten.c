@@ -2,7 +2,7 @@
  * Where the analysis then finds a write to an instruction, what ran there before is not known, and becomes a
  * gap. */
 #include "base/util.h"
-#include "emulator/decode.h"
+#include "emulator/lift/decode.h"
 #include "history/history.h"
 
 struct code_place {

@@ -1,7 +1,7 @@
 /* From decoded blocks to sites. Each distinct instruction is lifted once. */
 #include "base/map.h"
 #include "base/util.h"
-#include "emulator/decode.h"
+#include "emulator/lift/decode.h"
 #include "history/timeline.h"
 
 enum {

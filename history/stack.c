@@ -12,26 +12,26 @@ struct stack {
     size_t count, capacity;
 };
 
-static bool is_known(struct belief belief)
+static bool is_known(struct partial_value partial)
 {
-    return belief.known == UINT64_MAX;
+    return partial.known == UINT64_MAX;
 }
 
-static struct belief inferred(uint64_t value)
+static struct partial_value inferred(uint64_t value)
 {
-    return (struct belief){value, UINT64_MAX};
+    return (struct partial_value){value, UINT64_MAX};
 }
 
 /* The frames being unwound are still there at the end, so the core will do where the past is unknown. */
-static struct belief saved_word(const struct stack *stack, uint32_t step, uint64_t address)
+static struct partial_value saved_word(const struct stack *stack, uint32_t step, uint64_t address)
 {
-    struct belief word = history_memory(stack->history, step, address, 8);
+    struct partial_value word = history_memory(stack->history, step, address, 8);
     if (!is_known(word))
         word = history_memory(stack->history, stack->history->timeline.step_count, address, 8);
-    return is_known(word) ? inferred(word.value) : (struct belief){0};
+    return is_known(word) ? inferred(word.value) : (struct partial_value){0};
 }
 
-static void unwind_signal(const struct stack *stack, uint32_t step, struct belief *registers)
+static void unwind_signal(const struct stack *stack, uint32_t step, struct partial_value *registers)
 {
     static const uint8_t saved[R_RIP + 1] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                              REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
@@ -41,7 +41,7 @@ static void unwind_signal(const struct stack *stack, uint32_t step, struct belie
         registers[reg] = saved_word(stack, step, context + 8 * saved[reg]);
 }
 
-static bool unwind_frame(const struct stack *stack, uint32_t step, struct belief *registers,
+static bool unwind_frame(const struct stack *stack, uint32_t step, struct partial_value *registers,
                          bool *is_interrupted)
 {
     struct unwind_rule rule;
@@ -65,12 +65,12 @@ static bool unwind_frame(const struct stack *stack, uint32_t step, struct belief
         if (rule.saved[reg].kind != SAVED_UNCHANGED || reg == R_RIP)
             registers[reg] = rule.saved[reg].kind == SAVED_ON_STACK
                                  ? saved_word(stack, step, address + rule.saved[reg].offset)
-                                 : (struct belief){0};
+                                 : (struct partial_value){0};
     registers[R_RSP] = inferred(address);
     return true;
 }
 
-bool history_unwind_frame(struct history *history, uint32_t step, struct belief *registers,
+bool history_unwind_frame(struct history *history, uint32_t step, struct partial_value *registers,
                           bool *is_interrupted)
 {
     return is_known(registers[R_RIP]) &&
@@ -80,7 +80,7 @@ bool history_unwind_frame(struct history *history, uint32_t step, struct belief 
 /* Adds the callers of the function that runs at `step`. */
 static void unwind(struct stack *stack, uint32_t step)
 {
-    struct belief registers[R_RIP + 1];
+    struct partial_value registers[R_RIP + 1];
     for (unsigned reg = 0; reg <= R_RIP; reg++)
         registers[reg] = history_register(stack->history, stack->thread, reg, step);
     for (bool is_interrupted = true;
@@ -94,11 +94,11 @@ static void unwind(struct stack *stack, uint32_t step)
     }
 }
 
-static struct belief address_of(const struct stack *stack, const struct thread *thread,
-                                const struct frame *frame)
+static struct partial_value address_of(const struct stack *stack, const struct thread *thread,
+                                       const struct frame *frame)
 {
     const struct timeline *timeline = &stack->history->timeline;
-    struct belief address = {0};
+    struct partial_value address = {0};
     if (frame->call != NO_INDEX)
         address = history_register(stack->history, stack->thread, R_RSP,
                                    timeline_step_of(timeline, thread, frame->call));
@@ -116,17 +116,17 @@ size_t history_stack(struct history *history, uint32_t number, uint32_t step, st
     const struct timeline *timeline = &history->timeline;
     const struct thread *thread = &timeline->threads.items[number];
     const struct frames *calls = &history->frames.items[number];
-    struct belief pc = history_register(history, number, R_RIP, step);
+    struct partial_value pc = history_register(history, number, R_RIP, step);
     if (!capacity || !is_known(pc))
         return 0;
     struct stack stack = {history, number, frames, 1, capacity};
     frames[0] = (struct stack_frame){pc.value, .call = NO_INDEX, .is_exact = pc.exact == UINT64_MAX};
-    struct belief rsp = history_register(history, number, R_RSP, step);
+    struct partial_value rsp = history_register(history, number, R_RSP, step);
     uint32_t at = frames_at(calls, timeline_index_at(timeline, thread, step));
     bool is_exact = true, in_doubt = false;
     for (const struct frame *frame; (frame = &calls->frames.items[at])->parent != NO_INDEX;
          at = frame->parent) {
-        struct belief address = address_of(&stack, thread, frame);
+        struct partial_value address = address_of(&stack, thread, frame);
         is_exact &=
             !frame->is_doubtful && frame->call != NO_INDEX && frame->call >= thread->path.guessed_count;
         in_doubt |= frame->is_doubtful;

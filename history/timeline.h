@@ -5,8 +5,8 @@
 #pragma once
 
 #include "dataflow/infer.h"
-#include "dump/path.h"
-#include "emulator/lift.h"
+#include "dump/pt/path.h"
+#include "emulator/lift/lift.h"
 
 struct site {
     uint64_t address;            /* for an event, where the thread stood, or 0 */

@@ -1,12 +1,12 @@
 /* Calls and origins. */
-#include "diagnose/origin.h"
+#include "diagnose/origin/origin.h"
 #include "libreverse/handle.h"
 
 _Static_assert((int)RV_HOP_LOST == HOP_LOST && (int)RV_HOP_MADE == HOP_MADE, "the two numberings are one");
 
 static rv_call shown_call(rv_history *handle, const struct call *call)
 {
-    const struct callee *callee = call_callee(calls_of(&handle->inquiry), call);
+    const struct callee *callee = call_callee(calls_of(&handle->query), call);
     rv_call shown = {
         .position = position_of(handle, call->step),
         .entry = position_of(handle, call->entry),
@@ -40,7 +40,7 @@ static const bool *matching_callees(rv_history *handle, const struct calls *call
 bool rv_find_call(rv_history *handle, rv_position from, rv_direction direction, int tid, const char *pattern,
                   rv_call *found)
 {
-    const struct calls *calls = calls_of(&handle->inquiry);
+    const struct calls *calls = calls_of(&handle->query);
     const bool *matches = matching_callees(handle, calls, pattern ?: "*");
     size_t index = calls_from(calls, step_at(handle, from)),
            first = calls_from(calls, timeline_of(handle)->first_step);
@@ -56,22 +56,22 @@ bool rv_find_call(rv_history *handle, rv_position from, rv_direction direction, 
 
 static const struct call *call_behind(rv_history *handle, const rv_call *shown)
 {
-    return call_at(calls_of(&handle->inquiry), step_at(handle, shown->position));
+    return call_at(calls_of(&handle->query), step_at(handle, shown->position));
 }
 
 rv_variable *rv_get_argument(rv_history *handle, const rv_call *shown, size_t index)
 {
     const struct call *call = call_behind(handle, shown);
     struct object object;
-    return call && object_of_argument(&handle->inquiry, call, index, &object) ? variable_of(handle, &object)
-                                                                              : NULL;
+    return call && object_of_argument(&handle->query, call, index, &object) ? variable_of(handle, &object)
+                                                                            : NULL;
 }
 
 rv_variable *rv_get_result(rv_history *handle, const rv_call *shown)
 {
     const struct call *call = call_behind(handle, shown);
     struct object object;
-    return call && object_of_result(&handle->inquiry, call, &object) ? variable_of(handle, &object) : NULL;
+    return call && object_of_result(&handle->query, call, &object) ? variable_of(handle, &object) : NULL;
 }
 
 bool rv_format_call(rv_history *handle, const rv_call *shown, char *text, size_t size)
@@ -79,27 +79,28 @@ bool rv_format_call(rv_history *handle, const rv_call *shown, char *text, size_t
     const struct call *call = call_behind(handle, shown);
     CLEANUP(close_text) FILE *stream = call ? open_text(text, size) : NULL;
     if (stream)
-        call_print(&handle->inquiry, call, stream);
+        call_print(&handle->query, call, stream);
     return stream;
 }
 
 static void show_hop(rv_history *handle, const struct hop *hop, rv_hop *shown)
 {
-    *shown = (rv_hop){(rv_hop_kind)hop->kind,
-                      position_of(handle, hop->step),
-                      handle->threads.items[hop->thread].tid,
-                      hop->is_exact ? RV_EXACT : RV_INFERRED,
-                      value_of(handle, datum_bits(&hop->datum)),
-                      value_of(handle, hop->datum.in_memory ? hop->datum.address : (struct belief){0})};
+    *shown =
+        (rv_hop){(rv_hop_kind)hop->kind,
+                 position_of(handle, hop->step),
+                 handle->threads.items[hop->thread].tid,
+                 hop->is_exact ? RV_EXACT : RV_INFERRED,
+                 value_of(handle, datum_bits(&hop->datum)),
+                 value_of(handle, hop->datum.in_memory ? hop->datum.address : (struct partial_value){0})};
     snprintf(shown->text, sizeof shown->text, "%.*s", (int)sizeof shown->text - 1,
-             hop_phrase(&handle->inquiry, hop).text);
+             hop_phrase(&handle->query, hop).text);
 }
 
 static size_t trace(rv_history *handle, struct datum datum, rv_hop *hops, size_t capacity)
 {
     origin found = {0};
-    origin_trace(&handle->inquiry, datum, &found);
-    origin_shorten(&handle->inquiry, &found);
+    origin_trace(&handle->query, datum, &found);
+    origin_shorten(&handle->query, &found);
     size_t count = found.count;
     for (size_t i = 0; i < MIN(count, capacity); i++)
         show_hop(handle, &found.items[i + 1 == capacity ? count - 1 : i], &hops[i]);
@@ -115,7 +116,7 @@ size_t rv_register_origin(rv_history *handle, rv_position position, int tid, rv_
         (unsigned)reg >= RV_REGISTER_COUNT || reg == RV_RIP || size - 1 >= 8)
         return 0;
     return trace(handle,
-                 register_datum(&handle->inquiry, thread, step_at(handle, position), reg, low_bits(8 * size)),
+                 register_datum(&handle->query, thread, step_at(handle, position), reg, low_bits(8 * size)),
                  hops, capacity);
 }
 
@@ -126,22 +127,22 @@ size_t rv_memory_origin(rv_history *handle, rv_position position, int tid, uint6
     if (!is_position(handle, position) || !find_thread(handle, tid, &thread) || size - 1 >= 8)
         return 0;
     return trace(handle,
-                 memory_datum(&handle->inquiry, thread, step_at(handle, position), belief_of(address), size),
+                 memory_datum(&handle->query, thread, step_at(handle, position), partial_of(address), size),
                  hops, capacity);
 }
 
 size_t rv_variable_origin(rv_history *handle, const rv_variable *variable, rv_hop *hops, size_t capacity)
 {
     const struct object *object = object_behind(variable);
-    struct inquiry *inquiry = &handle->inquiry;
+    struct query_context *query = &handle->query;
     unsigned size = MIN(object->type->size, 8);
     if (size && object->residence == IN_MEMORY)
-        return trace(handle, memory_datum(inquiry, object->thread, object->step, object->address, size), hops,
+        return trace(handle, memory_datum(query, object->thread, object->step, object->address, size), hops,
                      capacity);
     if (size && object->has_register && object->reg != R_RIP)
         return trace(
             handle,
-            register_datum(inquiry, object->thread, object->register_step, object->reg, low_bits(8 * size)),
+            register_datum(query, object->thread, object->register_step, object->reg, low_bits(8 * size)),
             hops, capacity);
     return 0;
 }

@@ -18,16 +18,16 @@ static const rv_note *show_note(rv_history *handle, struct held_explanation *hel
                                 const char *topic)
 {
     struct source_frame frames[SHOWN_FRAMES];
-    size_t count = note_stack(&handle->inquiry, note, frames, SHOWN_FRAMES);
+    size_t count = note_stack(&handle->query, note, frames, SHOWN_FRAMES);
     rv_source_frame *stack = calloc(count + 1, sizeof *stack);
     for (size_t i = 0; stack && i < count; i++)
         stack[i] = shown_frame(handle, &frames[i]);
     held->notes.items[held->notes.count++] =
         (rv_note){note->is_older ? handle->process.start : position_of(handle, note->step),
                   handle->threads.count ? handle->threads.items[note->thread].tid : 0,
-                  note_is_guessed(&handle->inquiry, note) ? RV_POSSIBLE
-                  : note->is_exact                        ? RV_EXACT
-                                                          : RV_INFERRED,
+                  note_is_guessed(&handle->query, note) ? RV_POSSIBLE
+                  : note->is_exact                      ? RV_EXACT
+                                                        : RV_INFERRED,
                   note->is_older,
                   note->text.text,
                   stack,
@@ -80,7 +80,7 @@ static bool show_explanation(rv_history *handle, struct held_explanation *held)
     FILE *stream = open_memstream(&held->report, &size);
     if (!stream)
         return false;
-    explanation_print(&handle->inquiry, found, stream);
+    explanation_print(&handle->query, found, stream);
     bool is_written = fclose(stream) == 0;
     shown->report = held->report;
     return is_written;
@@ -89,9 +89,9 @@ static bool show_explanation(rv_history *handle, struct held_explanation *held)
 rv_explanation *rv_explain(rv_history *handle, unsigned flags, rv_error *error)
 {
     struct held_explanation *held = calloc(1, sizeof *held);
-    handle->inquiry.redacts = flags & RV_REDACT;
-    bool is_done = held && explain(&handle->inquiry, &held->found) && show_explanation(handle, held);
-    handle->inquiry.redacts = false;
+    handle->query.redacts = flags & RV_REDACT;
+    bool is_done = held && explain(&handle->query, &held->found) && show_explanation(handle, held);
+    handle->query.redacts = false;
     if (is_done)
         return &held->shown;
     rv_free_explanation((rv_explanation *)held);

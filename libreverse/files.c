@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "base/util.h"
-#include "dump/import.h"
-#include "dump/pack.h"
+#include "dump/import/import.h"
 #include "libreverse/handle.h"
+#include "symbols/pack.h"
 
 bool rv_import(const rv_import_options *given, const char *path, rv_error *error)
 {

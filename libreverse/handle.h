@@ -1,13 +1,13 @@
 /* What lies behind an rv_history. */
 #pragma once
 
-#include "diagnose/object.h"
+#include "diagnose/variables/object.h"
 #include "libreverse/reverse.h"
 #include "synthesis/synthesis.h"
 
 struct rv_history {
     struct history *history;
-    struct inquiry inquiry;
+    struct query_context query;
     struct synthesis synthesis;
     rv_trust least_trust;
     struct window *window; /* once one is solved */
@@ -53,7 +53,7 @@ static inline bool find_thread(const rv_history *handle, int tid, uint32_t *numb
 }
 
 /* Hides what is less trusted than the caller wants. */
-rv_value value_of(const rv_history *handle, struct belief belief);
+rv_value value_of(const rv_history *handle, struct partial_value partial);
 
 rv_location location_of(const rv_history *handle, struct location location);
 rv_source_frame shown_frame(rv_history *handle, const struct source_frame *frame);
@@ -90,6 +90,6 @@ void read_options(void *ours, size_t our_size, const void *theirs);
 
 struct solver_options solver_options_of(const rv_solver_options *theirs);
 /* As the history has them, with the unknown bits from the solution if that is shown. */
-struct belief possible_register(rv_history *handle, uint32_t thread, unsigned reg, uint32_t step);
-struct belief possible_memory(rv_history *handle, uint32_t step, uint64_t address, unsigned size);
+struct partial_value possible_register(rv_history *handle, uint32_t thread, unsigned reg, uint32_t step);
+struct partial_value possible_memory(rv_history *handle, uint32_t step, uint64_t address, unsigned size);
 void forget_solution(rv_history *handle);

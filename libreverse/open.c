@@ -111,7 +111,7 @@ rv_history *rv_open(const char *path, const rv_options *given, rv_error *error)
                                    options.ignore_values, options.progress, options.progress_context};
     if (handle && ask_for_synthesis(handle, &options, &ours, &cause) &&
         (handle->history = history_open(path, &ours, &cause))) {
-        handle->inquiry.history = handle->history;
+        handle->query.history = handle->history;
         handle->least_trust = RV_INFERRED;
         describe_process(handle);
         if (!list_parts(handle))
@@ -130,7 +130,7 @@ void rv_close(rv_history *handle)
     if (!handle)
         return;
     forget_solution(handle);
-    inquiry_free(&handle->inquiry);
+    query_free(&handle->query);
     free(handle->pattern);
     free(handle->matches);
     history_close(handle->history);
@@ -189,7 +189,7 @@ rv_position rv_analysed_start(const rv_history *handle)
 void rv_set_trust(rv_history *handle, rv_trust least)
 {
     handle->least_trust = least;
-    handle->inquiry.exact_only = least == RV_EXACT;
+    handle->query.exact_only = least == RV_EXACT;
 }
 
 const rv_process *rv_get_process(const rv_history *handle)

@@ -1,6 +1,6 @@
 /* Steps, stacks and symbols. */
 #include "base/util.h"
-#include "emulator/decode.h"
+#include "emulator/lift/decode.h"
 #include "libreverse/handle.h"
 
 static const char *const gap_causes[] = {

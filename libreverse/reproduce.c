@@ -1,5 +1,5 @@
 /* Reproducing and scrubbing. */
-#include "solver/reproduce.h"
+#include "solver/reproduce/reproduce.h"
 
 #include "libreverse/handle.h"
 
@@ -45,7 +45,7 @@ bool rv_reproduce(const char *const *paths, size_t count, const char *folder,
         .instructions = found.steps,
         .queries = found.queries,
         .retreats = found.retreats,
-        .unmet_constraints = found.liberties,
+        .unmet_constraints = found.ignored_conflicts,
         .new_values = found.new_values,
         .value_bytes = found.value_bytes,
     };

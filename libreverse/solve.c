@@ -1,6 +1,6 @@
 /* Possible values, from a solved window. */
 #include "libreverse/handle.h"
-#include "solver/window.h"
+#include "solver/reproduce/window.h"
 
 bool rv_solve(rv_history *handle, rv_position start, const rv_solver_options *options, rv_error *error)
 {
@@ -10,7 +10,7 @@ bool rv_solve(rv_history *handle, rv_position start, const rv_solver_options *op
         return false;
     struct window *window =
         window_solve(handle->history, window_start(handle->history, step_at(handle, start)), &ours, &cause);
-    if (!window || !has_reached_failure(window->state, &window->recording.shepherd, &cause) ||
+    if (!window || !has_reached_failure(window->state, &window->recording.follower, &cause) ||
         !window_show(window)) {
         window_free(window);
         return pass_error(error, &cause);
@@ -24,38 +24,38 @@ bool rv_get_solution(const rv_history *handle, rv_solution *solution)
 {
     const struct window *window = handle->window;
     if (window)
-        *solution = (rv_solution){position_of(handle, window->recording.first_step), window->state->liberties,
-                                  !window->ignores_core};
+        *solution = (rv_solution){position_of(handle, window->recording.first_step),
+                                  window->state->ignored_conflicts, !window->ignores_core};
     return window;
 }
 
-static struct belief complete(struct window *window, struct belief belief, struct value value)
+static struct partial_value complete(struct window *window, struct partial_value partial, struct value value)
 {
-    return (struct belief){belief.value | (window_evaluate(window, value) & ~belief.known), UINT64_MAX,
-                           belief.exact, RV_SOLVED};
+    return (struct partial_value){partial.value | (window_evaluate(window, value) & ~partial.known),
+                                  UINT64_MAX, partial.exact, RV_SOLVED};
 }
 
-static bool lacks_bits(const rv_history *handle, struct belief belief)
+static bool lacks_bits(const rv_history *handle, struct partial_value partial)
 {
-    return handle->window && handle->least_trust <= RV_POSSIBLE && belief.known != UINT64_MAX;
+    return handle->window && handle->least_trust <= RV_POSSIBLE && partial.known != UINT64_MAX;
 }
 
-struct belief possible_register(rv_history *handle, uint32_t thread, unsigned reg, uint32_t step)
+struct partial_value possible_register(rv_history *handle, uint32_t thread, unsigned reg, uint32_t step)
 {
-    struct belief belief = history_register(handle->history, thread, reg, step);
+    struct partial_value partial = history_register(handle->history, thread, reg, step);
     struct value value;
-    return lacks_bits(handle, belief) && window_register(handle->window, thread, reg, step, &value)
-               ? complete(handle->window, belief, value)
-               : belief;
+    return lacks_bits(handle, partial) && window_register(handle->window, thread, reg, step, &value)
+               ? complete(handle->window, partial, value)
+               : partial;
 }
 
-struct belief possible_memory(rv_history *handle, uint32_t step, uint64_t address, unsigned size)
+struct partial_value possible_memory(rv_history *handle, uint32_t step, uint64_t address, unsigned size)
 {
-    struct belief belief = history_memory(handle->history, step, address, size);
+    struct partial_value partial = history_memory(handle->history, step, address, size);
     struct value value;
-    return lacks_bits(handle, belief) && window_memory(handle->window, step, address, size, &value)
-               ? complete(handle->window, belief, value)
-               : belief;
+    return lacks_bits(handle, partial) && window_memory(handle->window, step, address, size, &value)
+               ? complete(handle->window, partial, value)
+               : partial;
 }
 
 static bool value_of_operand(rv_history *handle, const rv_operand *operand, bool is_signed,

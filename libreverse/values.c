@@ -4,11 +4,11 @@
 
 _Static_assert((int)RV_REGISTER_COUNT == R_COUNT && (int)RV_K0 == R_K0, "the two numberings are one");
 
-rv_value value_of(const rv_history *handle, struct belief belief)
+rv_value value_of(const rv_history *handle, struct partial_value partial)
 {
-    uint64_t known = handle->least_trust == RV_EXACT ? belief.exact : belief.known;
-    return (rv_value){belief.value & known, known, belief.exact & known,
-                      known & ~belief.exact ? belief.assumption : 0};
+    uint64_t known = handle->least_trust == RV_EXACT ? partial.exact : partial.known;
+    return (rv_value){partial.value & known, known, partial.exact & known,
+                      known & ~partial.exact ? partial.assumption : 0};
 }
 
 rv_trust rv_doubt_of(rv_value value)

@@ -18,7 +18,7 @@ rv_source_frame shown_frame(rv_history *handle, const struct source_frame *frame
                              frame->is_exact ? RV_EXACT : RV_INFERRED,
                              frame->is_inlined,
                              frame->is_tail_caller,
-                             is_own_frame(&handle->inquiry, frame)};
+                             is_own_frame(&handle->query, frame)};
 }
 
 /* To be freed. */
@@ -27,7 +27,7 @@ static struct source_frame *find_frames(rv_history *handle, rv_position position
     uint32_t thread;
     struct source_frame *frames = *count <= MAX_FRAME ? calloc(*count + 1, sizeof *frames) : NULL;
     bool exists = frames && is_position(handle, position) && find_thread(handle, tid, &thread);
-    *count = exists ? source_stack(&handle->inquiry, thread, step_at(handle, position), frames, *count) : 0;
+    *count = exists ? source_stack(&handle->query, thread, step_at(handle, position), frames, *count) : 0;
     return frames;
 }
 
@@ -46,7 +46,7 @@ bool rv_get_own_frame(rv_history *handle, rv_position position, int tid, rv_sour
     uint32_t thread;
     struct source_frame own;
     if (!is_position(handle, position) || !find_thread(handle, tid, &thread) ||
-        !own_frame_at(&handle->inquiry, thread, step_at(handle, position), &own))
+        !own_frame_at(&handle->query, thread, step_at(handle, position), &own))
         return false;
     *frame = shown_frame(handle, &own);
     return true;
@@ -75,8 +75,9 @@ rv_variable *variable_of(rv_history *handle, const struct object *object)
         .size = object->type->size,
         .child_count = object_child_count(object),
         .position = position_of(handle, object->step),
-        .address = value_of(handle, object->residence == IN_MEMORY ? object->address : (struct belief){0}),
-        .value = value_of(handle, object_value(&handle->inquiry, object)),
+        .address =
+            value_of(handle, object->residence == IN_MEMORY ? object->address : (struct partial_value){0}),
+        .value = value_of(handle, object_value(&handle->query, object)),
         .is_signed = object->type->is_signed,
         .is_argument = object->is_parameter,
         .is_optimised_out = object->residence == OPTIMISED_OUT,
@@ -101,8 +102,8 @@ rv_variable *rv_get_variable(rv_history *handle, rv_position position, int tid, 
     const struct variable *variable = frame < count ? frame_variable(&frames[frame], index) : NULL;
     if (!variable)
         return NULL;
-    struct frame_registers registers = frame_registers_of(&handle->inquiry, frames, frame);
-    struct object object = object_of_variable(&handle->inquiry, &registers, variable);
+    struct frame_registers registers = frame_registers_of(&handle->query, frames, frame);
+    struct object object = object_of_variable(&handle->query, &registers, variable);
     return variable_of(handle, &object);
 }
 
@@ -117,8 +118,8 @@ rv_variable *rv_evaluate(rv_history *handle, rv_position position, int tid, size
     if (frame >= count) {
         error_set(&cause, "thread %d has no known frame %zu at position %ld", tid, frame, position);
     } else {
-        struct frame_registers registers = frame_registers_of(&handle->inquiry, frames, frame);
-        if (object_of_expression(&handle->inquiry, &registers, expression, &object, &cause))
+        struct frame_registers registers = frame_registers_of(&handle->query, frames, frame);
+        if (object_of_expression(&handle->query, &registers, expression, &object, &cause))
             variable = variable_of(handle, &object);
     }
     if (!variable)
@@ -134,7 +135,7 @@ rv_variable *rv_get_child(rv_history *handle, const rv_variable *variable, size_
                              : variable->kind == RV_KIND_ARRAY && !variable->size;
     if (index >= variable->child_count && !is_open_ended)
         return NULL;
-    struct object child = object_child(&handle->inquiry, object, index);
+    struct object child = object_child(&handle->query, object, index);
     return variable_of(handle, &child);
 }
 
@@ -142,21 +143,21 @@ rv_variable *rv_get_member(rv_history *handle, const rv_variable *variable, cons
 {
     struct object whole = *object_behind(variable), member;
     if (variable->kind == RV_KIND_POINTER && variable->child_count)
-        whole = object_child(&handle->inquiry, &whole, 0);
-    return object_member(&handle->inquiry, &whole, name, &member) ? variable_of(handle, &member) : NULL;
+        whole = object_child(&handle->query, &whole, 0);
+    return object_member(&handle->query, &whole, name, &member) ? variable_of(handle, &member) : NULL;
 }
 
 rv_value rv_read_variable(rv_history *handle, const rv_variable *variable, uint64_t offset, unsigned size)
 {
     if (size - 1 >= 8 || offset > variable->size || size > variable->size - offset)
         return (rv_value){0};
-    return value_of(handle, object_bits(&handle->inquiry, object_behind(variable), 8 * offset, 8 * size));
+    return value_of(handle, object_bits(&handle->query, object_behind(variable), 8 * offset, 8 * size));
 }
 
 bool rv_format_variable(rv_history *handle, const rv_variable *variable, char *text, size_t size)
 {
     CLEANUP(close_text) FILE *stream = open_text(text, size);
     if (stream)
-        object_print(&handle->inquiry, object_behind(variable), stream);
+        object_print(&handle->query, object_behind(variable), stream);
     return stream;
 }

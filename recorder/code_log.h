@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "dump/writer.h"
+#include "dump/core/writer.h"
 
 enum {
     CODE_LINE = 64

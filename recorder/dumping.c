@@ -4,8 +4,8 @@
 #include <sys/uio.h>
 
 #include "base/util.h"
+#include "recorder/ptrace/tracer.h"
 #include "recorder/snap.h"
-#include "recorder/tracer.h"
 
 enum {
     LARGEST_XSAVE = 16384,

@@ -3,7 +3,7 @@
 
 #include <Zydis/Zydis.h>
 
-#include "dump/encoder.h"
+#include "dump/pt/encoder.h"
 
 static inline enum flow flow_of(const ZydisDecodedInstruction *instruction)
 {

@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 #include "base/xsave.h"
-#include "dump/elf_file.h"
+#include "dump/core/elf_file.h"
 
 /* A mapped file or shared memory may be a whole database, which a kernel's core leaves out too. */
 enum {

@@ -5,9 +5,9 @@
 #include <sys/user.h>
 
 #include "dump/dump.h"
-#include "dump/mapping_log.h"
+#include "dump/import/mapping_log.h"
 #include "recorder/code_log.h"
-#include "recorder/proc.h"
+#include "recorder/ptrace/proc.h"
 
 struct snapshot_thread {
     struct note_thread note;

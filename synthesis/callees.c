@@ -24,12 +24,12 @@ static const struct vertex *plain_predecessor(const struct vertex *vertex)
                : NULL;
 }
 
-uint64_t probe_callee(struct walker *walker, const struct snapshot *snapshot, const struct vertex *call,
+uint64_t probe_callee(struct walker *walker, const struct backward_state *snapshot, const struct vertex *call,
                       uint64_t stack)
 {
     if (!walker->scratch && !code_grew(walker->code, (walker->scratch = malloc(sizeof *walker->scratch))))
         return 0;
-    struct snapshot *probe = walker->scratch;
+    struct backward_state *probe = walker->scratch;
     snapshot_copy(probe, snapshot);
     snapshot_forget(probe, SCRATCH_REGISTERS);
     probe->registers[R_RSP] = network_constant(&probe->network, stack - 8);
@@ -70,7 +70,7 @@ static bool fits_frame(struct code *code, uint64_t return_address, uint64_t addr
                     address + 8 + call->stack_depth + rule.offset == stack);
 }
 
-void find_departed_callees(struct walker *walker, struct snapshot *snapshot, uint64_t stack)
+void find_departed_callees(struct walker *walker, struct backward_state *snapshot, uint64_t stack)
 {
     struct code *code = walker->code;
     walker->callees.count = 0;

@@ -5,9 +5,9 @@
 
 #include "base/array.h"
 #include "base/map.h"
-#include "dump/symbols.h"
-#include "emulator/decode.h"
-#include "emulator/lift.h"
+#include "emulator/lift/decode.h"
+#include "emulator/lift/lift.h"
+#include "symbols/symbols.h"
 
 struct function;
 

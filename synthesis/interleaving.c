@@ -7,7 +7,7 @@
 
 struct moment {
     uint8_t values[MOST_SHARED_PLACES]; /* the set that each place may hold */
-    uint16_t undone[MOST_STRANDS];      /* accesses */
+    uint16_t undone[MOST_THREADS];      /* accesses */
     uint64_t heeded;                    /* the places where a conflict counts */
     uint64_t awaited;                   /* the places that are loaded before they are next stored */
     unsigned total;
@@ -16,17 +16,17 @@ struct moment {
 
 struct weaver {
     const struct sharing *sharing;
-    uint32_t troubled_strand, troubled_access; /* where the plain order fails */
+    uint32_t troubled_thread, troubled_access; /* where the plain order fails */
     uint64_t troubled_places;
     struct interleaving current, best;
     unsigned best_total, best_explained;
     uint64_t work_left;
 };
 
-uint32_t steps_after_access(const struct strand *strand, size_t index)
+uint32_t steps_after_access(const struct thread_suffix *thread, size_t index)
 {
-    return index < strand->accesses.count ? strand->accesses.items[index].later_steps
-                                          : strand->suffix->addresses.count;
+    return index < thread->accesses.count ? thread->accesses.items[index].later_steps
+                                          : thread->suffix->addresses.count;
 }
 
 static struct moment moment_of_core(uint64_t heeded)
@@ -36,15 +36,15 @@ static struct moment moment_of_core(uint64_t heeded)
     return moment;
 }
 
-/* Undoes the strand's next instruction with shared accesses. False if there is none, or it conflicts. */
+/* Undoes the thread's next instruction with shared accesses. False if there is none, or it conflicts. */
 static bool undo_instruction(const struct sharing *sharing, struct moment *moment, uint32_t number)
 {
-    const struct strand *strand = &sharing->strands.items[number];
+    const struct thread_suffix *thread = &sharing->threads.items[number];
     size_t first = moment->undone[number], next = first;
-    for (; next < strand->accesses.count &&
-           steps_after_access(strand, next) == steps_after_access(strand, first);
+    for (; next < thread->accesses.count &&
+           steps_after_access(thread, next) == steps_after_access(thread, first);
          next++) {
-        const struct shared_access *access = &strand->accesses.items[next];
+        const struct shared_access *access = &thread->accesses.items[next];
         if (!(moment->values[access->place] &= access->values) && moment->heeded >> access->place & 1)
             return false;
         if (!access->writes) {
@@ -62,12 +62,12 @@ static bool undo_instruction(const struct sharing *sharing, struct moment *momen
     return next > first;
 }
 
-static uint64_t places_of_next_instruction(const struct sharing *sharing, const struct strand *strand,
+static uint64_t places_of_next_instruction(const struct sharing *sharing, const struct thread_suffix *thread,
                                            size_t first)
 {
     uint64_t places = 0;
-    for (size_t i = first; steps_after_access(strand, i) == steps_after_access(strand, first); i++)
-        places |= sharing->places[strand->accesses.items[i].place].overlapping;
+    for (size_t i = first; steps_after_access(thread, i) == steps_after_access(thread, first); i++)
+        places |= sharing->places[thread->accesses.items[i].place].overlapping;
     return places;
 }
 
@@ -76,15 +76,15 @@ static bool find_trouble(struct weaver *weaver)
     const struct sharing *sharing = weaver->sharing;
     struct moment moment = moment_of_core(UINT64_MAX);
     for (int is_guessed = 0; is_guessed < 2; is_guessed++) {
-        for (uint32_t i = 0; i < sharing->strands.count; i++) {
-            const struct strand *strand = &sharing->strands.items[i];
-            size_t steps = is_guessed ? strand->suffix->addresses.count : strand->suffix->certain;
-            while (steps_after_access(strand, moment.undone[i]) < steps) {
+        for (uint32_t i = 0; i < sharing->threads.count; i++) {
+            const struct thread_suffix *thread = &sharing->threads.items[i];
+            size_t steps = is_guessed ? thread->suffix->addresses.count : thread->suffix->certain;
+            while (steps_after_access(thread, moment.undone[i]) < steps) {
                 if (!undo_instruction(sharing, &moment, i)) {
-                    weaver->troubled_strand = i;
+                    weaver->troubled_thread = i;
                     weaver->troubled_access = moment.undone[i];
                     weaver->best_total = moment.total;
-                    weaver->troubled_places = places_of_next_instruction(sharing, strand, moment.undone[i]);
+                    weaver->troubled_places = places_of_next_instruction(sharing, thread, moment.undone[i]);
                     return true;
                 }
             }
@@ -95,7 +95,7 @@ static bool find_trouble(struct weaver *weaver)
 
 static void keep_if_better(struct weaver *weaver, const struct moment *moment)
 {
-    if (moment->undone[weaver->troubled_strand] <= weaver->troubled_access ||
+    if (moment->undone[weaver->troubled_thread] <= weaver->troubled_access ||
         moment->total < weaver->best_total ||
         (moment->total == weaver->best_total && moment->explained <= weaver->best_explained))
         return;
@@ -109,8 +109,8 @@ static void try_turns(struct weaver *weaver, const struct moment *after, unsigne
 {
     const struct sharing *sharing = weaver->sharing;
     struct interleaving *current = &weaver->current;
-    uint32_t follower = current->count ? current->turns[current->count - 1].strand : UINT32_MAX;
-    for (uint32_t i = 0; i < sharing->strands.count; i++) {
+    uint32_t follower = current->count ? current->turns[current->count - 1].thread : UINT32_MAX;
+    for (uint32_t i = 0; i < sharing->threads.count; i++) {
         bool is_preempted = after->undone[i];
         if (i == follower || is_preempted > preemptions)
             continue;
@@ -118,7 +118,7 @@ static void try_turns(struct weaver *weaver, const struct moment *after, unsigne
         while (weaver->work_left && undo_instruction(sharing, &moment, i)) {
             weaver->work_left--;
             current->turns[current->count++] =
-                (struct turn){i, steps_after_access(&sharing->strands.items[i], moment.undone[i])};
+                (struct turn){i, steps_after_access(&sharing->threads.items[i], moment.undone[i])};
             keep_if_better(weaver, &moment);
             try_turns(weaver, &moment, preemptions - is_preempted);
             current->count--;
@@ -130,8 +130,8 @@ static void try_orders(struct weaver *weaver, uint64_t heeded, unsigned preempti
 {
     struct moment core = moment_of_core(heeded);
     size_t total = 0;
-    array_for_each (strand, &weaver->sharing->strands)
-        total += strand->accesses.count;
+    array_for_each (thread, &weaver->sharing->threads)
+        total += thread->accesses.count;
     for (unsigned allowed = 0; allowed <= preemptions && weaver->best_total < total; allowed++) {
         weaver->work_left = work;
         try_turns(weaver, &core, allowed);

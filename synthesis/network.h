@@ -4,7 +4,7 @@
  * what lies far behind, and is cheap to copy, which a search does at every fork. */
 #pragma once
 
-#include "dataflow/operation.h"
+#include "dataflow/graph/operation.h"
 
 typedef uint16_t cell_id;
 

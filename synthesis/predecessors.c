@@ -292,7 +292,7 @@ void find_moves(struct walker *walker, struct standpoint *standpoint, struct mov
 }
 
 /* The instruction set rsp from the frame pointer. */
-static void find_lost_stack(struct code *code, struct snapshot *snapshot, const struct vertex *vertex)
+static void find_lost_stack(struct code *code, struct backward_state *snapshot, const struct vertex *vertex)
 {
     struct network *network = &snapshot->network;
     if (vertex->stack_depth != UNKNOWN_DEPTH) {
@@ -311,7 +311,7 @@ static void find_lost_stack(struct code *code, struct snapshot *snapshot, const 
 
 void take_move(struct code *code, struct standpoint *standpoint, const struct move *move)
 {
-    struct snapshot *snapshot = &standpoint->snapshot;
+    struct backward_state *snapshot = &standpoint->snapshot;
     struct network *network = &snapshot->network;
     const struct vertex *vertex = move->vertex;
     if (move->assumed_stack)
@@ -326,7 +326,7 @@ void take_move(struct code *code, struct standpoint *standpoint, const struct mo
 
 void standpoint_start(struct standpoint *standpoint, struct code *code, const struct origin_state *origin)
 {
-    struct snapshot *snapshot = &standpoint->snapshot;
+    struct backward_state *snapshot = &standpoint->snapshot;
     standpoint->address = origin->thread->registers[R_RIP];
     standpoint->activation = NULL;
     standpoint->known_stack = origin->thread->registers[R_RSP];

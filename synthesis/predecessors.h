@@ -23,7 +23,7 @@ struct standpoint {
     uint64_t address;
     const struct activation *activation;
     uint64_t known_stack; /* the latest rsp that it knew */
-    struct snapshot snapshot;
+    struct backward_state snapshot;
 };
 
 struct move {
@@ -44,7 +44,7 @@ struct walker {
     struct map activation_of_hash;
     vertex_list sources;
     address_list callees;
-    struct snapshot *scratch;
+    struct backward_state *scratch;
 };
 
 void walker_free(struct walker *walker);
@@ -58,10 +58,10 @@ void take_move(struct code *code, struct standpoint *standpoint, const struct mo
 /* What the core suggests of a call through a pointer. The snapshot must be settled. */
 
 /* Where the call went, given the stack pointer before it; or 0. */
-uint64_t probe_callee(struct walker *walker, const struct snapshot *snapshot, const struct vertex *call,
+uint64_t probe_callee(struct walker *walker, const struct backward_state *snapshot, const struct vertex *call,
                       uint64_t stack);
 /* Lists in `callees` the functions that seem to have just returned, leaving rsp at `stack`. */
-void find_departed_callees(struct walker *walker, struct snapshot *snapshot, uint64_t stack);
+void find_departed_callees(struct walker *walker, struct backward_state *snapshot, uint64_t stack);
 /* What rsp was on returning to the standpoint, by the return address that is left on the stack; or 0. */
 uint64_t find_stack_by_return(struct walker *walker, const struct standpoint *standpoint);
 /* Whether a signal handler has run and returned since the last instruction, as one does that only reports a

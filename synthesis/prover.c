@@ -1,6 +1,6 @@
 #include "synthesis/prover.h"
 
-#include "solver/smt.h"
+#include "solver/terms/smt.h"
 
 enum {
     EFFORT = 50000,

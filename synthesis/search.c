@@ -135,7 +135,7 @@ static void weigh(struct hypothesis *hypothesis)
 /* Makes the move, and those that follow without a choice. False if that is refuted. */
 static bool advance(struct search *search, struct hypothesis *hypothesis, struct move move)
 {
-    struct snapshot *snapshot = &hypothesis->at.snapshot;
+    struct backward_state *snapshot = &hypothesis->at.snapshot;
     const struct moves *moves = &hypothesis->moves;
     for (unsigned run = 1;; run++, move = moves->list.items[0]) {
         step_back(search, hypothesis, move);

@@ -6,15 +6,15 @@
 #include "synthesis/predecessors.h"
 
 enum {
-    MOST_REPLAYED_STEPS = 4096,
+    MOST_RETRACED_STEPS = 4096,
     MOST_SERIALS = UINT16_MAX - MOST_TOUCHES,
     MOST_SHARED_ACCESSES = 256, /* of a thread */
     STEPS_TO_RIPEN = 16,        /* what a store wrote is computed by the steps before it */
 };
 
-struct replay {
+struct retracing {
     struct sharing *sharing;
-    struct strand *strand;
+    struct thread_suffix *thread;
     struct walker walker;
     struct moves moves;
     struct standpoint at;
@@ -23,32 +23,32 @@ struct replay {
     bool is_seen[UINT16_MAX + 1];
 };
 
-typedef void touch_visitor(struct replay *replay, const struct touch *touch);
+typedef void touch_visitor(struct retracing *retracing, const struct touch *touch);
 
-static struct shared_access *access_of(const struct strand *strand, const struct touch *touch)
+static struct shared_access *access_of(const struct thread_suffix *thread, const struct touch *touch)
 {
-    struct shared_access *items = strand->accesses.items;
-    size_t index = FIRST_WHERE(i, strand->accesses.count, items[i].serial >= touch->serial);
-    return index < strand->accesses.count && items[index].serial == touch->serial ? &items[index] : NULL;
+    struct shared_access *items = thread->accesses.items;
+    size_t index = FIRST_WHERE(i, thread->accesses.count, items[i].serial >= touch->serial);
+    return index < thread->accesses.count && items[index].serial == touch->serial ? &items[index] : NULL;
 }
 
-static void list_access(struct replay *replay, const struct touch *touch)
+static void list_access(struct retracing *retracing, const struct touch *touch)
 {
-    const struct snapshot *snapshot = &replay->at.snapshot;
+    const struct backward_state *snapshot = &retracing->at.snapshot;
     struct shared_access access = {touch->serial,
                                    touch->start,
                                    snapshot->network.cells[touch->value].bits,
-                                   replay->later_steps[touch->serial],
+                                   retracing->later_steps[touch->serial],
                                    touch->size,
                                    .values = ANY_VALUE,
                                    .writes = touch->kind == TOUCH_STORE};
-    code_grew(replay->walker.code, array_push(&replay->strand->accesses, access));
+    code_grew(retracing->walker.code, array_push(&retracing->thread->accesses, access));
 }
 
-static bool may_hold(struct replay *replay, const struct touch *touch, uint64_t value)
+static bool may_hold(struct retracing *retracing, const struct touch *touch, uint64_t value)
 {
-    struct network *trial = &replay->trial;
-    network_copy(trial, &replay->at.snapshot.network);
+    struct network *trial = &retracing->trial;
+    network_copy(trial, &retracing->at.snapshot.network);
     trial->conflicts = 0;
     network_link(trial, touch->value, network_constant(trial, value), low_bits(touch->size), 0, 0);
     network_settle(trial);
@@ -60,39 +60,39 @@ static bool is_known(struct bits bits, unsigned size)
     return !(~bits.known & low_bits(8 * size));
 }
 
-static void try_values(struct replay *replay, const struct touch *touch)
+static void try_values(struct retracing *retracing, const struct touch *touch)
 {
-    struct shared_access *access = access_of(replay->strand, touch);
+    struct shared_access *access = access_of(retracing->thread, touch);
     if (!access)
         return;
-    const struct shared_place *place = &replay->sharing->places[access->place];
+    const struct shared_place *place = &retracing->sharing->places[access->place];
     access->values = 0;
     for (unsigned i = 0; i < place->value_count; i++)
-        access->values |= may_hold(replay, touch, place->values[i]) << i;
-    if (!access->values || !is_known(replay->at.snapshot.network.cells[touch->value].bits, touch->size))
+        access->values |= may_hold(retracing, touch, place->values[i]) << i;
+    if (!access->values || !is_known(retracing->at.snapshot.network.cells[touch->value].bits, touch->size))
         access->values |= UNLISTED_VALUE;
 }
 
 /* Visits each load and store once, if it has an address and at most so many steps follow it. */
-static void visit_touches(struct replay *replay, touch_visitor *visit, long later_steps)
+static void visit_touches(struct retracing *retracing, touch_visitor *visit, long later_steps)
 {
-    const struct snapshot *snapshot = &replay->at.snapshot;
+    const struct backward_state *snapshot = &retracing->at.snapshot;
     for (unsigned i = 0; i < snapshot->touch_count && !snapshot->network.is_refuted; i++) {
         const struct touch *touch = &snapshot->touches[i];
-        if (touch->kind <= TOUCH_STORE && touch->is_placed && !replay->is_seen[touch->serial] &&
-            replay->later_steps[touch->serial] <= later_steps) {
-            replay->is_seen[touch->serial] = true;
-            visit(replay, touch);
+        if (touch->kind <= TOUCH_STORE && touch->is_placed && !retracing->is_seen[touch->serial] &&
+            retracing->later_steps[touch->serial] <= later_steps) {
+            retracing->is_seen[touch->serial] = true;
+            visit(retracing, touch);
         }
     }
 }
 
-static void untie_shared_touches(struct replay *replay)
+static void untie_shared_touches(struct retracing *retracing)
 {
-    struct snapshot *snapshot = &replay->at.snapshot;
+    struct backward_state *snapshot = &retracing->at.snapshot;
     for (unsigned i = 0; i < snapshot->touch_count; i++) {
         struct touch *touch = &snapshot->touches[i];
-        const struct shared_access *access = touch->is_placed ? NULL : access_of(replay->strand, touch);
+        const struct shared_access *access = touch->is_placed ? NULL : access_of(retracing->thread, touch);
         if (access) {
             touch->start = access->address;
             touch->is_placed = touch->is_linked = true;
@@ -100,42 +100,42 @@ static void untie_shared_touches(struct replay *replay)
     }
 }
 
-static bool retrace(struct replay *replay, uint64_t address)
+static bool retrace(struct retracing *retracing, uint64_t address)
 {
-    struct code *code = replay->walker.code;
+    struct code *code = retracing->walker.code;
     struct move chosen = {code_vertex(code, address)};
-    find_moves(&replay->walker, &replay->at, &replay->moves);
-    array_for_each (move, &replay->moves.list)
+    find_moves(&retracing->walker, &retracing->at, &retracing->moves);
+    array_for_each (move, &retracing->moves.list)
         if (move->vertex->address == address)
             chosen = *move;
     if (chosen.vertex)
-        take_move(code, &replay->at, &chosen);
+        take_move(code, &retracing->at, &chosen);
     return chosen.vertex;
 }
 
-static void replay_strand(struct replay *replay, struct strand *strand, touch_visitor *visit)
+static void retrace_thread(struct retracing *retracing, struct thread_suffix *thread, touch_visitor *visit)
 {
-    struct snapshot *snapshot = &replay->at.snapshot;
-    replay->strand = strand;
-    standpoint_start(&replay->at, replay->walker.code, &strand->origin);
-    if (strand->blocked_call)
-        retrace(replay, strand->blocked_call);
+    struct backward_state *snapshot = &retracing->at.snapshot;
+    retracing->thread = thread;
+    standpoint_start(&retracing->at, retracing->walker.code, &thread->origin);
+    if (thread->blocked_call)
+        retrace(retracing, thread->blocked_call);
     /* What an unfinished instruction did belongs to no step. */
-    memset(replay->is_seen, false, sizeof replay->is_seen);
-    memset(replay->is_seen, true, snapshot->next_serial);
-    long count = (long)MIN(strand->suffix->addresses.count, MOST_REPLAYED_STEPS);
+    memset(retracing->is_seen, false, sizeof retracing->is_seen);
+    memset(retracing->is_seen, true, snapshot->next_serial);
+    long count = (long)MIN(thread->suffix->addresses.count, MOST_RETRACED_STEPS);
     for (long step = 0; step < count && snapshot->next_serial < MOST_SERIALS; step++) {
         unsigned serial = snapshot->next_serial;
-        if (snapshot->network.is_refuted || !retrace(replay, strand->suffix->addresses.items[step]))
+        if (snapshot->network.is_refuted || !retrace(retracing, thread->suffix->addresses.items[step]))
             break;
         while (serial < snapshot->next_serial)
-            replay->later_steps[serial++] = step;
+            retracing->later_steps[serial++] = step;
         if (visit == try_values)
-            untie_shared_touches(replay);
+            untie_shared_touches(retracing);
         snapshot_settle(snapshot);
-        visit_touches(replay, visit, step - STEPS_TO_RIPEN);
+        visit_touches(retracing, visit, step - STEPS_TO_RIPEN);
     }
-    visit_touches(replay, visit, count);
+    visit_touches(retracing, visit, count);
 }
 
 static bool meets(const struct shared_access *access, uint64_t address, unsigned size)
@@ -143,7 +143,7 @@ static bool meets(const struct shared_access *access, uint64_t address, unsigned
     return access->address < address + size && address < access->address + access->size;
 }
 
-/* Who reads and writes each aligned word, as a bit for each strand. */
+/* Who reads and writes each aligned word, as a bit for each thread. */
 struct users {
     struct map index_of_word;
     ARRAY(struct use { uint64_t readers[8], writers[8]; }) words; /* for each byte */
@@ -214,51 +214,51 @@ static bool give_place(struct sharing *sharing, struct dump *dump, struct shared
 static bool keep_shared_accesses(struct sharing *sharing, struct dump *dump)
 {
     CLEANUP(users_free) struct users users = {0};
-    array_for_each (strand, &sharing->strands) {
-        array_for_each (access, &strand->accesses) {
+    array_for_each (thread, &sharing->threads) {
+        array_for_each (access, &thread->accesses) {
             struct use *use = use_of(&users, access);
             if (!use)
                 return false;
             for (unsigned i = access->address % 8; i < MIN(8, access->address % 8 + access->size); i++)
                 (access->writes ? use->writers : use->readers)[i] |= UINT64_C(1)
-                                                                     << (strand - sharing->strands.items);
+                                                                     << (thread - sharing->threads.items);
         }
     }
-    array_for_each (strand, &sharing->strands) {
+    array_for_each (thread, &sharing->threads) {
         size_t kept = 0;
-        array_sort(&strand->accesses, compare_leading_numbers);
-        array_for_each (access, &strand->accesses) {
+        array_sort(&thread->accesses, compare_leading_numbers);
+        array_for_each (access, &thread->accesses) {
             const struct use *use = use_of(&users, access);
             if (use && kept < MOST_SHARED_ACCESSES && is_shared(use, access) &&
                 give_place(sharing, dump, access))
-                strand->accesses.items[kept++] = *access;
+                thread->accesses.items[kept++] = *access;
         }
-        strand->accesses.count = kept;
+        thread->accesses.count = kept;
     }
     return true;
 }
 
 bool sharing_find(struct sharing *sharing, struct code *code)
 {
-    AUTO_FREE struct replay *replay = calloc(1, sizeof *replay);
-    if (!replay)
+    AUTO_FREE struct retracing *retracing = calloc(1, sizeof *retracing);
+    if (!retracing)
         return false;
-    replay->sharing = sharing;
-    replay->walker.code = code;
-    array_for_each (strand, &sharing->strands)
-        replay_strand(replay, strand, list_access);
+    retracing->sharing = sharing;
+    retracing->walker.code = code;
+    array_for_each (thread, &sharing->threads)
+        retrace_thread(retracing, thread, list_access);
     if (code_grew(code, keep_shared_accesses(sharing, code->dump)))
-        array_for_each (strand, &sharing->strands)
-            if (strand->accesses.count)
-                replay_strand(replay, strand, try_values);
-    array_free(&replay->moves.list);
-    walker_free(&replay->walker);
+        array_for_each (thread, &sharing->threads)
+            if (thread->accesses.count)
+                retrace_thread(retracing, thread, try_values);
+    array_free(&retracing->moves.list);
+    walker_free(&retracing->walker);
     return !code->failed;
 }
 
 void sharing_free(struct sharing *sharing)
 {
-    array_for_each (strand, &sharing->strands)
-        array_free(&strand->accesses);
-    array_free(&sharing->strands);
+    array_for_each (thread, &sharing->threads)
+        array_free(&thread->accesses);
+    array_free(&sharing->threads);
 }

@@ -33,7 +33,7 @@ struct shared_access {
 };
 
 /* A thread's chosen suffix. */
-struct strand {
+struct thread_suffix {
     struct origin_state origin;
     struct suffix *suffix;
     uint64_t blocked_call;                /* the address of the system call that it is in, or 0 */
@@ -41,11 +41,11 @@ struct strand {
 };
 
 struct sharing {
-    ARRAY(struct strand) strands;
+    ARRAY(struct thread_suffix) threads;
     struct shared_place places[MOST_SHARED_PLACES];
     unsigned place_count;
 };
 
-/* Finds the places, and each strand's accesses to them. False if memory ran out. */
+/* Finds the places, and each thread's accesses to them. False if memory ran out. */
 bool sharing_find(struct sharing *sharing, struct code *code);
 void sharing_free(struct sharing *sharing);

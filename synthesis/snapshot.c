@@ -31,9 +31,9 @@ struct origin_state origin_of(struct core_memory *core, const struct dump_thread
     };
 }
 
-void snapshot_start(struct snapshot *snapshot, const struct origin_state *origin)
+void snapshot_start(struct backward_state *snapshot, const struct origin_state *origin)
 {
-    memset(snapshot, 0, offsetof(struct snapshot, touches));
+    memset(snapshot, 0, offsetof(struct backward_state, touches));
     struct network *network = &snapshot->network;
     network_start(network);
     snapshot->origin = origin;
@@ -47,14 +47,15 @@ void snapshot_start(struct snapshot *snapshot, const struct origin_state *origin
     snapshot->destination = NO_CELL;
 }
 
-void snapshot_copy(struct snapshot *copy, const struct snapshot *snapshot)
+void snapshot_copy(struct backward_state *copy, const struct backward_state *snapshot)
 {
-    memcpy(copy, snapshot, offsetof(struct snapshot, touches) + snapshot->touch_count * sizeof(struct touch));
+    memcpy(copy, snapshot,
+           offsetof(struct backward_state, touches) + snapshot->touch_count * sizeof(struct touch));
     memcpy(copy->words, snapshot->words, snapshot->word_count * sizeof(struct old_word));
     network_copy(&copy->network, &snapshot->network);
 }
 
-cell_id snapshot_register(struct snapshot *snapshot, slot reg)
+cell_id snapshot_register(struct backward_state *snapshot, slot reg)
 {
     cell_id *cell = &snapshot->registers[reg];
     if (*cell == AS_IN_CORE)
@@ -65,7 +66,7 @@ cell_id snapshot_register(struct snapshot *snapshot, slot reg)
     return *cell;
 }
 
-void snapshot_forget(struct snapshot *snapshot, unsigned registers)
+void snapshot_forget(struct backward_state *snapshot, unsigned registers)
 {
     for (unsigned reg = 0; reg < R_COUNT; reg++)
         if (reg >= R_K0 || registers >> reg & 1)
@@ -74,7 +75,7 @@ void snapshot_forget(struct snapshot *snapshot, unsigned registers)
         snapshot->conditions[i] = NO_CELL;
 }
 
-static void collect(struct snapshot *snapshot)
+static void collect(struct backward_state *snapshot)
 {
     cell_id *roots[STATE_SLOTS + CONDITION_COUNT + 1 + 3 * MOST_TOUCHES];
     unsigned count = 0;
@@ -95,7 +96,7 @@ static void collect(struct snapshot *snapshot)
     network_collect(&snapshot->network, roots, count);
 }
 
-void snapshot_settle(struct snapshot *snapshot)
+void snapshot_settle(struct backward_state *snapshot)
 {
     network_settle(&snapshot->network);
     snapshot_link_memory(snapshot);
@@ -106,7 +107,7 @@ void snapshot_settle(struct snapshot *snapshot)
 }
 
 struct undoing {
-    struct snapshot *snapshot;
+    struct backward_state *snapshot;
     struct network *network;
     const struct meaning *meaning;
     cell_id temporaries[SLOT_COUNT]; /* from SLOT_ITERATIONS_LEFT on */
@@ -121,13 +122,13 @@ static cell_id cell_of(struct undoing *undoing, slot source)
     return source == NO_SLOT ? 0 : snapshot_register(undoing->snapshot, source);
 }
 
-static void clobber_anything(struct snapshot *snapshot)
+static void clobber_anything(struct backward_state *snapshot)
 {
     cell_id unknown = network_unknown(&snapshot->network, 64);
     snapshot_touch(snapshot, (struct touch){.base = unknown, .value = unknown, .kind = TOUCH_CLOBBER});
 }
 
-static void undo_system_call(struct snapshot *snapshot, const struct lifted *lifted)
+static void undo_system_call(struct backward_state *snapshot, const struct lifted *lifted)
 {
     static const slot arguments[] = {R_RDI, R_RSI, R_RDX, R_R10, R_R8, R_R9, R_R9};
     struct network *network = &snapshot->network;
@@ -144,7 +145,7 @@ static void undo_system_call(struct snapshot *snapshot, const struct lifted *lif
 
 static void undo_uop(struct undoing *undoing, const struct lifted *lifted, const struct uop *uop)
 {
-    struct snapshot *snapshot = undoing->snapshot;
+    struct backward_state *snapshot = undoing->snapshot;
     struct network *network = undoing->network;
     cell_id a = cell_of(undoing, uop->a), b = cell_of(undoing, uop->b), c = cell_of(undoing, uop->c);
     cell_id *result = &undoing->temporaries[uop->result];
@@ -201,7 +202,8 @@ static void undo_uop(struct undoing *undoing, const struct lifted *lifted, const
 }
 
 /* Moves the conditions that the instruction decides into `after`. */
-static void take_conditions(struct snapshot *snapshot, const struct flags_output *output, cell_id *after)
+static void take_conditions(struct backward_state *snapshot, const struct flags_output *output,
+                            cell_id *after)
 {
     unsigned changed = output->change == FLAGS_REPLACED ? STATUS_FLAGS
                        : output->change == FLAGS_KEPT
@@ -267,7 +269,7 @@ static void reverse_touches(struct touch *first, struct touch *end)
     }
 }
 
-static void undo(struct snapshot *snapshot, const struct lifted *lifted, const uint64_t *next_address,
+static void undo(struct backward_state *snapshot, const struct lifted *lifted, const uint64_t *next_address,
                  cell_id iterations_left)
 {
     const struct meaning *meaning = &lifted->meaning;
@@ -308,17 +310,17 @@ static void undo(struct snapshot *snapshot, const struct lifted *lifted, const u
         snapshot_settle(snapshot);
 }
 
-void snapshot_undo(struct snapshot *snapshot, const struct lifted *lifted, const uint64_t *next_address)
+void snapshot_undo(struct backward_state *snapshot, const struct lifted *lifted, const uint64_t *next_address)
 {
     undo(snapshot, lifted, next_address, 0);
 }
 
-void snapshot_undo_part(struct snapshot *snapshot, const struct lifted *lifted)
+void snapshot_undo_part(struct backward_state *snapshot, const struct lifted *lifted)
 {
     undo(snapshot, lifted, NULL, network_unknown(&snapshot->network, 64));
 }
 
-uint64_t snapshot_hash(const struct snapshot *snapshot)
+uint64_t snapshot_hash(const struct backward_state *snapshot)
 {
     const struct network *network = &snapshot->network;
     uint64_t hash = 0, value;

@@ -3,7 +3,7 @@
  * becomes unknown, and what it computed must agree with what was there. */
 #pragma once
 
-#include "emulator/lift.h"
+#include "emulator/lift/lift.h"
 #include "history/final_memory.h"
 #include "synthesis/network.h"
 
@@ -55,7 +55,7 @@ struct old_word {
     uint8_t marks;
 };
 
-struct snapshot {
+struct backward_state {
     const struct origin_state *origin;
     cell_id registers[STATE_SLOTS];
     cell_id conditions[CONDITION_COUNT]; /* those that later instructions or the core tell of */
@@ -71,33 +71,34 @@ struct snapshot {
 };
 
 struct origin_state origin_of(struct core_memory *core, const struct dump_thread *thread);
-void snapshot_start(struct snapshot *snapshot, const struct origin_state *origin);
-void snapshot_copy(struct snapshot *copy, const struct snapshot *snapshot);
+void snapshot_start(struct backward_state *snapshot, const struct origin_state *origin);
+void snapshot_copy(struct backward_state *copy, const struct backward_state *snapshot);
 
 /* The instruction completed, and the thread went on at `next_address` (NULL if not known). */
-void snapshot_undo(struct snapshot *snapshot, const struct lifted *lifted, const uint64_t *next_address);
+void snapshot_undo(struct backward_state *snapshot, const struct lifted *lifted,
+                   const uint64_t *next_address);
 /* Any number of the iterations of a `rep` instruction have run. */
-void snapshot_undo_part(struct snapshot *snapshot, const struct lifted *lifted);
+void snapshot_undo_part(struct backward_state *snapshot, const struct lifted *lifted);
 /* Draws the conclusions that undoing leaves for later. */
-void snapshot_settle(struct snapshot *snapshot);
+void snapshot_settle(struct backward_state *snapshot);
 
-cell_id snapshot_register(struct snapshot *snapshot, slot reg);
+cell_id snapshot_register(struct backward_state *snapshot, slot reg);
 /* Makes the general registers in the mask unknown, and the flags and vectors. */
-void snapshot_forget(struct snapshot *snapshot, unsigned registers);
+void snapshot_forget(struct backward_state *snapshot, unsigned registers);
 /* The same for two snapshots that know the same, as far as it is quick to tell. */
-uint64_t snapshot_hash(const struct snapshot *snapshot);
+uint64_t snapshot_hash(const struct backward_state *snapshot);
 
 /* Memory */
 
-void snapshot_touch(struct snapshot *snapshot, struct touch touch);
-void snapshot_link_memory(struct snapshot *snapshot);
+void snapshot_touch(struct backward_state *snapshot, struct touch touch);
+void snapshot_link_memory(struct backward_state *snapshot);
 /* Sums up the latest accesses, all but KEPT_TOUCHES. */
-void snapshot_retire_touches(struct snapshot *snapshot);
+void snapshot_retire_touches(struct backward_state *snapshot);
 /* What 8 bytes hold now, and what that rests on. */
-struct cell snapshot_peek(const struct snapshot *snapshot, uint64_t address);
+struct cell snapshot_peek(const struct backward_state *snapshot, uint64_t address);
 
 /* Flags */
 
-cell_id snapshot_condition(struct snapshot *snapshot, unsigned condition);
+cell_id snapshot_condition(struct backward_state *snapshot, unsigned condition);
 /* Whether a condition holds for flags with their operands in cells, or NO_CELL. */
 cell_id condition_of_flags(struct network *network, const struct flags *flags, enum condition condition);

@@ -3,7 +3,7 @@
 #include "base/util.h"
 #include "synthesis/snapshot.h"
 
-cell_id snapshot_condition(struct snapshot *snapshot, unsigned condition)
+cell_id snapshot_condition(struct backward_state *snapshot, unsigned condition)
 {
     struct network *network = &snapshot->network;
     cell_id *truth = &snapshot->conditions[condition / 2];

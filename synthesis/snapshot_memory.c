@@ -5,8 +5,8 @@
 
 #include "base/array.h"
 #include "base/util.h"
-#include "emulator/machine_state.h"
-#include "emulator/system_call_table.h"
+#include "emulator/machine/machine_state.h"
+#include "emulator/machine/system_call_table.h"
 #include "synthesis/snapshot.h"
 
 enum {
@@ -14,7 +14,7 @@ enum {
     LONGEST_BY_WORDS = 64,
 };
 
-void snapshot_touch(struct snapshot *snapshot, struct touch touch)
+void snapshot_touch(struct backward_state *snapshot, struct touch touch)
 {
     touch.serial = snapshot->next_serial++;
     if (snapshot->touch_count < MOST_TOUCHES)
@@ -98,14 +98,14 @@ static void place(struct network *network, struct touch *touch)
     touch->is_linked = is_clobber;
 }
 
-static size_t word_index(const struct snapshot *snapshot, uint64_t address)
+static size_t word_index(const struct backward_state *snapshot, uint64_t address)
 {
     return FIRST_WHERE(i, snapshot->word_count, snapshot->words[i].address >= address);
 }
 
 /* An aligned word before all the accesses that are no longer kept. `crosses` tells of stores among the
  * others. `changed` gets the bytes that are not the core's. */
-static struct cell old_word_at(const struct snapshot *snapshot, uint64_t address, bool crosses,
+static struct cell old_word_at(const struct backward_state *snapshot, uint64_t address, bool crosses,
                                enum place_kind *kind, uint8_t *changed)
 {
     const struct origin_state *origin = snapshot->origin;
@@ -132,8 +132,8 @@ static bool is_exposed(const struct origin_state *origin, uint64_t address, enum
     return kind == PLACE_VOLATILE || kind == PLACE_UNMAPPED || (origin->has_company && !is_private);
 }
 
-static void link_to_old_words(struct snapshot *snapshot, struct touch *touch, uint8_t wanted, bool crosses,
-                              unsigned marks)
+static void link_to_old_words(struct backward_state *snapshot, struct touch *touch, uint8_t wanted,
+                              bool crosses, unsigned marks)
 {
     for (uint64_t address = touch->start & ~UINT64_C(7), i = 0; i < 2; i++, address += 8) {
         uint8_t bytes = wanted & bytes_within(touch->start, touch->size, address, address + 8), changed;
@@ -155,7 +155,7 @@ static void link_to_old_words(struct snapshot *snapshot, struct touch *touch, ui
 }
 
 /* Links to the nearest accesses in one direction, and returns the bytes that met none. */
-static uint8_t link_to_neighbours(struct snapshot *snapshot, struct touch *touch, int direction,
+static uint8_t link_to_neighbours(struct backward_state *snapshot, struct touch *touch, int direction,
                                   unsigned marks, bool *crosses)
 {
     uint8_t wanted = low_bits(touch->size);
@@ -177,7 +177,7 @@ static uint8_t link_to_neighbours(struct snapshot *snapshot, struct touch *touch
     return wanted;
 }
 
-static void link_touch(struct snapshot *snapshot, struct touch *touch)
+static void link_touch(struct backward_state *snapshot, struct touch *touch)
 {
     const struct origin_state *origin = snapshot->origin;
     touch->is_linked = true;
@@ -198,7 +198,7 @@ static void link_touch(struct snapshot *snapshot, struct touch *touch)
 }
 
 /* The latest first, since that is the one that crosses the fewest stores. */
-static struct touch *next_to_link(struct snapshot *snapshot)
+static struct touch *next_to_link(struct backward_state *snapshot)
 {
     struct touch *found = NULL;
     for (struct touch *touch = snapshot->touches; !found && touch < snapshot->touches + snapshot->touch_count;
@@ -211,7 +211,7 @@ static struct touch *next_to_link(struct snapshot *snapshot)
     return found;
 }
 
-void snapshot_link_memory(struct snapshot *snapshot)
+void snapshot_link_memory(struct backward_state *snapshot)
 {
     for (struct touch *touch; !snapshot->network.is_refuted && (touch = next_to_link(snapshot));) {
         link_touch(snapshot, touch);
@@ -219,7 +219,7 @@ void snapshot_link_memory(struct snapshot *snapshot)
     }
 }
 
-static void remember(struct snapshot *snapshot, const struct touch *touch, uint64_t address)
+static void remember(struct backward_state *snapshot, const struct touch *touch, uint64_t address)
 {
     size_t index = word_index(snapshot, address);
     struct old_word *word = &snapshot->words[index];
@@ -247,7 +247,7 @@ static void remember(struct snapshot *snapshot, const struct touch *touch, uint6
     word->marks |= (cell->marks | touch->marks) & MARK_ASSUMED;
 }
 
-static void erase(struct snapshot *snapshot, uint64_t start, uint64_t end)
+static void erase(struct backward_state *snapshot, uint64_t start, uint64_t end)
 {
     for (size_t i = word_index(snapshot, start & ~UINT64_C(7));
          i < snapshot->word_count && snapshot->words[i].address < end; i++)
@@ -263,7 +263,7 @@ static void erase(struct snapshot *snapshot, uint64_t start, uint64_t end)
     snapshot->erasures[snapshot->erasure_count++].end = end;
 }
 
-void snapshot_retire_touches(struct snapshot *snapshot)
+void snapshot_retire_touches(struct backward_state *snapshot)
 {
     unsigned count = snapshot->touch_count - KEPT_TOUCHES;
     for (const struct touch *touch = snapshot->touches; touch < snapshot->touches + count; touch++) {
@@ -280,7 +280,7 @@ void snapshot_retire_touches(struct snapshot *snapshot)
     memmove(snapshot->touches, snapshot->touches + count, KEPT_TOUCHES * sizeof(struct touch));
 }
 
-struct cell snapshot_peek(const struct snapshot *snapshot, uint64_t address)
+struct cell snapshot_peek(const struct backward_state *snapshot, uint64_t address)
 {
     bool crosses = false;
     for (unsigned i = snapshot->touch_count; i--;) {

@@ -18,11 +18,10 @@ enum {
 
 enum {
     DEFAULT_WIDTH = 96,
-    MOST_THREADS = MOST_STRANDS,
     /* Times that only order the display: all threads' guessed steps come before any certain one, and the
      * turns of an interleaving come last among them. */
     GUESSES_END = 1,
-    CORE_TIME = GUESSES_END + MOST_STRANDS + MOST_PREEMPTIONS + 2,
+    CORE_TIME = GUESSES_END + MOST_THREADS + MOST_PREEMPTIONS + 2,
 };
 
 struct job {
@@ -33,7 +32,7 @@ struct job {
     size_t thread_count;
     double deadline;
     struct search_outcome outcomes[MOST_THREADS];
-    struct sharing sharing; /* a strand for each thread that was searched */
+    struct sharing sharing; /* a thread for each thread that was searched */
 };
 
 static void job_free(struct job *job)
@@ -71,7 +70,7 @@ static bool add_times(const struct interleaving *order, size_t number, uint32_t 
         return false;
     uint32_t placed = certain;
     for (unsigned i = 0; i < order->count; i++) {
-        if (order->turns[i].strand == number && order->turns[i].reach > placed) {
+        if (order->turns[i].thread == number && order->turns[i].reach > placed) {
             if (!add_end(path, placed, CORE_TIME - 1 - i))
                 return false;
             placed = order->turns[i].reach;
@@ -104,37 +103,37 @@ static bool synthesise_thread(struct job *job, const struct dump_thread *thread,
         return FAIL_NO_MEMORY(error);
     if (choice >= outcome->suffixes.count)
         return FAIL(error, "there is no path %zu: the search found %zu", choice + 1, outcome->suffixes.count);
-    struct strand strand = {origin, &outcome->suffixes.items[choice],
-                            outcome->in_system_call ? outcome->next_address : 0};
-    return array_push(&job->sharing.strands, strand) || FAIL_NO_MEMORY(error);
+    struct thread_suffix found = {origin, &outcome->suffixes.items[choice],
+                                  outcome->in_system_call ? outcome->next_address : 0};
+    return array_push(&job->sharing.threads, found) || FAIL_NO_MEMORY(error);
 }
 
 /* An interleaving is a guess. What stays certain is its last turn, and what each other thread did after its
  * last shared access. */
-static uint32_t steps_beyond_doubt(const struct interleaving *order, const struct strand *strand,
+static uint32_t steps_beyond_doubt(const struct interleaving *order, const struct thread_suffix *thread,
                                    size_t number)
 {
     if (!order->count)
         return UINT32_MAX;
-    return order->turns[0].strand == number ? order->turns[0].reach : steps_after_access(strand, 0);
+    return order->turns[0].thread == number ? order->turns[0].reach : steps_after_access(thread, 0);
 }
 
 static bool make_paths(struct job *job, const struct dump_thread *threads, struct path *paths)
 {
     const struct synthesis *synthesis = job->synthesis;
     struct sharing *sharing = &job->sharing;
-    if (sharing->strands.count > 1 && !sharing_find(sharing, &job->code))
+    if (sharing->threads.count > 1 && !sharing_find(sharing, &job->code))
         return false;
     struct interleaving order =
         interleave(sharing, synthesis->preemptions,
                    ORDERINGS_A_SECOND * synthesis->seconds / (synthesis->preemptions + 1));
-    for (size_t i = 0; i < sharing->strands.count; i++) {
-        const struct strand *strand = &sharing->strands.items[i];
-        size_t thread = strand->origin.thread - threads;
+    for (size_t i = 0; i < sharing->threads.count; i++) {
+        const struct thread_suffix *found = &sharing->threads.items[i];
+        size_t thread = found->origin.thread - threads;
         array_for_each (suffix, &job->outcomes[thread].suffixes)
-            suffix->certain = MIN(suffix->certain, steps_beyond_doubt(&order, strand, i));
-        if (!make_path(&job->outcomes[thread], strand->suffix, &paths[thread]) ||
-            (job->thread_count > 1 && !add_times(&order, i, strand->suffix->certain, &paths[thread])))
+            suffix->certain = MIN(suffix->certain, steps_beyond_doubt(&order, found, i));
+        if (!make_path(&job->outcomes[thread], found->suffix, &paths[thread]) ||
+            (job->thread_count > 1 && !add_times(&order, i, found->suffix->certain, &paths[thread])))
             return false;
     }
     return true;

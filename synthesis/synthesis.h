@@ -4,8 +4,8 @@
  * The steps that all of those share are certain, and the others are guessed. */
 #pragma once
 
-#include "dump/path.h"
-#include "dump/symbols.h"
+#include "dump/pt/path.h"
+#include "symbols/symbols.h"
 #include "synthesis/trail.h"
 
 enum {

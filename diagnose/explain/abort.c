@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "diagnose/explain/investigation.h"
-#include "emulator/decode.h"
+#include "emulator/lift/decode.h"
 
 enum {
     EXPLORED_INSTRUCTIONS = 300,
@@ -12,7 +12,7 @@ enum {
 };
 
 struct exploration {
-    struct inquiry *inquiry;
+    struct query_context *query;
     uint64_t doomed[MAX_DOOMED_CALLS]; /* functions that the failure came through, and that did not return */
     size_t doomed_count;
     uint64_t fatal_address;
@@ -21,7 +21,7 @@ struct exploration {
 
 static bool is_doomed(const struct exploration *exploration, const struct lifted *call)
 {
-    struct symbols *symbols = exploration->inquiry->history->symbols;
+    struct symbols *symbols = exploration->query->history->symbols;
     for (size_t i = 0; i < exploration->doomed_count; i++)
         if (exploration->doomed[i] == call->target)
             return true;
@@ -33,7 +33,7 @@ static bool is_doomed(const struct exploration *exploration, const struct lifted
 /* Whether the code from `address` on can leave its function other than through the failure. */
 static bool can_escape(struct exploration *exploration, uint64_t address)
 {
-    const struct timeline *timeline = inquiry_timeline(exploration->inquiry);
+    const struct timeline *timeline = query_timeline(exploration->query);
     while (!map_get(&exploration->seen, address) && address != exploration->fatal_address) {
         uint8_t bytes[MAX_INSTRUCTION_LENGTH];
         const struct lifted *lifted =
@@ -52,12 +52,12 @@ static bool can_escape(struct exploration *exploration, uint64_t address)
 
 static uint32_t deciding_branch_in_frame(struct exploration *exploration, uint32_t thread, uint32_t index)
 {
-    struct inquiry *inquiry = exploration->inquiry;
-    exploration->fatal_address = inquiry_site(inquiry, thread, index)->address;
+    struct query_context *query = exploration->query;
+    exploration->fatal_address = query_site(query, thread, index)->address;
     for (unsigned tried = 0;
-         tried < BRANCHES_A_FRAME && (index = last_decision(inquiry, thread, index)) != NO_INDEX; tried++) {
-        const struct lifted *branch = inquiry_site(inquiry, thread, index)->lifted;
-        bool was_taken = inquiry_site(inquiry, thread, index + 1)->address == branch->target;
+         tried < BRANCHES_A_FRAME && (index = last_decision(query, thread, index)) != NO_INDEX; tried++) {
+        const struct lifted *branch = query_site(query, thread, index)->lifted;
+        bool was_taken = query_site(query, thread, index + 1)->address == branch->target;
         map_clear(&exploration->seen);
         if (can_escape(exploration, was_taken ? branch->address + branch->length : branch->target))
             return index;
@@ -65,18 +65,18 @@ static uint32_t deciding_branch_in_frame(struct exploration *exploration, uint32
     return NO_INDEX;
 }
 
-static uint32_t deciding_branch(struct inquiry *inquiry, uint32_t thread, uint32_t step)
+static uint32_t deciding_branch(struct query_context *query, uint32_t thread, uint32_t step)
 {
-    struct exploration exploration = {inquiry};
+    struct exploration exploration = {query};
     uint32_t found = NO_INDEX;
     for (const struct call *call; exploration.doomed_count < MAX_DOOMED_CALLS; step = call->step) {
-        uint32_t index = inquiry_index(inquiry, thread, step);
-        const struct site *site = inquiry_site(inquiry, thread, index);
+        uint32_t index = query_index(query, thread, step);
+        const struct site *site = query_site(query, thread, index);
         if (site->lifted && site->lifted->target)
             exploration.doomed[exploration.doomed_count++] = site->lifted->target;
-        if (!is_runtime_module(dump_module_at(inquiry->history->dump, site->address)))
+        if (!is_runtime_module(dump_module_at(query->history->dump, site->address)))
             found = deciding_branch_in_frame(&exploration, thread, index);
-        if (found != NO_INDEX || !(call = call_around(inquiry, thread, step)))
+        if (found != NO_INDEX || !(call = call_around(query, thread, step)))
             break;
     }
     map_free(&exploration.seen);
@@ -85,42 +85,42 @@ static uint32_t deciding_branch(struct inquiry *inquiry, uint32_t thread, uint32
 
 static const struct call *enclosing_call(struct investigation *on, enum role role)
 {
-    const struct call *call = call_around(on->inquiry, on->thread, on->step);
-    while (call && library_call(on->inquiry, call)->role != role)
-        call = call_parent(calls_of(on->inquiry), call);
+    const struct call *call = call_around(on->query, on->thread, on->step);
+    while (call && library_call(on->query, call)->role != role)
+        call = call_parent(calls_of(on->query), call);
     return call;
 }
 
 /* The throw that ends in std::terminate may have been unwound, caught and thrown again. */
 static const struct call *fatal_throw(struct investigation *on)
 {
-    const struct calls *calls = calls_of(on->inquiry);
+    const struct calls *calls = calls_of(on->query);
     bool terminates = enclosing_call(on, ROLE_TERMINATE) || enclosing_call(on, ROLE_THROW);
     for (size_t i = calls_from(calls, on->step); terminates && i--;) {
         const struct call *call = &calls->list.items[i];
-        if (call->thread == on->thread && library_call(on->inquiry, call)->role == ROLE_THROW)
+        if (call->thread == on->thread && library_call(on->query, call)->role == ROLE_THROW)
             return call;
     }
     return NULL;
 }
 
 /* Only a constant of the program is shown, so redacting has nothing to leave out. */
-static struct phrase constant_text(struct investigation *on, struct belief address)
+static struct phrase constant_text(struct investigation *on, struct partial_value address)
 {
     struct phrase text = {0};
-    const struct dump_region *region = dump_region_at(on->inquiry->history->dump, address.value);
+    const struct dump_region *region = dump_region_at(on->query->history->dump, address.value);
     bool is_exact;
     if (region && region->flags & REGION_IMAGE)
-        inquiry_string(on->inquiry, inquiry_last_step(on->inquiry), address, text.text, sizeof text.text / 2,
-                       &is_exact);
+        query_string(on->query, query_last_step(on->query), address, text.text, sizeof text.text / 2,
+                     &is_exact);
     return text;
 }
 
 static struct phrase thrown_type(struct investigation *on, const struct call *throw)
 {
-    struct belief type = call_argument(on->inquiry, throw, 2);
-    struct phrase name = constant_text(
-        on, inquiry_memory(on->inquiry, inquiry_last_step(on->inquiry), belief_plus(type, 8), 8));
+    struct partial_value type = call_argument(on->query, throw, 2);
+    struct phrase name =
+        constant_text(on, query_memory(on->query, query_last_step(on->query), partial_plus(type, 8), 8));
     AUTO_FREE char *plain = demangled(phrase("_ZTS%s", name.text + (name.text[0] == '*')).text);
     const char *prefix = "typeinfo name for ";
     return plain ? phrase(" of type %.200s", plain + strlen(prefix)) : (struct phrase){0};
@@ -129,14 +129,13 @@ static struct phrase thrown_type(struct investigation *on, const struct call *th
 /* The stack protector compares a word of the frame with one of the thread's. */
 static void blame_canary(struct investigation *on, uint32_t branch)
 {
-    struct sources sources = decision_of(on->inquiry, on->thread, branch).sources;
+    struct sources sources = decision_of(on->query, on->thread, branch).sources;
     for (const struct source *source = sources.items; source < sources.items + sources.count; source++) {
-        struct sources behind = definition_of(on->inquiry, &source->datum).sources;
+        struct sources behind = definition_of(on->query, &source->datum).sources;
         const struct datum *canary =
             source->datum.in_memory || !behind.count ? &source->datum : &behind.items->datum;
         if (is_on_stack(on, canary) &&
-            canary->address.value !=
-                inquiry_register(on->inquiry, on->thread, R_FS_BASE, on->step).value + 0x28)
+            canary->address.value != query_register(on->query, on->thread, R_FS_BASE, on->step).value + 0x28)
             blame(on, (struct lead){"return-address", RANK_ORIGIN, .is_saved = true}, *canary);
     }
 }
@@ -145,7 +144,7 @@ static void blame_doom(struct investigation *on, const char *kind, uint32_t step
 {
     note_list later = {0};
     add_note(on, &later, note_at(on, on->thread, step, true, deed));
-    uint32_t branch = deciding_branch(on->inquiry, on->thread, step);
+    uint32_t branch = deciding_branch(on->query, on->thread, step);
     if (branch != NO_INDEX)
         blame_decision(on, (struct lead){kind, RANK_ORIGIN, &later}, on->thread, branch);
     if (later.count)
@@ -157,8 +156,8 @@ static void blame_doom(struct investigation *on, const char *kind, uint32_t step
 static bool name_older_call(struct investigation *on, struct phrase signal)
 {
     struct source_frame frames[NOTE_FRAMES];
-    size_t count = source_stack(on->inquiry, on->thread, on->step, frames, NOTE_FRAMES), own = 0;
-    while (own < count && !is_own_frame(on->inquiry, &frames[own]))
+    size_t count = source_stack(on->query, on->thread, on->step, frames, NOTE_FRAMES), own = 0;
+    while (own < count && !is_own_frame(on->query, &frames[own]))
         own++;
     if (!own || own == count)
         return false;
@@ -176,32 +175,32 @@ static bool name_older_call(struct investigation *on, struct phrase signal)
 
 void investigate_abort(struct investigation *on, int signal)
 {
-    struct inquiry *inquiry = on->inquiry;
+    struct query_context *query = on->query;
     struct phrase name = signal_phrase(signal);
     const struct call *call;
-    if (!library_call_around(inquiry, on->thread, on->step) && !fatal_throw(on) && name_older_call(on, name))
+    if (!library_call_around(query, on->thread, on->step) && !fatal_throw(on) && name_older_call(on, name))
         return;
-    if ((call = allocator_call_around(inquiry, on->thread, on->step)) && !fatal_throw(on)) {
+    if ((call = allocator_call_around(query, on->thread, on->step)) && !fatal_throw(on)) {
         set_failure(on, "heap-corruption", true,
                     phrase("%s: %s finds the heap damaged, or its argument bad", name.text,
-                           callee_phrase(inquiry, call).text));
+                           callee_phrase(query, call).text));
     } else if ((call = enclosing_call(on, ROLE_STACK_CHECK))) {
         set_failure(on, "return-address", true,
                     phrase("%s: the stack protector finds a frame overwritten", name.text));
-        uint32_t branch = last_decision(inquiry, on->thread, inquiry_index(inquiry, on->thread, call->step));
+        uint32_t branch = last_decision(query, on->thread, query_index(query, on->thread, call->step));
         if (branch != NO_INDEX)
             blame_canary(on, branch);
     } else if ((call = enclosing_call(on, ROLE_ASSERT))) {
         set_failure(on, "assertion", true,
                     phrase("%s: the assertion `%s` fails", name.text,
-                           constant_text(on, call_argument(inquiry, call, 1)).text));
+                           constant_text(on, call_argument(query, call, 1)).text));
         blame_doom(on, "assertion", call->step, phrase("the assertion fails"));
     } else if ((call = fatal_throw(on))) {
         set_failure(on, "exception", true,
                     phrase("%s: an exception%s ends the program", name.text, thrown_type(on, call).text));
         blame_doom(on, "exception", call->step, phrase("the exception is thrown"));
-    } else if ((call = library_call_around(inquiry, on->thread, on->step))) {
-        struct phrase callee = callee_phrase(inquiry, call);
+    } else if ((call = library_call_around(query, on->thread, on->step))) {
+        struct phrase callee = callee_phrase(query, call);
         set_failure(on, "abort", true, phrase("%s: raised in %s", name.text, callee.text));
         /* A fortified function checks its own arguments. */
         if (strstr(callee.text, "_chk"))
@@ -214,7 +213,7 @@ void investigate_abort(struct investigation *on, int signal)
         const char *kind = signal == SIGILL ? "illegal-instruction" : "abort";
         set_failure(on, kind, true,
                     phrase("%s: at `%s`", name.text,
-                           instruction_phrase(inquiry, inquiry_site(inquiry, on->thread, on->index)).text));
+                           instruction_phrase(query, query_site(query, on->thread, on->index)).text));
         blame_doom(on, kind, on->step, phrase("the program stops itself"));
     }
 }

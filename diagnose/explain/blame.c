@@ -9,9 +9,9 @@ enum {
     RANK_STEP = 4,
 };
 
-static bool is_null(struct belief value)
+static bool is_null(struct partial_value value)
 {
-    return belief_is_whole(value) && value.value + NULL_REACH < 2 * (uint64_t)NULL_REACH;
+    return partial_is_whole(value) && value.value + NULL_REACH < 2 * (uint64_t)NULL_REACH;
 }
 
 static bool is_calculation(const struct hop *hop)
@@ -23,19 +23,19 @@ static bool is_calculation(const struct hop *hop)
 static size_t first_remote(struct investigation *on, const struct datum *use, const struct hop *hops,
                            size_t count)
 {
-    const struct call *user = library_call_around(on->inquiry, use->thread, use->step);
-    user = call_around(on->inquiry, use->thread, user ? user->step : use->step);
+    const struct call *user = library_call_around(on->query, use->thread, use->step);
+    user = call_around(on->query, use->thread, user ? user->step : use->step);
     for (size_t i = 0; i < count; i++) {
         const struct hop *hop = &hops[i];
         bool is_stored = hop->datum.in_memory && hop->kind != HOP_LOAD;
         if (hop->kind == HOP_RETURN && hop->call->parent != NO_INDEX &&
-            !library_call_around(on->inquiry, hop->thread, hop->call->step))
+            !library_call_around(on->query, hop->thread, hop->call->step))
             return i;
         if ((is_stored && !is_on_stack(on, &hop->datum)) || (hop->kind >= HOP_ALLOCATED))
             return i;
-        const struct call *library = library_call_around(on->inquiry, hop->thread, hop->step);
+        const struct call *library = library_call_around(on->query, hop->thread, hop->step);
         if (!hop->is_saving &&
-            (library ? library->end < use->step : call_around(on->inquiry, hop->thread, hop->step) != user))
+            (library ? library->end < use->step : call_around(on->query, hop->thread, hop->step) != user))
             return i;
     }
     return count;
@@ -49,7 +49,7 @@ static const struct source *latest_source(struct investigation *on, const struct
     uint32_t latest = 0;
     for (const struct source *source = sources->items; source < sources->items + sources->count; source++) {
         origin hops = {0};
-        origin_trace(on->inquiry, source->datum, &hops);
+        origin_trace(on->query, source->datum, &hops);
         size_t remote = first_remote(on, use, hops.items, MIN(hops.count, MAX_CHECKED_HOPS));
         uint32_t step =
             remote < hops.count && hops.items[remote].kind < HOP_OLDER ? hops.items[remote].step + 1 : 0;
@@ -96,7 +96,7 @@ static bool extend(struct investigation *on, struct lead *lead, const struct dat
         if (!is_calculation(hop) ||
             (hop->kind != HOP_COMPUTED && (!lead->is_pointer || i > from + MAX_CHECKED_HOPS)))
             continue;
-        struct sources sources = definition_of(on->inquiry, &hop->datum).sources;
+        struct sources sources = definition_of(on->query, &hop->datum).sources;
         bool is_local =
             first_remote(on, use, hops->items, MIN(i + 1, MAX_CHECKED_HOPS)) > MIN(i, MAX_CHECKED_HOPS - 1);
         const struct source *source = NULL;
@@ -127,7 +127,7 @@ static void trace(struct investigation *on, struct lead *lead, const struct datu
             on->failed |=
                 !array_push(hops, (struct hop){HOP_LOAD, next.thread, next.step, next, .is_exact = true,
                                                .is_saving = !round && lead->is_saved});
-        origin_trace(on->inquiry, next, hops);
+        origin_trace(on->query, next, hops);
         for (size_t i = from; from && i < hops->count; i++)
             hops->items[i].is_exact &= hops->items[from - 1].is_exact;
         if (round == MAX_EXTENSIONS || !extend(on, lead, use, hops, from, &next))
@@ -146,8 +146,8 @@ static size_t maker_of(struct investigation *on, const struct hop *hops, size_t 
     while (user && hops[user].is_saving)
         user--;
     bool is_put = hops[user].kind == HOP_STORE || hops[user].kind == HOP_ARGUMENT || hops[user].is_chosen;
-    return is_put && call_around(on->inquiry, hops[user].thread, hops[user].step) ==
-                         call_around(on->inquiry, hops[last].thread, hops[last].step)
+    return is_put && call_around(on->query, hops[user].thread, hops[user].step) ==
+                         call_around(on->query, hops[last].thread, hops[last].step)
                ? user
                : last;
 }
@@ -159,9 +159,10 @@ static size_t culprit_among(struct investigation *on, struct lead lead, const st
 {
     size_t last = hops->count - 1;
     for (size_t i = first_remote(on, use, hops->items, MIN(last, MAX_CHECKED_HOPS)); i < last; i++) {
-        struct belief result = datum_bits(&hops->items[i].datum),
-                      operand = datum_bits(&hops->items[i + 1].datum);
-        bool changes = !belief_is_whole(result) || !belief_is_whole(operand) || result.value != operand.value;
+        struct partial_value result = datum_bits(&hops->items[i].datum),
+                             operand = datum_bits(&hops->items[i + 1].datum);
+        bool changes =
+            !partial_is_whole(result) || !partial_is_whole(operand) || result.value != operand.value;
         if (is_calculation(&hops->items[i]) && changes && (!lead.is_pointer || is_mapped(on, operand)))
             return i;
         /* A good pointer was cut short. */
@@ -175,17 +176,16 @@ static size_t culprit_among(struct investigation *on, struct lead lead, const st
     return maker_of(on, hops->items, last);
 }
 
-uint32_t last_decision(struct inquiry *inquiry, uint32_t thread, uint32_t index)
+uint32_t last_decision(struct query_context *query, uint32_t thread, uint32_t index)
 {
     enum {
         REACH = 10000
     };
-    const struct frames *frames = &inquiry->history->frames.items[thread];
-    uint32_t frame = frames_at(frames, index),
-             first = inquiry_index(inquiry, thread, inquiry_first_step(inquiry));
+    const struct frames *frames = &query->history->frames.items[thread];
+    uint32_t frame = frames_at(frames, index), first = query_index(query, thread, query_first_step(query));
     for (unsigned seen = 0; index > first && seen < REACH; seen++) {
         uint32_t at = frames_at(frames, --index);
-        const struct lifted *lifted = inquiry_site(inquiry, thread, index)->lifted;
+        const struct lifted *lifted = query_site(query, thread, index)->lifted;
         if (at == frame && lifted && lifted->flow == CONTROL_BRANCH)
             return index;
         if (at == frames->frames.items[frame].parent ||
@@ -201,7 +201,7 @@ void blame_address_of(struct investigation *on, struct lead lead, const struct h
 {
     struct effects effects;
     struct sources sources = {0};
-    if (!effects_of(on->inquiry, access->thread, inquiry_index(on->inquiry, access->thread, access->step),
+    if (!effects_of(on->query, access->thread, query_index(on->query, access->thread, access->step),
                     &effects))
         return;
     for_each_uop (uop, effects.lifted)
@@ -222,10 +222,10 @@ static void look_behind(struct investigation *on, struct lead lead, const struct
     if (hop->kind == HOP_LOAD || (lead.is_address && culprit && hop[-1].kind == HOP_LOAD))
         return blame_address_of(on, lead, hop - (hop->kind != HOP_LOAD));
     if (last->kind != HOP_MADE || culprit != maker_of(on, hops, count - 1) ||
-        library_call_around(on->inquiry, last->thread, last->step))
+        library_call_around(on->query, last->thread, last->step))
         return;
-    uint32_t index = inquiry_index(on->inquiry, hop->thread, hop->step);
-    uint32_t decision = hop->is_chosen ? index : last_decision(on->inquiry, hop->thread, index);
+    uint32_t index = query_index(on->query, hop->thread, hop->step);
+    uint32_t decision = hop->is_chosen ? index : last_decision(on->query, hop->thread, index);
     if (decision != NO_INDEX)
         blame_decision(on, lead, hop->thread, decision);
 }
@@ -247,7 +247,7 @@ static void add_keepers(struct investigation *on, struct lead lead, const struct
 static void remark_on_input(struct investigation *on, struct datum datum)
 {
     struct hop input;
-    if (origin_find_input(on->inquiry, datum, &input)) {
+    if (origin_find_input(on->query, datum, &input)) {
         struct note note = note_of_hop(on, &input);
         note.text = phrase("the bad value depends on input: %s", note.text.text);
         add_remark(on, REMARK_INPUT, note);
@@ -271,10 +271,10 @@ static void blame_hops(struct investigation *on, struct lead lead, const struct 
     on->failed |= !array_append(&later, steps.items, steps.count);
     struct note note = note_of_hop(on, hop);
     if (runs_out)
-        note.text = hop_phrase(on->inquiry, last);
+        note.text = hop_phrase(on->query, last);
     else if (culprit && hop[-1].kind == HOP_RETURN && note.step == hop->step)
         note.text =
-            phrase("%s, and returned by %s", note.text.text, callee_phrase(on->inquiry, hop[-1].call).text);
+            phrase("%s, and returned by %s", note.text.text, callee_phrase(on->query, hop[-1].call).text);
     lead.rank -= runs_out && !lead.depth ? RANK_ORIGIN - RANK_TRAIL : 0;
     /* Further from the failure, only what was put in memory or handed back is worth naming. */
     if (!lead.depth ||
@@ -305,19 +305,19 @@ void blame(struct investigation *on, struct lead lead, struct datum datum)
 
 void blame_decision(struct investigation *on, struct lead lead, uint32_t thread, uint32_t index)
 {
-    struct definition decision = decision_of(on->inquiry, thread, index);
+    struct definition decision = decision_of(on->query, thread, index);
     struct sources *sources = &decision.sources;
     const struct source *latest =
         sources->count ? latest_source(on, &sources->items[0].datum, sources) : NULL;
     if (!latest)
         return;
-    struct phrase tested = value_phrase(on->inquiry, datum_bits(&latest->datum));
+    struct phrase tested = value_phrase(on->query, datum_bits(&latest->datum));
     const struct source *other = sources->count == 2 ? &sources->items[latest == sources->items] : NULL;
     note_list later = steps_of_hops(on, lead, NULL, 0);
     add_note(on, &later,
-             note_at(on, thread, inquiry_step(on->inquiry, thread, index), decision.is_exact,
+             note_at(on, thread, query_step(on->query, thread, index), decision.is_exact,
                      other ? phrase("a comparison of %s with %s decides the way", tested.text,
-                                    value_phrase(on->inquiry, datum_bits(&other->datum)).text)
+                                    value_phrase(on->query, datum_bits(&other->datum)).text)
                            : phrase("a test of %s decides the way", tested.text)));
     lead.later = &later;
     lead.is_pointer = false;

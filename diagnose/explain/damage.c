@@ -7,32 +7,32 @@ enum {
 
 static struct note damage_note(struct investigation *on, const struct contradiction *damage)
 {
-    struct inquiry *inquiry = on->inquiry;
+    struct query_context *query = on->query;
     uint64_t changed =
         (damage->expected.value ^ damage->found.value) & damage->expected.known & damage->found.known;
     unsigned shift = changed ? __builtin_ctzll(changed) & ~7 : 0;
     bool is_in_core = damage->last_step == UINT32_MAX;
     struct phrase values = {0};
-    if (!inquiry->redacts && (uint8_t)((damage->expected.known & damage->found.known) >> shift) == UINT8_MAX)
+    if (!query->redacts && (uint8_t)((damage->expected.known & damage->found.known) >> shift) == UINT8_MAX)
         values = phrase(" from 0x%02x to 0x%02x", (uint8_t)(damage->expected.value >> shift),
                         (uint8_t)(damage->found.value >> shift));
     struct phrase text =
         phrase("the byte at %s changed%s after position %ld, and no write explains it: %s",
-               address_phrase(inquiry, belief_of(damage->address + shift / 8)).text, values.text,
-               (long)damage->first_step - inquiry_last_step(inquiry),
+               address_phrase(query, partial_of(damage->address + shift / 8)).text, values.text,
+               (long)damage->first_step - query_last_step(query),
                __builtin_popcountll(changed) == 1 ? "one bit differs, as if the hardware flipped it"
                                                   : "something outside the process may have corrupted it");
-    return is_in_core ? (struct note){0, inquiry_last_step(inquiry), true, .text = text}
-                      : note_at(on, timeline_step(inquiry_timeline(inquiry), damage->last_step).thread,
+    return is_in_core ? (struct note){0, query_last_step(query), true, .text = text}
+                      : note_at(on, timeline_step(query_timeline(query), damage->last_step).thread,
                                 damage->last_step, true, text);
 }
 
 bool blame_damage(struct investigation *on, struct lead lead, const struct hop *load)
 {
     size_t count;
-    for (const struct contradiction *damage = history_list_contradictions(on->inquiry->history, &count);
+    for (const struct contradiction *damage = history_list_contradictions(on->query->history, &count);
          count--; damage++) {
-        if (MIN(damage->last_step, inquiry_last_step(on->inquiry)) == load->step &&
+        if (MIN(damage->last_step, query_last_step(on->query)) == load->step &&
             load->datum.address.value - damage->address + 7 < damage->size + 7) {
             add_finding(on, (struct lead){"memory-damage", RANK_DAMAGE, lead.later}, damage_note(on, damage),
                         NULL);
@@ -45,15 +45,15 @@ bool blame_damage(struct investigation *on, struct lead lead, const struct hop *
 void investigate_damage(struct investigation *on)
 {
     size_t count;
-    const struct contradiction *damages = history_list_contradictions(on->inquiry->history, &count);
+    const struct contradiction *damages = history_list_contradictions(on->query->history, &count);
     for (size_t i = 0; i < MIN(count, MAX_LISTED); i++) {
         struct note note = damage_note(on, &damages[i]);
         add_remark(on, REMARK_DAMAGE, note);
         add_finding(on, (struct lead){"memory-damage", RANK_NEARBY}, note, NULL);
     }
-    if (!count && history_contradictions(on->inquiry->history))
+    if (!count && history_contradictions(on->query->history))
         add_remark(on, REMARK_DAMAGE,
-                   (struct note){0, inquiry_last_step(on->inquiry), true,
+                   (struct note){0, query_last_step(on->query), true,
                                  .text = phrase("the core contradicts exact values in a way that no write "
                                                 "explains, as a flipped bit would")});
 }

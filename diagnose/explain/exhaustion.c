@@ -12,15 +12,15 @@ enum {
 
 static bool is_beyond_stack(struct investigation *on)
 {
-    struct belief top = inquiry_register(on->inquiry, on->thread, R_RSP, on->step);
+    struct partial_value top = query_register(on->query, on->thread, R_RSP, on->step);
     struct stack_frame frames[2];
-    size_t count = history_stack(on->inquiry->history, on->thread, on->step, frames, COUNT_OF(frames));
-    uint64_t fault = on->fault_address.value, end = count && belief_is_whole(frames->address)
+    size_t count = history_stack(on->query->history, on->thread, on->step, frames, COUNT_OF(frames));
+    uint64_t fault = on->fault_address.value, end = count && partial_is_whole(frames->address)
                                                         ? frames->address.value
                                                         : top.value + GUARD_REACH;
-    return belief_is_whole(on->fault_address) && belief_is_whole(top) && !is_mapped(on, on->fault_address) &&
-           fault + GUARD_REACH >= top.value && fault < end && end - top.value < LARGEST_FRAME &&
-           top.value > GUARD_REACH;
+    return partial_is_whole(on->fault_address) && partial_is_whole(top) &&
+           !is_mapped(on, on->fault_address) && fault + GUARD_REACH >= top.value && fault < end &&
+           end - top.value < LARGEST_FRAME && top.value > GUARD_REACH;
 }
 
 /* The shortest period with which the outer half repeats, or 0. */
@@ -53,12 +53,12 @@ static void blame_cycle(struct investigation *on, const struct source_frame *fra
     /* The same call leads, wherever in the cycle the stack ran out. */
     size_t first = count / 2, lowest = first;
     for (size_t i = first; i < first + period; i++)
-        if (is_own_frame(on->inquiry, &frames[i]) &&
-            (!is_own_frame(on->inquiry, &frames[lowest]) || frames[i].code < frames[lowest].code))
+        if (is_own_frame(on->query, &frames[i]) &&
+            (!is_own_frame(on->query, &frames[lowest]) || frames[i].code < frames[lowest].code))
             lowest = i;
     note_list cycle = {0};
     for (size_t i = lowest; i > lowest - period && cycle.count < MAX_SHOWN; i--)
-        if (is_own_frame(on->inquiry, &frames[i]) && (i == lowest || !frames[i - 1].is_inlined))
+        if (is_own_frame(on->query, &frames[i]) && (i == lowest || !frames[i - 1].is_inlined))
             add_note(
                 on, &cycle,
                 note_of_frame(frames, i,
@@ -78,7 +78,7 @@ static void blame_commonest(struct investigation *on, const struct source_frame 
         size_t times = 0;
         for (size_t j = 0; j < count; j++)
             times += frames[j].code == frames[i].code && !frames[j].is_inlined;
-        if (times > most && is_own_frame(on->inquiry, &frames[i])) {
+        if (times > most && is_own_frame(on->query, &frames[i])) {
             most = times;
             best = i;
         }
@@ -95,7 +95,7 @@ bool investigate_exhaustion(struct investigation *on)
         return false;
     set_failure(on, "stack-exhaustion", true, phrase("SIGSEGV: the stack is exhausted"));
     AUTO_FREE struct source_frame *frames = calloc(SEEN_FRAMES + NOTE_FRAMES, sizeof *frames);
-    size_t count = frames ? source_stack(on->inquiry, on->thread, on->step, frames, SEEN_FRAMES) : 0,
+    size_t count = frames ? source_stack(on->query, on->thread, on->step, frames, SEEN_FRAMES) : 0,
            period = period_of(frames, count);
     if (period)
         blame_cycle(on, frames, count, period);
@@ -103,6 +103,6 @@ bool investigate_exhaustion(struct investigation *on)
         blame_commonest(on, frames, count);
     else
         blame(on, (struct lead){"stack-exhaustion", RANK_ORIGIN, .is_pointer = true},
-              register_datum(on->inquiry, on->thread, on->step, R_RSP, UINT64_MAX));
+              register_datum(on->query, on->thread, on->step, R_RSP, UINT64_MAX));
     return true;
 }

@@ -18,15 +18,15 @@ static bool is_fault(int signal)
 static int look_behind_handlers(struct investigation *on)
 {
     int first = 0;
-    for (const struct call *call = call_around(on->inquiry, on->thread, on->step); call;
-         call = call_parent(calls_of(on->inquiry), call)) {
-        int signal = timeline_step(inquiry_timeline(on->inquiry), call->step).site->value
-                         ?: (int)call_argument(on->inquiry, call, 1).value;
+    for (const struct call *call = call_around(on->query, on->thread, on->step); call;
+         call = call_parent(calls_of(on->query), call)) {
+        int signal = timeline_step(query_timeline(on->query), call->step).site->value
+                         ?: (int)call_argument(on->query, call, 1).value;
         if (call->is_signal && (is_fault(signal) || signal == SIGABRT)) {
             first = signal;
             on->step = call->step;
-            on->index = inquiry_index(on->inquiry, on->thread, call->step);
-            on->fault_address = (struct belief){0};
+            on->index = query_index(on->query, on->thread, call->step);
+            on->fault_address = (struct partial_value){0};
         }
     }
     return first;
@@ -34,12 +34,12 @@ static int look_behind_handlers(struct investigation *on)
 
 static void investigate(struct investigation *on)
 {
-    const struct dump_summary *summary = dump_summary(on->inquiry->history->dump);
+    const struct dump_summary *summary = dump_summary(on->query->history->dump);
     bool is_kernels = summary->signal_code > 0;
     if (is_kernels && summary->signal_code != SI_KERNEL)
-        on->fault_address = belief_of(summary->fault_address);
+        on->fault_address = partial_of(summary->fault_address);
     int handled = look_behind_handlers(on), signal = handled ?: summary->signal;
-    long call = inquiry_thread(on->inquiry, 0)->core->system_call;
+    long call = query_thread(on->query, 0)->core->system_call;
     bool is_self_sent =
         call == SYS_tgkill || call == SYS_tkill || call == SYS_kill || call == SYS_rt_sigprocmask;
     set_failure(on, "none", true,
@@ -52,26 +52,26 @@ static void investigate(struct investigation *on)
         investigate_abort(on, signal);
     else if (summary->reason != DUMP_EXIT)
         investigate_hang(on);
-    investigate_heap(on, signal ? allocator_call_around(on->inquiry, on->thread, on->step) : NULL);
+    investigate_heap(on, signal ? allocator_call_around(on->query, on->thread, on->step) : NULL);
     investigate_damage(on);
 }
 
 static void list_races(struct investigation *on)
 {
-    const struct timeline *timeline = inquiry_timeline(on->inquiry);
+    const struct timeline *timeline = query_timeline(on->query);
     unsigned listed = 0;
     for (int feeds = 1; feeds >= 0; feeds--) {
         for (size_t i = on->races.list.count; i--;) {
             const struct race *race = &on->races.list.items[i];
             if ((race->address == on->races.feeding) != feeds)
                 continue;
-            struct phrase memory = address_phrase(on->inquiry, belief_of(race->address));
+            struct phrase memory = address_phrase(on->query, partial_of(race->address));
             on->failed |= !array_push(&on->explanation->races, (struct listed_race){*race, memory, feeds});
             if (listed++ >= MAX_LISTED_RACES)
                 continue;
             uint32_t other = timeline_step(timeline, race->earlier).thread;
             struct source_frame frame;
-            own_frame_at(on->inquiry, other, race->earlier, &frame);
+            own_frame_at(on->query, other, race->earlier, &frame);
             add_remark(
                 on, REMARK_RACE,
                 note_at(
@@ -91,7 +91,7 @@ static void list_races(struct investigation *on)
 }
 
 /* Keeps the best finding for each place, and for deadlocks for each thread there. */
-static void rank_findings(struct inquiry *inquiry, struct explanation *explanation)
+static void rank_findings(struct query_context *query, struct explanation *explanation)
 {
     struct finding *findings = explanation->findings.items;
     struct phrase places[MAX_FINDINGS];
@@ -103,7 +103,7 @@ static void rank_findings(struct inquiry *inquiry, struct explanation *explanati
         struct finding chosen = findings[best];
         memmove(&findings[next + 1], &findings[next], (best - next) * sizeof chosen);
         bool is_new = kept < MAX_FINDINGS;
-        struct phrase place = is_new ? note_place(inquiry, &chosen.culprit) : (struct phrase){0};
+        struct phrase place = is_new ? note_place(query, &chosen.culprit) : (struct phrase){0};
         for (size_t i = 0; i < kept && is_new; i++)
             is_new =
                 strcmp(places[i].text, place.text) != 0 ||
@@ -119,10 +119,10 @@ static void rank_findings(struct inquiry *inquiry, struct explanation *explanati
     explanation->findings.count = kept;
 }
 
-static bool has_other_callers(struct inquiry *inquiry, const struct call *call)
+static bool has_other_callers(struct query_context *query, const struct call *call)
 {
-    const struct timeline *timeline = inquiry_timeline(inquiry);
-    const struct calls *calls = calls_of(inquiry);
+    const struct timeline *timeline = query_timeline(query);
+    const struct calls *calls = calls_of(query);
     array_for_each (other, &calls->list)
         if (call_callee(calls, other)->address == call_callee(calls, call)->address &&
             timeline_step(timeline, other->step).site != timeline_step(timeline, call->step).site)
@@ -132,23 +132,23 @@ static bool has_other_callers(struct inquiry *inquiry, const struct call *call)
 
 /* A small function that only hands its argument to the allocator may serve many callers, each with bugs of
  * its own. */
-static struct note past_wrappers(struct inquiry *inquiry, struct note note)
+static struct note past_wrappers(struct query_context *query, struct note note)
 {
     enum {
         WRAPPER_LENGTH = 8
     };
-    const struct calls *calls = calls_of(inquiry);
+    const struct calls *calls = calls_of(query);
     const struct call *call = note.is_older ? NULL : call_at(calls, note.step);
-    if (!call || !is_heap_role(library_call(inquiry, call)->role))
+    if (!call || !is_heap_role(library_call(query, call)->role))
         return note;
     for (const struct call *caller;
          (caller = call_parent(calls, call)) && call->step - caller->entry <= WRAPPER_LENGTH; call = caller) {
-        struct belief given = call_argument(inquiry, caller, 1), passed = call_argument(inquiry, call, 1);
-        struct definition definition = definition_of(
-            inquiry, &(struct datum){call->thread, call->step, .reg = R_RDI, .mask = UINT64_MAX});
+        struct partial_value given = call_argument(query, caller, 1), passed = call_argument(query, call, 1);
+        struct definition definition =
+            definition_of(query, &(struct datum){call->thread, call->step, .reg = R_RDI, .mask = UINT64_MAX});
         bool passes_on =
-            definition.step < caller->step || (belief_is_whole(given) && given.value == passed.value);
-        if (!passes_on || !has_other_callers(inquiry, caller))
+            definition.step < caller->step || (partial_is_whole(given) && given.value == passed.value);
+        if (!passes_on || !has_other_callers(query, caller))
             break;
         note.step = caller->step;
     }
@@ -156,18 +156,18 @@ static struct note past_wrappers(struct inquiry *inquiry, struct note note)
 }
 
 /* One bug may fail in several ways, so a cause is known by its place alone. A deadlock has several. */
-static struct phrase bucket_of(struct inquiry *inquiry, const struct explanation *explanation)
+static struct phrase bucket_of(struct query_context *query, const struct explanation *explanation)
 {
     const struct finding *first = explanation->findings.items;
     if (!explanation->findings.count || first->rank <= RANK_ASIDE)
-        return phrase("%s at %s", explanation->kind, note_place(inquiry, &explanation->failure).text);
+        return phrase("%s at %s", explanation->kind, note_place(query, &explanation->failure).text);
     if (first->rank == RANK_DAMAGE)
         return phrase("%s", first->kind);
-    struct note culprit = past_wrappers(inquiry, first->culprit);
-    struct phrase lowest = note_place(inquiry, &culprit), highest = lowest;
+    struct note culprit = past_wrappers(query, first->culprit);
+    struct phrase lowest = note_place(query, &culprit), highest = lowest;
     array_for_each (finding, &explanation->findings) {
         struct phrase place = finding->rank == first->rank && strcmp(finding->kind, "deadlock") == 0
-                                  ? note_place(inquiry, &finding->culprit)
+                                  ? note_place(query, &finding->culprit)
                                   : lowest;
         lowest = strcmp(place.text, lowest.text) < 0 ? place : lowest;
         highest = strcmp(place.text, highest.text) > 0 ? place : highest;
@@ -175,25 +175,25 @@ static struct phrase bucket_of(struct inquiry *inquiry, const struct explanation
     return strcmp(lowest.text, highest.text) == 0 ? lowest : phrase("%s and %s", lowest.text, highest.text);
 }
 
-bool explain(struct inquiry *inquiry, struct explanation *explanation)
+bool explain(struct query_context *query, struct explanation *explanation)
 {
     *explanation = (struct explanation){
         "none",
         {.is_older = true, .text = phrase("nothing that is seen: the dump has no threads")},
         .bucket = {"none"}};
-    if (!inquiry_timeline(inquiry)->threads.count)
+    if (!query_timeline(query)->threads.count)
         return true;
-    struct investigation on = {inquiry, explanation, .index = inquiry_thread(inquiry, 0)->sites.count,
-                               .step = inquiry_last_step(inquiry)};
-    on.failed = !heap_replay(inquiry, &on.heap) || !races_find(inquiry, &on.races);
+    struct investigation on = {query, explanation, .index = query_thread(query, 0)->sites.count,
+                               .step = query_last_step(query)};
+    on.failed = !heap_check(query, &on.heap) || !races_find(query, &on.races);
     if (!on.failed) {
         investigate(&on);
         list_races(&on);
     }
-    rank_findings(inquiry, explanation);
+    rank_findings(query, explanation);
     if (explanation->findings.count && explanation->findings.items->rank > RANK_ASIDE)
         explanation->kind = explanation->findings.items->kind;
-    explanation->bucket = bucket_of(inquiry, explanation);
+    explanation->bucket = bucket_of(query, explanation);
     heap_free(&on.heap);
     races_free(&on.races);
     return !on.failed;

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "diagnose/explain/races.h"
-#include "diagnose/origin.h"
+#include "diagnose/origin/origin.h"
 #include "diagnose/source_stack.h"
 
 enum {
@@ -61,16 +61,16 @@ struct explanation {
 };
 
 /* False if memory ran out. */
-bool explain(struct inquiry *inquiry, struct explanation *explanation);
+bool explain(struct query_context *query, struct explanation *explanation);
 void explanation_free(struct explanation *explanation);
-size_t note_stack(struct inquiry *inquiry, const struct note *note, struct source_frame *frames,
+size_t note_stack(struct query_context *query, const struct note *note, struct source_frame *frames,
                   size_t capacity);
 /* Whether it tells of a step that may not be the true one. */
-static inline bool note_is_guessed(const struct inquiry *inquiry, const struct note *note)
+static inline bool note_is_guessed(const struct query_context *query, const struct note *note)
 {
-    return !note->is_older && timeline_is_guessed(inquiry_timeline(inquiry), note->step);
+    return !note->is_older && timeline_is_guessed(query_timeline(query), note->step);
 }
 
 /* That of its innermost frame in the program's own code. */
-struct phrase note_place(struct inquiry *inquiry, const struct note *note);
-void explanation_print(struct inquiry *inquiry, const struct explanation *explanation, FILE *stream);
+struct phrase note_place(struct query_context *query, const struct note *note);
+void explanation_print(struct query_context *query, const struct explanation *explanation, FILE *stream);

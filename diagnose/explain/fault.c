@@ -1,7 +1,7 @@
 /* Instructions that fault: which operand was bad? */
 #include <signal.h>
 
-#include "dataflow/operation.h"
+#include "dataflow/graph/operation.h"
 #include "diagnose/explain/investigation.h"
 
 enum {
@@ -13,14 +13,14 @@ enum {
 /* " in strlen", or nothing. */
 static struct phrase library_phrase(struct investigation *on)
 {
-    const struct call *call = library_call_around(on->inquiry, on->thread, on->step);
-    return call ? phrase(" in %s", callee_phrase(on->inquiry, call).text) : (struct phrase){0};
+    const struct call *call = library_call_around(on->query, on->thread, on->step);
+    return call ? phrase(" in %s", callee_phrase(on->query, call).text) : (struct phrase){0};
 }
 
-static bool is_executable(struct investigation *on, struct belief address)
+static bool is_executable(struct investigation *on, struct partial_value address)
 {
-    const struct dump_region *region = dump_region_at(on->inquiry->history->dump, address.value);
-    return !belief_is_whole(address) || (region && region->flags & REGION_EXECUTE);
+    const struct dump_region *region = dump_region_at(on->query->history->dump, address.value);
+    return !partial_is_whole(address) || (region && region->flags & REGION_EXECUTE);
 }
 
 static void blame_slot(struct investigation *on, struct lead lead, const struct effects *effects,
@@ -32,19 +32,19 @@ static void blame_slot(struct investigation *on, struct lead lead, const struct 
         blame(on, lead, sources.items->datum);
 }
 
-static void investigate_jump(struct investigation *on, const struct effects *effects, struct belief target,
-                             struct phrase signal)
+static void investigate_jump(struct investigation *on, const struct effects *effects,
+                             struct partial_value target, struct phrase signal)
 {
     bool returns = effects->lifted->flow == CONTROL_RETURN;
     struct lead lead = {returns ? "return-address" : "bad-jump", RANK_ORIGIN, .is_pointer = true,
                         .is_saved = returns};
     on->step = effects->step;
-    set_failure(on, lead.kind, belief_is_exact(target),
+    set_failure(on, lead.kind, partial_is_exact(target),
                 phrase("%s: a %s to %s, where there is no code", signal.text,
                        returns                                 ? "return"
                        : effects->lifted->flow == CONTROL_CALL ? "call"
                                                                : "jump",
-                       on->inquiry->redacts ? "an address" : value_phrase(on->inquiry, target).text));
+                       on->query->redacts ? "an address" : value_phrase(on->query, target).text));
     investigate_mapping(on, target, false);
     blame_slot(on, lead, effects, effects->lifted->meaning.destination, UINT64_MAX);
 }
@@ -55,14 +55,14 @@ static bool investigate_division(struct investigation *on, const struct effects 
     for_each_uop (uop, effects->lifted) {
         if (uop->kind != UOP_APPLY || (uop->operation != OP_DIVIDE && uop->operation != OP_DIVIDE_SIGNED))
             continue;
-        struct belief divisor = belief_apply(OP_SIGN_EXTEND, 64, effects_value(effects, uop->b),
-                                             belief_of(uop->size), belief_of(0));
-        set_failure(on, "division", belief_is_exact(divisor),
+        struct partial_value divisor = partial_apply(OP_SIGN_EXTEND, 64, effects_value(effects, uop->b),
+                                                     partial_of(uop->size), partial_of(0));
+        set_failure(on, "division", partial_is_exact(divisor),
                     divisor.value ? phrase("%s: a division of %s by %s overflows", signal.text,
-                                           value_phrase(on->inquiry, effects_value(effects, uop->a)).text,
-                                           value_phrase(on->inquiry, divisor).text)
+                                           value_phrase(on->query, effects_value(effects, uop->a)).text,
+                                           value_phrase(on->query, divisor).text)
                                   : phrase("%s: a division %s", signal.text,
-                                           belief_is_whole(divisor) ? "by zero" : "fails"));
+                                           partial_is_whole(divisor) ? "by zero" : "fails"));
         blame_slot(on, (struct lead){"division", RANK_ORIGIN}, effects, uop->b, low_bits(uop->size));
         if (divisor.value)
             blame_slot(on, (struct lead){"division", RANK_ORIGIN - 1}, effects, uop->a, low_bits(uop->size));
@@ -73,17 +73,17 @@ static bool investigate_division(struct investigation *on, const struct effects 
 
 struct operand_access {
     slot base;
-    struct belief address;
+    struct partial_value address;
     bool writes;
 };
 
 static unsigned suspicion_of(struct investigation *on, const struct operand_access *access)
 {
-    const struct dump_region *region = dump_region_at(on->inquiry->history->dump, access->address.value);
-    if (belief_is_whole(on->fault_address) && belief_is_whole(access->address) &&
+    const struct dump_region *region = dump_region_at(on->query->history->dump, access->address.value);
+    if (partial_is_whole(on->fault_address) && partial_is_whole(access->address) &&
         on->fault_address.value - access->address.value < WIDEST_ACCESS)
         return 4 + (access->writes && region);
-    if (!belief_is_whole(access->address))
+    if (!partial_is_whole(access->address))
         return 2;
     return !region || !(region->flags & (access->writes ? REGION_WRITE : REGION_READ)) ? 3 : 1;
 }
@@ -115,14 +115,14 @@ static bool find_bad_access(struct investigation *on, const struct effects *effe
 /* A loop or a copy that ran off the end of its memory had a bad bound. */
 static void investigate_overrun(struct investigation *on)
 {
-    const struct call *library = library_call_around(on->inquiry, on->thread, on->step);
+    const struct call *library = library_call_around(on->query, on->thread, on->step);
     struct lead lead = {"overrun", RANK_ORIGIN + 1};
-    if (library && takes_length(on->inquiry, library))
-        return blame(on, lead, register_datum(on->inquiry, on->thread, library->step, R_RDX, UINT64_MAX));
-    uint32_t decision = library ? NO_INDEX : last_decision(on->inquiry, on->thread, on->index);
+    if (library && takes_length(on->query, library))
+        return blame(on, lead, register_datum(on->query, on->thread, library->step, R_RDX, UINT64_MAX));
+    uint32_t decision = library ? NO_INDEX : last_decision(on->query, on->thread, on->index);
     if (decision == NO_INDEX)
         return;
-    uint32_t step = inquiry_step(on->inquiry, on->thread, decision);
+    uint32_t step = query_step(on->query, on->thread, decision);
     add_finding(on, lead,
                 note_at(on, on->thread, step, true, phrase("the loop goes on, beyond the end of its memory")),
                 NULL);
@@ -131,19 +131,18 @@ static void investigate_overrun(struct investigation *on)
 }
 
 /* The same instruction ran just before, a little to one side. */
-static bool has_run_off(struct investigation *on, const struct effects *effects, struct belief address)
+static bool has_run_off(struct investigation *on, const struct effects *effects, struct partial_value address)
 {
     enum {
         LOOP_REACH = 200
     };
     struct access_report access;
     for (uint32_t index = on->index; index-- && on->index - index < LOOP_REACH;)
-        if (inquiry_site(on->inquiry, on->thread, index)->lifted == effects->lifted)
-            return history_access(on->inquiry->history, inquiry_step(on->inquiry, on->thread, index), 0,
-                                  &access) &&
+        if (query_site(on->query, on->thread, index)->lifted == effects->lifted)
+            return history_access(on->query->history, query_step(on->query, on->thread, index), 0, &access) &&
                    access.resolved &&
                    access.address - address.value + OVERRUN_REACH < 2 * (uint64_t)OVERRUN_REACH;
-    return effects->lifted->is_repeated && is_mapped(on, belief_plus(address, -WIDEST_ACCESS));
+    return effects->lifted->is_repeated && is_mapped(on, partial_plus(address, -WIDEST_ACCESS));
 }
 
 static void blame_address(struct investigation *on, struct lead lead, const struct effects *effects,
@@ -162,11 +161,11 @@ static bool investigate_access(struct investigation *on, const struct effects *e
     struct operand_access access;
     if (!find_bad_access(on, effects, &access))
         return false;
-    struct belief address = belief_is_whole(on->fault_address) ? on->fault_address : access.address;
-    const struct dump_region *region = dump_region_at(on->inquiry->history->dump, address.value);
-    struct belief base = effects_value(effects, access.base);
-    bool is_null = belief_is_whole(address) &&
-                   (address.value + WIDEST_ACCESS < PAGE_BYTES || (belief_is_whole(base) && !base.value));
+    struct partial_value address = partial_is_whole(on->fault_address) ? on->fault_address : access.address;
+    const struct dump_region *region = dump_region_at(on->query->history->dump, address.value);
+    struct partial_value base = effects_value(effects, access.base);
+    bool is_null = partial_is_whole(address) &&
+                   (address.value + WIDEST_ACCESS < PAGE_BYTES || (partial_is_whole(base) && !base.value));
     bool is_bus_error = number == SIGBUS && region;
     struct lead lead = {is_bus_error ? "bus-error"
                         : is_null    ? "null-pointer"
@@ -174,14 +173,14 @@ static bool investigate_access(struct investigation *on, const struct effects *e
                         RANK_ORIGIN, .is_pointer = true};
     const char *what = is_null                          ? "through a null pointer"
                        : is_bus_error                   ? "for which the mapped file has no data"
-                       : !belief_is_whole(address)      ? "which faults"
+                       : !partial_is_whole(address)     ? "which faults"
                        : !region                        ? "which is not mapped"
                        : !(region->flags & REGION_READ) ? "which is protected"
                        : access.writes && !(region->flags & REGION_WRITE) ? "which is read-only"
                                                                           : "which faults";
-    set_failure(on, lead.kind, belief_is_exact(address),
+    set_failure(on, lead.kind, partial_is_exact(address),
                 phrase("%s: a %s %s%s, %s", signal.text, access.writes ? "write to" : "read of",
-                       address_phrase(on->inquiry, address).text, library_phrase(on).text, what));
+                       address_phrase(on->query, address).text, library_phrase(on).text, what));
     if (!is_null) {
         investigate_mapping(on, address, is_bus_error);
         struct datum accessed = {on->thread, on->step, true, .address = address, .mask = UINT8_MAX};
@@ -195,16 +194,16 @@ static bool investigate_access(struct investigation *on, const struct effects *e
 
 void investigate_fault(struct investigation *on, int signal)
 {
-    struct inquiry *inquiry = on->inquiry;
+    struct query_context *query = on->query;
     struct phrase name = signal_phrase(signal);
-    struct belief pc = inquiry_register(inquiry, on->thread, R_RIP, on->step);
+    struct partial_value pc = query_register(query, on->thread, R_RIP, on->step);
     struct effects effects;
     set_failure(on, signal == SIGILL ? "illegal-instruction" : "signal", true,
                 phrase("%s%s", name.text, library_phrase(on).text));
-    if (!is_executable(on, pc) && on->index && effects_of(inquiry, on->thread, on->index - 1, &effects))
+    if (!is_executable(on, pc) && on->index && effects_of(query, on->thread, on->index - 1, &effects))
         return investigate_jump(on, &effects, pc, name);
-    if (!effects_of(inquiry, on->thread, on->index, &effects)) {
-        if (signal == SIGILL && on->index && effects_of(inquiry, on->thread, on->index - 1, &effects) &&
+    if (!effects_of(query, on->thread, on->index, &effects)) {
+        if (signal == SIGILL && on->index && effects_of(query, on->thread, on->index - 1, &effects) &&
             effects.lifted->meaning.destination != NO_SLOT)
             investigate_jump(on, &effects, pc, name);
         return;

@@ -14,15 +14,15 @@ enum {
 
 struct wait {
     bool is_blocked, is_join, is_exact;
-    struct belief lock; /* unknown if it waits for something else */
-    uint32_t holder;    /* or NO_INDEX */
+    struct partial_value lock; /* unknown if it waits for something else */
+    uint32_t holder;           /* or NO_INDEX */
     struct note taking;
     bool has_taking;
 };
 
 static uint32_t thread_of_tid(struct investigation *on, uint64_t tid)
 {
-    for (uint32_t i = 0; i < inquiry_timeline(on->inquiry)->threads.count; i++)
+    for (uint32_t i = 0; i < query_timeline(on->query)->threads.count; i++)
         if ((uint64_t)tid_of(on, i) == tid)
             return i;
     return NO_INDEX;
@@ -31,11 +31,11 @@ static uint32_t thread_of_tid(struct investigation *on, uint64_t tid)
 static enum role role_on_stack(struct investigation *on, uint32_t thread)
 {
     struct source_frame frames[8];
-    for (size_t i = source_stack(on->inquiry, thread, on->step, frames, COUNT_OF(frames)); i--;) {
+    for (size_t i = source_stack(on->query, thread, on->step, frames, COUNT_OF(frames)); i--;) {
         const struct call *call =
-            frames[i].call == NO_INDEX ? NULL : call_at(calls_of(on->inquiry), frames[i].call);
+            frames[i].call == NO_INDEX ? NULL : call_at(calls_of(on->query), frames[i].call);
         enum role role =
-            (call ? library_call(on->inquiry, call) : library_function(frames[i].location.function))->role;
+            (call ? library_call(on->query, call) : library_function(frames[i].location.function))->role;
         if (role)
             return role;
     }
@@ -45,31 +45,31 @@ static enum role role_on_stack(struct investigation *on, uint32_t thread)
 static struct phrase taking_phrase(struct investigation *on, const struct wait *wait)
 {
     return phrase("thread %d takes the lock at %s, and keeps it", tid_of(on, wait->holder),
-                  address_phrase(on->inquiry, wait->lock).text);
+                  address_phrase(on->query, wait->lock).text);
 }
 
 static bool find_taking_in_window(struct investigation *on, struct wait *wait)
 {
-    struct inquiry *inquiry = on->inquiry;
-    const struct calls *calls = calls_of(inquiry);
+    struct query_context *query = on->query;
+    const struct calls *calls = calls_of(query);
     const struct call *latest = NULL;
     uint32_t released = 0;
-    for (size_t i = calls_from(calls, inquiry_first_step(inquiry)); i < calls->list.count; i++) {
+    for (size_t i = calls_from(calls, query_first_step(query)); i < calls->list.count; i++) {
         const struct call *call = &calls->list.items[i];
-        enum role role = library_call(inquiry, call)->role;
+        enum role role = library_call(query, call)->role;
         if (role < ROLE_LOCK || role > ROLE_WAIT ||
-            call_argument(inquiry, call, role == ROLE_WAIT ? 2 : 1).value != wait->lock.value)
+            call_argument(query, call, role == ROLE_WAIT ? 2 : 1).value != wait->lock.value)
             continue;
         if (role == ROLE_UNLOCK)
             released = call->step;
-        else if (call->has_returned && (role == ROLE_WAIT || !(uint32_t)call_result(inquiry, call).value) &&
+        else if (call->has_returned && (role == ROLE_WAIT || !(uint32_t)call_result(query, call).value) &&
                  (!latest || call->end > latest->end))
             latest = call;
     }
     if (!latest || latest->end < released || (wait->holder != NO_INDEX && wait->holder != latest->thread))
         return false;
     /* A semaphore has no owner, and any thread may post it. */
-    wait->is_exact = wait->holder != NO_INDEX || !strstr(callee_phrase(inquiry, latest).text, "sem_");
+    wait->is_exact = wait->holder != NO_INDEX || !strstr(callee_phrase(query, latest).text, "sem_");
     wait->holder = latest->thread;
     wait->taking = note_at(on, latest->thread, latest->step, wait->is_exact, taking_phrase(on, wait));
     return true;
@@ -78,16 +78,16 @@ static bool find_taking_in_window(struct investigation *on, struct wait *wait)
 static bool find_taking_before_window(struct investigation *on, struct wait *wait)
 {
     size_t count;
-    for (const struct dump_lock *lock = dump_locks(on->inquiry->history->dump, &count); count--; lock++) {
+    for (const struct dump_lock *lock = dump_locks(on->query->history->dump, &count); count--; lock++) {
         uint32_t holder = thread_of_tid(on, lock->tid);
         if (lock->address != wait->lock.value || lock->is_awaited || holder == NO_INDEX)
             continue;
         wait->holder = holder;
         wait->is_exact = true;
-        wait->taking = (struct note){holder, inquiry_first_step(on->inquiry), true, true,
-                                     .text = taking_phrase(on, wait)};
+        wait->taking =
+            (struct note){holder, query_first_step(on->query), true, true, .text = taking_phrase(on, wait)};
         wait->taking.stack_size =
-            symbols_lock_stack(on->inquiry->history->symbols, lock, wait->taking.stack, NOTE_FRAMES);
+            symbols_lock_stack(on->query->history->symbols, lock, wait->taking.stack, NOTE_FRAMES);
         return true;
     }
     return false;
@@ -95,8 +95,8 @@ static bool find_taking_before_window(struct investigation *on, struct wait *wai
 
 static struct wait wait_of(struct investigation *on, uint32_t thread)
 {
-    struct inquiry *inquiry = on->inquiry;
-    const struct thread *path = inquiry_thread(inquiry, thread);
+    struct query_context *query = on->query;
+    const struct thread *path = query_thread(query, thread);
     struct wait wait = {path->path.in_system_call || (!path->sites.count && path->core->system_call >= 0),
                         .holder = NO_INDEX};
     if (!wait.is_blocked || path->core->system_call != SYS_futex)
@@ -108,15 +108,15 @@ static struct wait wait_of(struct investigation *on, uint32_t thread)
     }
     if (role != ROLE_LOCK)
         return wait;
-    const struct call *call = library_call_around(inquiry, thread, on->step);
-    wait.lock = call && library_call(inquiry, call)->role == ROLE_LOCK ? call_argument(inquiry, call, 1)
-                                                                       : (struct belief){0};
-    if (!belief_is_whole(wait.lock))
-        wait.lock = belief_of(path->core->registers[R_RDI]);
+    const struct call *call = library_call_around(query, thread, on->step);
+    wait.lock = call && library_call(query, call)->role == ROLE_LOCK ? call_argument(query, call, 1)
+                                                                     : (struct partial_value){0};
+    if (!partial_is_whole(wait.lock))
+        wait.lock = partial_of(path->core->registers[R_RDI]);
     /* Only a mutex waits with this operation, and it names its owner. */
     if ((path->core->registers[R_RSI] & FUTEX_CMD_MASK) == FUTEX_WAIT)
         wait.holder = thread_of_tid(
-            on, inquiry_memory(inquiry, on->step, belief_plus(wait.lock, MUTEX_OWNER_OFFSET), 4).value);
+            on, query_memory(query, on->step, partial_plus(wait.lock, MUTEX_OWNER_OFFSET), 4).value);
     wait.is_exact = wait.holder != NO_INDEX;
     wait.has_taking = find_taking_in_window(on, &wait) || find_taking_before_window(on, &wait);
     return wait;
@@ -124,14 +124,13 @@ static struct wait wait_of(struct investigation *on, uint32_t thread)
 
 static struct note waiting_note(struct investigation *on, uint32_t thread, const struct wait *wait)
 {
-    struct phrase text =
-        phrase("thread %d waits in %s", tid_of(on, thread),
-               system_call_phrase(inquiry_thread(on->inquiry, thread)->core->system_call).text);
+    struct phrase text = phrase("thread %d waits in %s", tid_of(on, thread),
+                                system_call_phrase(query_thread(on->query, thread)->core->system_call).text);
     if (wait->holder != NO_INDEX && wait->is_join)
         text = phrase("thread %d waits for thread %d to end", tid_of(on, thread), tid_of(on, wait->holder));
     else if (wait->holder != NO_INDEX)
         text = phrase("thread %d waits for the lock at %s, which thread %d holds%s", tid_of(on, thread),
-                      address_phrase(on->inquiry, wait->lock).text, tid_of(on, wait->holder),
+                      address_phrase(on->query, wait->lock).text, tid_of(on, wait->holder),
                       wait->has_taking ? "" : " since before the recording");
     return note_at(on, thread, on->step, wait->is_exact || wait->holder == NO_INDEX, text);
 }
@@ -145,7 +144,7 @@ static uint32_t find_deadlock(struct investigation *on, const struct wait *waits
         size_t length = 0;
         while (length < count && waits[at].holder != NO_INDEX &&
                (waits[at].is_exact || (!exact_only && waits[at].holder != at))) {
-            if (!waits[at].is_join && inquiry_thread(on->inquiry, waits[at].holder)->core->exited)
+            if (!waits[at].is_join && query_thread(on->query, waits[at].holder)->core->exited)
                 return at;
             at = waits[at].holder;
             length++;
@@ -186,10 +185,10 @@ static void blame_deadlock(struct investigation *on, const struct wait *waits, u
 /* The latest jump backwards in the outermost frame that has run in the thread's last stretch, or NO_INDEX. */
 static uint32_t find_loop(struct investigation *on, uint32_t thread, uint32_t *length)
 {
-    struct inquiry *inquiry = on->inquiry;
-    const struct frames *frames = &inquiry->history->frames.items[thread];
-    uint32_t end = inquiry_thread(inquiry, thread)->sites.count,
-             first = inquiry_index(inquiry, thread, inquiry_first_step(inquiry));
+    struct query_context *query = on->query;
+    const struct frames *frames = &query->history->frames.items[thread];
+    uint32_t end = query_thread(query, thread)->sites.count,
+             first = query_index(query, thread, query_first_step(query));
     uint32_t frame = frames_at(frames, end), loop = NO_INDEX, turns = 0;
     first = MAX(first + (end - first) / 2, end - MIN(end, SPIN_REACH));
     for (uint32_t index = end; index-- > first;) {
@@ -198,13 +197,13 @@ static uint32_t find_loop(struct investigation *on, uint32_t thread, uint32_t *l
             loop = NO_INDEX;
             turns = 0;
         }
-        const struct lifted *lifted = inquiry_site(inquiry, thread, index)->lifted;
+        const struct lifted *lifted = query_site(query, thread, index)->lifted;
         if (!lifted || (lifted->flow != CONTROL_BRANCH && lifted->flow != CONTROL_JUMP) ||
             frames_at(frames, index) != frame ||
-            inquiry_site(inquiry, thread, index + 1)->address > lifted->address)
+            query_site(query, thread, index + 1)->address > lifted->address)
             continue;
         turns++;
-        if (loop == NO_INDEX || lifted->address > inquiry_site(inquiry, thread, loop)->address)
+        if (loop == NO_INDEX || lifted->address > query_site(query, thread, loop)->address)
             loop = index;
     }
     *length = end - first;
@@ -220,11 +219,11 @@ static bool blame_spinning(struct investigation *on, uint32_t thread)
     set_failure(
         on, "spin", true,
         phrase("thread %d is still in one loop after at least %u instructions", tid_of(on, thread), length));
-    add_finding(on, (struct lead){"spin", RANK_MISUSE + 1},
-                note_at(on, thread, inquiry_step(on->inquiry, thread, loop), true,
-                        phrase("the loop goes round again")),
-                NULL);
-    uint32_t decision = last_decision(on->inquiry, thread, loop + 1);
+    add_finding(
+        on, (struct lead){"spin", RANK_MISUSE + 1},
+        note_at(on, thread, query_step(on->query, thread, loop), true, phrase("the loop goes round again")),
+        NULL);
+    uint32_t decision = last_decision(on->query, thread, loop + 1);
     if (decision != NO_INDEX)
         blame_decision(on, (struct lead){"spin", RANK_ORIGIN, .depth = 1}, thread, decision);
     return true;
@@ -249,7 +248,7 @@ static void blame_waits(struct investigation *on, const struct wait *waits, size
 
 void investigate_hang(struct investigation *on)
 {
-    size_t count = inquiry_timeline(on->inquiry)->threads.count;
+    size_t count = query_timeline(on->query)->threads.count;
     AUTO_FREE struct wait *waits = calloc(count, sizeof *waits);
     if ((on->failed |= !waits))
         return;
@@ -259,7 +258,7 @@ void investigate_hang(struct investigation *on)
     if (start != NO_INDEX)
         return blame_deadlock(on, waits, start);
     for (uint32_t i = 0; i < count; i++)
-        if (!waits[i].is_blocked && !inquiry_thread(on->inquiry, i)->core->exited && blame_spinning(on, i))
+        if (!waits[i].is_blocked && !query_thread(on->query, i)->core->exited && blame_spinning(on, i))
             return;
     start = find_deadlock(on, waits, count, false);
     if (start != NO_INDEX)

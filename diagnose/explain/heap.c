@@ -18,231 +18,232 @@ struct placed {
     unsigned reported; /* a bit for each kind of misuse */
 };
 
-struct replay {
-    struct inquiry *inquiry;
+struct heap_walk {
+    struct query_context *query;
     struct heap *heap;
     ARRAY(struct placed) placed; /* live and freed blocks, in address order */
     const struct call **busy;    /* for each thread, its call to the allocator */
     bool failed;
 };
 
-static struct block *block_of(const struct replay *replay, const struct placed *placed)
+static struct block *block_of(const struct heap_walk *walk, const struct placed *placed)
 {
-    return &replay->heap->blocks.items[placed->block];
+    return &walk->heap->blocks.items[placed->block];
 }
 
-static void place(struct replay *replay, struct block block)
+static void place(struct heap_walk *walk, struct block block)
 {
-    struct placed added = {block.start, block.start + MAX(block.size, 1), replay->heap->blocks.count};
+    struct placed added = {block.start, block.start + MAX(block.size, 1), walk->heap->blocks.count};
     /* An inferred pointer may be wrong. */
     if (added.end < added.start || added.end >> 56 || block.start % 8 ||
-        (replay->failed |= !array_push(&replay->heap->blocks, block) || !array_reserve(&replay->placed, 1)))
+        (walk->failed |= !array_push(&walk->heap->blocks, block) || !array_reserve(&walk->placed, 1)))
         return;
-    struct placed *items = replay->placed.items;
-    size_t count = replay->placed.count;
+    struct placed *items = walk->placed.items;
+    size_t count = walk->placed.count;
     /* What it overlaps is gone, and so is a freed block that its size field lies in. */
     size_t first = FIRST_WHERE(i, count, items[i].end > added.start - (block.room ? SIZE_FIELD : 0));
     size_t end = FIRST_WHERE(i, count, items[i].start >= added.end);
     if (end != first + 1)
         memmove(&items[first + 1], &items[end], (count - end) * sizeof *items);
     items[first] = added;
-    replay->placed.count += first + 1 - end;
+    walk->placed.count += first + 1 - end;
 }
 
-static void report(struct replay *replay, struct placed *placed, struct misuse misuse)
+static void report(struct heap_walk *walk, struct placed *placed, struct misuse misuse)
 {
-    misuse.block = *block_of(replay, placed);
+    misuse.block = *block_of(walk, placed);
     misuse.is_exact &= misuse.block.is_exact;
-    if (!(placed->reported >> misuse.kind & 1) && replay->heap->misuses.count < MAX_MISUSES)
-        replay->failed |= !array_push(&replay->heap->misuses, misuse);
+    if (!(placed->reported >> misuse.kind & 1) && walk->heap->misuses.count < MAX_MISUSES)
+        walk->failed |= !array_push(&walk->heap->misuses, misuse);
     placed->reported |= 1 << misuse.kind;
 }
 
 /* 0 unless the word before the block looks like glibc's. */
-static uint64_t room_at(struct replay *replay, uint64_t start, uint32_t step)
+static uint64_t room_at(struct heap_walk *walk, uint64_t start, uint32_t step)
 {
-    struct belief field = inquiry_memory(replay->inquiry, step, belief_of(start - SIZE_FIELD), SIZE_FIELD);
+    struct partial_value field = query_memory(walk->query, step, partial_of(start - SIZE_FIELD), SIZE_FIELD);
     uint64_t size = field.value & ~(uint64_t)SIZE_FLAGS;
-    bool is_plausible = belief_is_whole(field) && !(field.value & IS_MAPPED_FLAG) && size % 16 == 0 &&
+    bool is_plausible = partial_is_whole(field) && !(field.value & IS_MAPPED_FLAG) && size % 16 == 0 &&
                         size > SMALLEST_ROOM && size < UINT32_MAX;
     return is_plausible ? size - SIZE_FIELD : 0;
 }
 
 /* The allocator may have been entered before the window, or by the runtime itself. */
-static bool is_programs_doing(struct inquiry *inquiry, uint32_t thread, uint32_t step)
+static bool is_programs_doing(struct query_context *query, uint32_t thread, uint32_t step)
 {
     struct source_frame own;
-    return own_frame_at(inquiry, thread, step, &own) && own.moment != NO_INDEX && is_own_frame(inquiry, &own);
+    return own_frame_at(query, thread, step, &own) && own.moment != NO_INDEX && is_own_frame(query, &own);
 }
 
-static void release(struct replay *replay, const struct call *call)
+static void release(struct heap_walk *walk, const struct call *call)
 {
-    struct belief pointer = call_argument(replay->inquiry, call, 1);
-    if (!belief_is_whole(pointer) || !pointer.value)
+    struct partial_value pointer = call_argument(walk->query, call, 1);
+    if (!partial_is_whole(pointer) || !pointer.value)
         return;
-    struct placed *placed = array_find_range(&replay->placed, pointer.value);
-    struct block *block = placed ? block_of(replay, placed) : NULL;
+    struct placed *placed = array_find_range(&walk->placed, pointer.value);
+    struct block *block = placed ? block_of(walk, placed) : NULL;
     struct misuse misuse = {DOUBLE_FREE, call->thread, call->step, pointer.value,
-                            .is_exact = belief_is_exact(pointer)};
+                            .is_exact = partial_is_exact(pointer)};
     if (!block || (block->release && block->start != pointer.value)) {
-        uint64_t room = call->has_returned ? room_at(replay, pointer.value, call->step) : 0;
-        place(replay, (struct block){pointer.value, room ?: 1, room, NULL, call, belief_is_exact(pointer)});
+        uint64_t room = call->has_returned ? room_at(walk, pointer.value, call->step) : 0;
+        place(walk, (struct block){pointer.value, room ?: 1, room, NULL, call, partial_is_exact(pointer)});
     } else if (block->release || block->start != pointer.value) {
         misuse.kind = block->release ? DOUBLE_FREE : INVALID_FREE;
         /* As a thread ends, the runtime frees once more what it had cached. */
-        if (is_programs_doing(replay->inquiry, call->thread, call->step))
-            report(replay, placed, misuse);
+        if (is_programs_doing(walk->query, call->thread, call->step))
+            report(walk, placed, misuse);
     } else {
         block->release = call;
-        block->is_exact &= belief_is_exact(pointer);
+        block->is_exact &= partial_is_exact(pointer);
     }
 }
 
 /* A block that we missed may lie on any freed one. */
-static void forget_freed(struct replay *replay)
+static void forget_freed(struct heap_walk *walk)
 {
     size_t kept = 0;
-    array_for_each (placed, &replay->placed)
-        if (!block_of(replay, placed)->release)
-            replay->placed.items[kept++] = *placed;
-    replay->placed.count = kept;
+    array_for_each (placed, &walk->placed)
+        if (!block_of(walk, placed)->release)
+            walk->placed.items[kept++] = *placed;
+    walk->placed.count = kept;
 }
 
-static void allocate(struct replay *replay, const struct call *call, const struct library_function *function)
+static void allocate(struct heap_walk *walk, const struct call *call, const struct library_function *function)
 {
-    struct inquiry *inquiry = replay->inquiry;
-    struct belief start = function->stores_result
-                              ? inquiry_memory(inquiry, call->end, call_argument(inquiry, call, 1), 8)
-                              : call_result(inquiry, call);
-    struct belief size = call_argument(inquiry, call, function->size);
-    struct belief count = function->count ? call_argument(inquiry, call, function->count) : belief_of(1);
-    if (!belief_is_whole(start))
-        return forget_freed(replay);
+    struct query_context *query = walk->query;
+    struct partial_value start = function->stores_result
+                                     ? query_memory(query, call->end, call_argument(query, call, 1), 8)
+                                     : call_result(query, call);
+    struct partial_value size = call_argument(query, call, function->size);
+    struct partial_value count =
+        function->count ? call_argument(query, call, function->count) : partial_of(1);
+    if (!partial_is_whole(start))
+        return forget_freed(walk);
     if (!start.value)
         return;
-    bool is_sized = belief_is_whole(size) && belief_is_whole(count);
-    uint64_t room = room_at(replay, start.value, call->end),
-             bytes = is_sized ? size.value * count.value : room;
+    bool is_sized = partial_is_whole(size) && partial_is_whole(count);
+    uint64_t room = room_at(walk, start.value, call->end), bytes = is_sized ? size.value * count.value : room;
     if (!is_sized && !room)
-        forget_freed(replay);
-    place(replay, (struct block){start.value, bytes ?: !is_sized,
-                                 room >= bytes && room - bytes < 2 * (uint64_t)SMALLEST_ROOM ? room : 0, call,
-                                 .is_exact = is_sized && belief_is_exact(start) && belief_is_exact(size) &&
-                                             belief_is_exact(count)});
+        forget_freed(walk);
+    place(walk, (struct block){start.value, bytes ?: !is_sized,
+                               room >= bytes && room - bytes < 2 * (uint64_t)SMALLEST_ROOM ? room : 0, call,
+                               .is_exact = is_sized && partial_is_exact(start) && partial_is_exact(size) &&
+                                           partial_is_exact(count)});
 }
 
-static void begin_call(struct replay *replay, const struct call *call)
+static void begin_call(struct heap_walk *walk, const struct call *call)
 {
-    enum role role = library_call(replay->inquiry, call)->role;
-    if (!is_heap_role(role) || replay->busy[call->thread])
+    enum role role = library_call(walk->query, call)->role;
+    if (!is_heap_role(role) || walk->busy[call->thread])
         return;
-    replay->busy[call->thread] = call;
-    struct belief result = call_result(replay->inquiry, call);
+    walk->busy[call->thread] = call;
+    struct partial_value result = call_result(walk->query, call);
     if (role == ROLE_FREE || (role == ROLE_REALLOCATE && (!call->has_returned || result.value)))
-        release(replay, call);
+        release(walk, call);
 }
 
-static void end_call(struct replay *replay, const struct call *call)
+static void end_call(struct heap_walk *walk, const struct call *call)
 {
-    const struct library_function *function = library_call(replay->inquiry, call);
-    replay->busy[call->thread] = NULL;
+    const struct library_function *function = library_call(walk->query, call);
+    walk->busy[call->thread] = NULL;
     if (call->has_returned && (function->role == ROLE_ALLOCATE || function->role == ROLE_REALLOCATE))
-        allocate(replay, call, function);
+        allocate(walk, call, function);
 }
 
 /* String functions read whole vectors, beyond what they were given. */
-static bool is_overreading(struct inquiry *inquiry, const struct step *step, uint32_t at,
+static bool is_overreading(struct query_context *query, const struct step *step, uint32_t at,
                            const struct block *block)
 {
-    if (!is_runtime_module(dump_module_at(inquiry->history->dump, step->site->address)) &&
-        !library_call_around(inquiry, step->thread, at))
+    if (!is_runtime_module(dump_module_at(query->history->dump, step->site->address)) &&
+        !library_call_around(query, step->thread, at))
         return false;
-    const struct call *call = call_around(inquiry, step->thread, at);
-    return !call || !(block_holds(block, call_argument(inquiry, call, 1).value) ||
-                      block_holds(block, call_argument(inquiry, call, 2).value));
+    const struct call *call = call_around(query, step->thread, at);
+    return !call || !(block_holds(block, call_argument(query, call, 1).value) ||
+                      block_holds(block, call_argument(query, call, 2).value));
 }
 
 /* A masked store spans more bytes than it writes. */
-static bool writes_size_field(const struct replay *replay, const struct access_report *access, uint64_t field)
+static bool writes_size_field(const struct heap_walk *walk, const struct access_report *access,
+                              uint64_t field)
 {
     struct access_search search = {access->step, access->step + 1,  false, true, false,
                                    field,        field + SIZE_FIELD};
     struct access_report found;
     return access->writes && access->address < search.end && field < access->address + access->size &&
-           history_find_access(replay->inquiry->history, &search, &found);
+           history_find_access(walk->query->history, &search, &found);
 }
 
-static void check_access(struct replay *replay, const struct step *step, const struct access_report *access)
+static void check_access(struct heap_walk *walk, const struct step *step, const struct access_report *access)
 {
-    struct placed *items = replay->placed.items;
-    size_t after = FIRST_WHERE(i, replay->placed.count, items[i].start > access->address);
+    struct placed *items = walk->placed.items;
+    size_t after = FIRST_WHERE(i, walk->placed.count, items[i].start > access->address);
     struct misuse misuse = {
         .thread = step->thread, .step = access->step, .address = access->address, .is_exact = access->exact};
     for (struct placed *placed = &items[after - !!after];
-         placed <= &items[MIN(after, replay->placed.count - 1)]; placed++) {
-        const struct block *block = block_of(replay, placed);
+         placed <= &items[MIN(after, walk->placed.count - 1)]; placed++) {
+        const struct block *block = block_of(walk, placed);
         if (block->release && block_holds(block, access->address)) {
             misuse.kind = access->writes ? WRITE_AFTER_FREE : READ_AFTER_FREE;
         } else if (!block->release && block->room &&
-                   (writes_size_field(replay, access, block->start + block->room) ||
+                   (writes_size_field(walk, access, block->start + block->room) ||
                     (access->address == block->start - SIZE_FIELD &&
-                     writes_size_field(replay, access, access->address) && !placed->reported &&
+                     writes_size_field(walk, access, access->address) && !placed->reported &&
                      (placed == items || !placed[-1].reported)))) {
             misuse.kind = WRITE_OUTSIDE;
         } else {
             continue;
         }
         if (!(placed->reported >> misuse.kind & 1) &&
-            (access->writes || !is_overreading(replay->inquiry, step, access->step, block)) &&
-            is_programs_doing(replay->inquiry, step->thread, access->step))
-            report(replay, placed, misuse);
+            (access->writes || !is_overreading(walk->query, step, access->step, block)) &&
+            is_programs_doing(walk->query, step->thread, access->step))
+            report(walk, placed, misuse);
         return;
     }
 }
 
-static void replay_step(struct replay *replay, const struct step *step, uint32_t at)
+static void walk_step(struct heap_walk *walk, const struct step *step, uint32_t at)
 {
-    const struct call *busy = replay->busy[step->thread];
+    const struct call *busy = walk->busy[step->thread];
     const struct lifted *lifted = step->site->lifted;
     if (busy && busy->end == at)
-        end_call(replay, busy);
+        end_call(walk, busy);
     /* A system call may claim to write more than it did. */
-    if (busy || !replay->placed.count || !lifted || !lifted->meaning.uop_count ||
+    if (busy || !walk->placed.count || !lifted || !lifted->meaning.uop_count ||
         (lifted->flow == CONTROL_SYSTEM_CALL &&
-         !system_call_reads_input(system_call_at(replay->inquiry, step->thread, at))))
+         !system_call_reads_input(system_call_at(walk->query, step->thread, at))))
         return;
-    uint64_t low = replay->placed.items->start - SIZE_FIELD,
-             high = array_last(&replay->placed).end + 4 * (uint64_t)SMALLEST_ROOM;
+    uint64_t low = walk->placed.items->start - SIZE_FIELD,
+             high = array_last(&walk->placed).end + 4 * (uint64_t)SMALLEST_ROOM;
     struct access_report access;
-    for (size_t i = 0;
-         lifted_accesses_memory(lifted) && history_access(replay->inquiry->history, at, i, &access); i++)
-        if (access.resolved && (access.exact || !replay->inquiry->exact_only) && access.address >= low &&
+    for (size_t i = 0; lifted_accesses_memory(lifted) && history_access(walk->query->history, at, i, &access);
+         i++)
+        if (access.resolved && (access.exact || !walk->query->exact_only) && access.address >= low &&
             access.address < high)
-            check_access(replay, step, &access);
+            check_access(walk, step, &access);
 }
 
-bool heap_replay(struct inquiry *inquiry, struct heap *heap)
+bool heap_check(struct query_context *query, struct heap *heap)
 {
-    const struct timeline *timeline = inquiry_timeline(inquiry);
-    const struct calls *calls = calls_of(inquiry);
+    const struct timeline *timeline = query_timeline(query);
+    const struct calls *calls = calls_of(query);
     AUTO_FREE const struct call **busy = calloc(timeline->threads.count + 1, sizeof(const struct call *));
-    struct replay replay = {inquiry, heap, .busy = busy, .failed = !busy};
-    size_t next_call = calls_from(calls, inquiry_first_step(inquiry));
+    struct heap_walk walk = {query, heap, .busy = busy, .failed = !busy};
+    size_t next_call = calls_from(calls, query_first_step(query));
     array_for_each (run, &timeline->runs) {
-        for (uint32_t i = 0; i < run->count && !replay.failed; i++) {
+        for (uint32_t i = 0; i < run->count && !walk.failed; i++) {
             uint32_t at = run->piece.first_step + i;
             struct step step = {run->piece.thread, run->first_index + i,
-                                inquiry_site(inquiry, run->piece.thread, run->first_index + i), run};
+                                query_site(query, run->piece.thread, run->first_index + i), run};
             if (!step.site->lifted && step.site->event == PATH_GAP)
-                forget_freed(&replay);
-            if (at >= inquiry_first_step(inquiry))
-                replay_step(&replay, &step, at);
+                forget_freed(&walk);
+            if (at >= query_first_step(query))
+                walk_step(&walk, &step, at);
             if (next_call < calls->list.count && calls->list.items[next_call].step == at)
-                begin_call(&replay, &calls->list.items[next_call++]);
+                begin_call(&walk, &calls->list.items[next_call++]);
         }
     }
-    array_free(&replay.placed);
-    return !replay.failed;
+    array_free(&walk.placed);
+    return !walk.failed;
 }
 
 void heap_free(struct heap *heap)
@@ -280,15 +281,15 @@ const struct block *heap_freed_between(const struct heap *heap, uint64_t address
     return NULL;
 }
 
-const struct call *allocator_call_around(struct inquiry *inquiry, uint32_t thread, uint32_t step)
+const struct call *allocator_call_around(struct query_context *query, uint32_t thread, uint32_t step)
 {
     enum {
         ALLOCATOR_DEPTH = 16
     };
-    const struct call *outermost = NULL, *call = call_around(inquiry, thread, step);
+    const struct call *outermost = NULL, *call = call_around(query, thread, step);
     for (unsigned depth = 0; call && depth < ALLOCATOR_DEPTH;
-         depth++, call = call_parent(calls_of(inquiry), call))
-        if (is_heap_role(library_call(inquiry, call)->role))
+         depth++, call = call_parent(calls_of(query), call))
+        if (is_heap_role(library_call(query, call)->role))
             outermost = call;
     return outermost;
 }

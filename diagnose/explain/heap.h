@@ -34,7 +34,7 @@ struct heap {
 };
 
 /* False if memory ran out. */
-bool heap_replay(struct inquiry *inquiry, struct heap *heap);
+bool heap_check(struct query_context *query, struct heap *heap);
 void heap_free(struct heap *heap);
 
 /* The latest block, live or not, that held the address before `step`; or NULL. */
@@ -43,7 +43,7 @@ const struct block *heap_block_of(const struct heap *heap, const struct call *al
 /* The first block that held the address and was freed between two steps, or NULL. */
 const struct block *heap_freed_between(const struct heap *heap, uint64_t address, uint32_t from, uint32_t to);
 /* The outermost call to the allocator that the step lies in, or NULL. */
-const struct call *allocator_call_around(struct inquiry *inquiry, uint32_t thread, uint32_t step);
+const struct call *allocator_call_around(struct query_context *query, uint32_t thread, uint32_t step);
 
 static inline bool block_holds(const struct block *block, uint64_t address)
 {

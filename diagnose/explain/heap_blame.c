@@ -9,18 +9,18 @@ static struct note allocation_note(struct investigation *on, const struct block 
 {
     const struct call *call = block->allocation;
     return note_at(on, call->thread, call->step, block->is_exact,
-                   phrase("%s allocates %s at %s", callee_phrase(on->inquiry, call).text,
+                   phrase("%s allocates %s at %s", callee_phrase(on->query, call).text,
                           block_phrase(on, block).text,
-                          address_phrase(on->inquiry, belief_of(block->start)).text));
+                          address_phrase(on->query, partial_of(block->start)).text));
 }
 
 /* A virtual destructor frees its own object, on behalf of the `delete` that called it. */
 static uint32_t freeing_step(struct investigation *on, const struct call *release)
 {
-    const struct call *caller = call_parent(calls_of(on->inquiry), release);
+    const struct call *caller = call_parent(calls_of(on->query), release);
     bool is_deleting =
-        caller && strstr(callee_phrase(on->inquiry, caller).text, "::~") &&
-        call_argument(on->inquiry, caller, 1).value == call_argument(on->inquiry, release, 1).value;
+        caller && strstr(callee_phrase(on->query, caller).text, "::~") &&
+        call_argument(on->query, caller, 1).value == call_argument(on->query, release, 1).value;
     return is_deleting ? caller->step : release->step;
 }
 
@@ -28,7 +28,7 @@ static struct phrase offset_phrase(struct investigation *on, const struct misuse
 {
     int64_t offset = misuse->address - misuse->block.start;
     struct phrase block = block_phrase(on, &misuse->block);
-    if (on->inquiry->redacts)
+    if (on->query->redacts)
         return phrase(block_holds(&misuse->block, misuse->address) ? "inside %s" : "outside %s", block.text);
     return offset < 0 ? phrase("%ld bytes before %s", -offset, block.text)
                       : phrase("at offset %ld of %s", offset, block.text);
@@ -36,11 +36,11 @@ static struct phrase offset_phrase(struct investigation *on, const struct misuse
 
 static struct note misuse_note(struct investigation *on, const struct misuse *misuse)
 {
-    const struct call *library = library_call_around(on->inquiry, misuse->thread, misuse->step)
-                                     ?: call_at(calls_of(on->inquiry), misuse->step);
+    const struct call *library = library_call_around(on->query, misuse->thread, misuse->step)
+                                     ?: call_at(calls_of(on->query), misuse->step);
     bool writes = misuse->kind == WRITE_AFTER_FREE || misuse->kind == WRITE_OUTSIDE;
     bool names_call = library && (misuse->kind >= DOUBLE_FREE || library->step != misuse->step);
-    struct phrase doer = names_call ? callee_phrase(on->inquiry, library) : phrase("this code"),
+    struct phrase doer = names_call ? callee_phrase(on->query, library) : phrase("this code"),
                   where = offset_phrase(on, misuse), text;
     if (misuse->kind == DOUBLE_FREE)
         text = phrase("%s frees the block again", doer.text);
@@ -57,10 +57,10 @@ static struct note misuse_note(struct investigation *on, const struct misuse *mi
 /* A length that is far beyond any block is the bug, and otherwise it is one more suspect. */
 static void blame_length(struct investigation *on, struct lead lead, const struct misuse *misuse)
 {
-    const struct call *call = library_call_around(on->inquiry, misuse->thread, misuse->step);
-    if (!call || !takes_length(on->inquiry, call))
+    const struct call *call = library_call_around(on->query, misuse->thread, misuse->step);
+    if (!call || !takes_length(on->query, call))
         return;
-    struct datum length = register_datum(on->inquiry, call->thread, call->step, R_RDX, UINT64_MAX);
+    struct datum length = register_datum(on->query, call->thread, call->step, R_RDX, UINT64_MAX);
     note_list later = steps_of_hops(on, lead, NULL, 0);
     add_note(on, &later, misuse_note(on, misuse));
     blame(on,
@@ -81,8 +81,8 @@ void blame_heap_misuse(struct investigation *on, struct lead lead, const struct 
         suspects[count++] = suspects[0];
         suspects[0] = note_at(
             on, block->release->thread, freeing_step(on, block->release), block->is_exact,
-            phrase("%s frees %s at %s, which is %s later", callee_phrase(on->inquiry, block->release).text,
-                   block_phrase(on, block).text, address_phrase(on->inquiry, belief_of(block->start)).text,
+            phrase("%s frees %s at %s, which is %s later", callee_phrase(on->query, block->release).text,
+                   block_phrase(on, block).text, address_phrase(on->query, partial_of(block->start)).text,
                    misuse->kind == DOUBLE_FREE ? "freed again" : "used"));
     }
     if (block->allocation)
@@ -101,8 +101,8 @@ void blame_heap_misuse(struct investigation *on, struct lead lead, const struct 
 static const struct block *as_grown(struct investigation *on, const struct block *block, uint32_t step)
 {
     while (block && block->release && block->release->end < step &&
-           library_call(on->inquiry, block->release)->role == ROLE_REALLOCATE &&
-           call_result(on->inquiry, block->release).value == block->start)
+           library_call(on->query, block->release)->role == ROLE_REALLOCATE &&
+           call_result(on->query, block->release).value == block->start)
         block = heap_block_of(&on->heap, block->release);
     return block;
 }
@@ -156,9 +156,9 @@ static bool misled_allocator(struct investigation *on, const struct misuse *misu
                            : misuse->address;
     struct access_search search = {misuse->step + 1, on->step, true, false, false, address, address + 1};
     struct access_report read;
-    for (; search.from < search.to && history_find_access(on->inquiry->history, &search, &read);
+    for (; search.from < search.to && history_find_access(on->query->history, &search, &read);
          search.from = read.step + 1)
-        if (allocator_call_around(on->inquiry, timeline_step(inquiry_timeline(on->inquiry), read.step).thread,
+        if (allocator_call_around(on->query, timeline_step(query_timeline(on->query), read.step).thread,
                                   read.step))
             return true;
     return false;
@@ -167,9 +167,9 @@ static bool misled_allocator(struct investigation *on, const struct misuse *misu
 /* The same pointer may be freed twice, although its address was handed out again in between. */
 static void blame_freed_pointer(struct investigation *on, const struct call *call)
 {
-    struct datum pointer = register_datum(on->inquiry, call->thread, call->step, R_RDI, UINT64_MAX);
+    struct datum pointer = register_datum(on->query, call->thread, call->step, R_RDI, UINT64_MAX);
     origin hops = {0};
-    origin_trace(on->inquiry, pointer, &hops);
+    origin_trace(on->query, pointer, &hops);
     const struct block *block = hops.count ? block_behind(on, &hops, pointer.value.value, call->step) : NULL;
     bool is_good = block && block->start == pointer.value.value;
     if (is_good && block->release && block->release != call)
@@ -187,7 +187,7 @@ static void blame_freed_pointer(struct investigation *on, const struct call *cal
 
 void investigate_heap(struct investigation *on, const struct call *allocator)
 {
-    enum role role = allocator ? library_call(on->inquiry, allocator)->role : ROLE_NONE;
+    enum role role = allocator ? library_call(on->query, allocator)->role : ROLE_NONE;
     if (role == ROLE_FREE || role == ROLE_REALLOCATE)
         blame_freed_pointer(on, allocator);
     unsigned listed = 0;
@@ -196,8 +196,8 @@ void investigate_heap(struct investigation *on, const struct call *allocator)
         int rank = RANK_ASIDE;
         /* From the path alone, too many addresses are inferred to accuse what has no bearing on the failure.
          */
-        bool is_sure = misuse->is_exact || dump_summary(on->inquiry->history->dump)->policy == LOG_LOADS ||
-                       dump_summary(on->inquiry->history->dump)->policy == LOG_ALL;
+        bool is_sure = misuse->is_exact || dump_summary(on->query->history->dump)->policy == LOG_LOADS ||
+                       dump_summary(on->query->history->dump)->policy == LOG_ALL;
         if (misuse->step > on->step || (misuse->kind == READ_AFTER_FREE && listed >= MAX_LISTED) ||
             (!is_sure && !allocator))
             continue;

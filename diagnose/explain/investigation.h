@@ -21,13 +21,13 @@ enum rank {
 };
 
 struct investigation {
-    struct inquiry *inquiry;
+    struct query_context *query;
     struct explanation *explanation;
     struct heap heap;
     struct races races;
     /* The failure: before the thread's instruction `index`. */
     uint32_t thread, index, step;
-    struct belief fault_address;
+    struct partial_value fault_address;
     bool failed;
 };
 
@@ -61,11 +61,11 @@ struct phrase block_phrase(const struct investigation *on, const struct block *b
 
 static inline int tid_of(const struct investigation *on, uint32_t thread)
 {
-    return inquiry_thread(on->inquiry, thread)->core->tid;
+    return query_thread(on->query, thread)->core->tid;
 }
 
 /* Whether it points to something at the time of the dump. */
-bool is_mapped(const struct investigation *on, struct belief address);
+bool is_mapped(const struct investigation *on, struct partial_value address);
 bool is_on_stack(struct investigation *on, const struct datum *datum);
 
 /* Each of these adds findings. */
@@ -75,7 +75,7 @@ void investigate_hang(struct investigation *on);
 /* False if the failure is no stack exhaustion. */
 bool investigate_exhaustion(struct investigation *on);
 /* Looks for the system call that took the memory away. */
-void investigate_mapping(struct investigation *on, struct belief address, bool is_bus_error);
+void investigate_mapping(struct investigation *on, struct partial_value address, bool is_bus_error);
 /* The failure is inside the allocator, or may come from damage to the heap. */
 void investigate_heap(struct investigation *on, const struct call *allocator);
 void investigate_damage(struct investigation *on);
@@ -105,4 +105,4 @@ const struct source *bad_address_part(struct investigation *on, const struct sou
 note_list steps_of_hops(struct investigation *on, struct lead lead, const struct hop *hops, size_t count);
 
 /* The index of the last conditional branch or move before `index` in the same frame, or NO_INDEX. */
-uint32_t last_decision(struct inquiry *inquiry, uint32_t thread, uint32_t index);
+uint32_t last_decision(struct query_context *query, uint32_t thread, uint32_t index);

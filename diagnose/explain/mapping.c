@@ -8,24 +8,24 @@
 struct system_call {
     uint32_t thread, step;
     long number;
-    struct belief arguments[3], result;
+    struct partial_value arguments[3], result;
 };
 
-static struct system_call system_call_of(struct inquiry *inquiry, uint32_t step)
+static struct system_call system_call_of(struct query_context *query, uint32_t step)
 {
-    uint32_t thread = timeline_step(inquiry_timeline(inquiry), step).thread;
+    uint32_t thread = timeline_step(query_timeline(query), step).thread;
     return (struct system_call){thread,
                                 step,
-                                system_call_at(inquiry, thread, step),
-                                {inquiry_register(inquiry, thread, R_RDI, step),
-                                 inquiry_register(inquiry, thread, R_RSI, step),
-                                 inquiry_register(inquiry, thread, R_RDX, step)},
-                                inquiry_register(inquiry, thread, R_RAX, step + 1)};
+                                system_call_at(query, thread, step),
+                                {query_register(query, thread, R_RDI, step),
+                                 query_register(query, thread, R_RSI, step),
+                                 query_register(query, thread, R_RDX, step)},
+                                query_register(query, thread, R_RAX, step + 1)};
 }
 
-static bool covers(struct belief start, struct belief length, uint64_t address)
+static bool covers(struct partial_value start, struct partial_value length, uint64_t address)
 {
-    return belief_is_whole(start) && belief_is_whole(length) &&
+    return partial_is_whole(start) && partial_is_whole(length) &&
            address - start.value < roundup(length.value, PAGE_BYTES);
 }
 
@@ -39,28 +39,28 @@ static bool shortens_file(const struct system_call *call)
 static void blame_call(struct investigation *on, struct lead lead, const struct system_call *call,
                        bool is_exact, struct phrase deed)
 {
-    const struct call *library = library_call_around(on->inquiry, call->thread, call->step);
+    const struct call *library = library_call_around(on->query, call->thread, call->step);
     struct phrase other = call->thread == on->thread
                               ? (struct phrase){0}
                               : phrase(", while thread %d still uses it", tid_of(on, on->thread));
-    if (library && is_heap_role(library_call(on->inquiry, library)->role))
+    if (library && is_heap_role(library_call(on->query, library)->role))
         lead = (struct lead){"use-after-free", RANK_ORIGIN + 2};
     add_finding(
         on, lead,
         note_at(on, call->thread, call->step, is_exact,
                 phrase("%s %s%s",
-                       library ? callee_phrase(on->inquiry, library).text : system_call_name(call->number),
+                       library ? callee_phrase(on->query, library).text : system_call_name(call->number),
                        deed.text, other.text)),
         NULL);
 }
 
 /* Returns whether older calls no longer matter. */
-static bool check_call(struct investigation *on, const struct system_call *call, struct belief address,
+static bool check_call(struct investigation *on, const struct system_call *call, struct partial_value address,
                        bool is_bus_error)
 {
-    struct phrase place = address_phrase(on->inquiry, address);
-    bool is_exact = belief_is_exact(call->arguments[0]) && belief_is_exact(call->arguments[1]);
-    if (belief_is_whole(call->result) && call->result.value >= (uint64_t)-PAGE_BYTES)
+    struct phrase place = address_phrase(on->query, address);
+    bool is_exact = partial_is_exact(call->arguments[0]) && partial_is_exact(call->arguments[1]);
+    if (partial_is_whole(call->result) && call->result.value >= (uint64_t)-PAGE_BYTES)
         return false;
     if (call->number == SYS_mmap && covers(call->result, call->arguments[1], address.value)) {
         if (is_bus_error)
@@ -81,17 +81,17 @@ static bool check_call(struct investigation *on, const struct system_call *call,
     return call->number == SYS_munmap || call->number == SYS_mremap || call->number == SYS_mprotect;
 }
 
-void investigate_mapping(struct investigation *on, struct belief address, bool is_bus_error)
+void investigate_mapping(struct investigation *on, struct partial_value address, bool is_bus_error)
 {
-    const struct timeline *timeline = inquiry_timeline(on->inquiry);
+    const struct timeline *timeline = query_timeline(on->query);
     AUTO_FREE bool *wanted = calloc(timeline->sites.count + 1, sizeof *wanted);
     for (size_t i = 0; wanted && i < timeline->sites.count; i++)
         wanted[i] =
             timeline->sites.items[i].lifted && timeline->sites.items[i].lifted->flow == CONTROL_SYSTEM_CALL;
     struct step_search search = {on->step, .wanted_sites = wanted};
-    while (wanted && belief_is_whole(address) && timeline_find(timeline, &search, &search.from) &&
-           search.from >= inquiry_first_step(on->inquiry)) {
-        struct system_call call = system_call_of(on->inquiry, search.from);
+    while (wanted && partial_is_whole(address) && timeline_find(timeline, &search, &search.from) &&
+           search.from >= query_first_step(on->query)) {
+        struct system_call call = system_call_of(on->query, search.from);
         if (check_call(on, &call, address, is_bus_error))
             return;
     }

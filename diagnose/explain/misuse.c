@@ -18,7 +18,7 @@ static bool writes_text(struct investigation *on, const struct call *call)
     static const char *const patterns[] = {"*str*cpy*", "*stp*cpy*", "*str*cat*",
                                            "*printf*",  "*gets*",    "*scanf*"};
     for (size_t i = 0; call && i < COUNT_OF(patterns); i++)
-        if (fnmatch(patterns[i], callee_phrase(on->inquiry, call).text, 0) == 0)
+        if (fnmatch(patterns[i], callee_phrase(on->query, call).text, 0) == 0)
             return true;
     return false;
 }
@@ -26,12 +26,12 @@ static bool writes_text(struct investigation *on, const struct call *call)
 /* Whether the same instruction also stored the bytes before. */
 static bool is_one_of_a_run(struct investigation *on, const struct hop *write)
 {
-    const struct timeline *timeline = inquiry_timeline(on->inquiry);
+    const struct timeline *timeline = query_timeline(on->query);
     const struct site *site = timeline_step(timeline, write->step).site;
-    struct access_search search = {write->step, inquiry_first_step(on->inquiry), false,       true,
-                                   false,       write->start - write->size,      write->start};
+    struct access_search search = {write->step, query_first_step(on->query), false,       true,
+                                   false,       write->start - write->size,  write->start};
     struct access_report neighbour;
-    return history_find_access(on->inquiry->history, &search, &neighbour) &&
+    return history_find_access(on->query->history, &search, &neighbour) &&
            timeline_step(timeline, neighbour.step).site == site;
 }
 
@@ -40,10 +40,10 @@ static bool is_one_of_a_run(struct investigation *on, const struct hop *write)
 static bool blame_overwriting(struct investigation *on, struct lead lead, const struct hop *load,
                               const struct hop *write)
 {
-    const struct call *library = library_call_around(on->inquiry, write->thread, write->step);
-    struct belief old = inquiry_memory(on->inquiry, write->step, load->datum.address, 8);
+    const struct call *library = library_call_around(on->query, write->thread, write->step);
+    struct partial_value old = query_memory(on->query, write->step, load->datum.address, 8);
     bool is_saved = load->is_saving && !write->is_saving &&
-                    (write->kind != HOP_MADE || !call_at(calls_of(on->inquiry), write->step));
+                    (write->kind != HOP_MADE || !call_at(calls_of(on->query), write->step));
     bool is_whole_pointer = lead.is_pointer && load->datum.mask == UINT64_MAX && load->datum.value.value;
     bool is_piecemeal = write->size < 8 || (load->datum.address.value - write->start) % 8;
     bool replaces_pointer = is_mapped(on, old) && !is_on_stack(on, &write->datum);
@@ -56,9 +56,9 @@ static bool blame_overwriting(struct investigation *on, struct lead lead, const 
         blame_address_of(on, (struct lead){lead.kind, lead.rank, lead.later, lead.depth + 1}, load);
         lead.rank--;
     }
-    struct phrase place = address_phrase(on->inquiry, load->datum.address),
-                  value = value_phrase(on->inquiry, load->datum.value);
-    struct phrase writer = library ? callee_phrase(on->inquiry, library) : phrase("this code");
+    struct phrase place = address_phrase(on->query, load->datum.address),
+                  value = value_phrase(on->query, load->datum.value);
+    struct phrase writer = library ? callee_phrase(on->query, library) : phrase("this code");
     blame_with(on, lead, write,
                phrase(is_saved ? "%s overwrites what was saved on the stack at %s, leaving %s"
                                : "%s writes to %s, leaving %s, later used as a pointer",
@@ -74,18 +74,18 @@ static bool blame_fresh_block(struct investigation *on, struct lead lead, const 
     if (!call || (block->release && block->release->step < load->step) || write->kind == HOP_LOST ||
         (write->kind != HOP_OLDER && write->step > call->end))
         return false;
-    const struct library_function *function = library_call(on->inquiry, call);
+    const struct library_function *function = library_call(on->query, call);
     if (function->role == ROLE_REALLOCATE)
         return false;
     lead.kind = function->is_zeroed ? lead.kind : "uninitialised";
-    struct phrase offset = on->inquiry->redacts
+    struct phrase offset = on->query->redacts
                                ? phrase("a part of it")
                                : phrase("offset %lu", load->datum.address.value - block->start);
     add_finding(
         on, lead,
         note_at(on, call->thread, call->step, write->is_exact && block->is_exact,
                 phrase("%s allocates %s, and %s is read before anything is written there",
-                       callee_phrase(on->inquiry, call).text, block_phrase(on, block).text, offset.text)),
+                       callee_phrase(on->query, call).text, block_phrase(on, block).text, offset.text)),
         NULL);
     return true;
 }
@@ -100,20 +100,20 @@ static bool blame_stale_stack(struct investigation *on, struct lead lead, const 
     struct source_frame frames[REACH];
     if (!is_on_stack(on, &load->datum) || !is_write(write) || load->is_saving)
         return false;
-    size_t count = source_stack(on->inquiry, load->thread, load->step, frames, REACH);
-    for (const struct source_frame *frame = frames; frame < frames + count && belief_is_whole(frame->address);
-         frame++) {
+    size_t count = source_stack(on->query, load->thread, load->step, frames, REACH);
+    for (const struct source_frame *frame = frames;
+         frame < frames + count && partial_is_whole(frame->address); frame++) {
         if (frame->is_inlined || frame->is_tail_caller || load->datum.address.value >= frame->address.value)
             continue;
-        if (frame->call == NO_INDEX || write->step >= frame->call || !is_own_frame(on->inquiry, frame))
+        if (frame->call == NO_INDEX || write->step >= frame->call || !is_own_frame(on->query, frame))
             return false;
         lead.kind = "uninitialised";
         add_finding(
             on, lead,
             note_at(on, load->thread, frame->moment, write->is_exact,
                     phrase("%s is read from the stack at %s, where nothing was written since %.100s began",
-                           value_phrase(on->inquiry, datum_bits(&load->datum)).text,
-                           address_phrase(on->inquiry, load->datum.address).text,
+                           value_phrase(on->query, datum_bits(&load->datum)).text,
+                           address_phrase(on->query, load->datum.address).text,
                            function_phrase(&frame->location).text)),
             NULL);
         return true;
@@ -128,11 +128,11 @@ static bool blame_race(struct investigation *on, struct lead lead, const struct 
         !races_unordered(&on->races, write->thread, write->step, load->thread, load->step))
         return false;
     lead.kind = "race";
-    struct phrase address = address_phrase(on->inquiry, load->datum.address);
+    struct phrase address = address_phrase(on->query, load->datum.address);
     blame_with(
         on, lead, write,
         phrase("%s is stored to %s, and no lock or atomic instruction orders this with its use by thread %d",
-               value_phrase(on->inquiry, datum_bits(&write->datum)).text, address.text,
+               value_phrase(on->query, datum_bits(&write->datum)).text, address.text,
                tid_of(on, load->thread)));
     lead.rank--;
     blame_with(on, lead, load,
@@ -146,15 +146,15 @@ static bool blame_allocators_word(struct investigation *on, struct lead lead, co
                                   const struct hop *write)
 {
     uint64_t address = load->datum.address.value;
-    if (!is_write(write) || !allocator_call_around(on->inquiry, write->thread, write->step) ||
-        allocator_call_around(on->inquiry, load->thread, load->step))
+    if (!is_write(write) || !allocator_call_around(on->query, write->thread, write->step) ||
+        allocator_call_around(on->query, load->thread, load->step))
         return false;
     const struct block *block = heap_block_at(&on->heap, address + 8, load->step);
     if (!block || block->start != address + 8)
         return false;
     blame_heap_misuse(on, lead,
                       &(struct misuse){READ_OUTSIDE, load->thread, load->step, address, *block,
-                                       belief_is_exact(load->datum.address) && block->is_exact});
+                                       partial_is_exact(load->datum.address) && block->is_exact});
     return true;
 }
 
@@ -171,7 +171,7 @@ bool blame_misuse(struct investigation *on, struct lead lead, const struct hop *
         (is_write(write) && blame_access(on, lead, write->thread, write->step, &write->datum, true)) ||
         blame_allocators_word(on, lead, load, write) || blame_fresh_block(on, lead, load, write) ||
         blame_stale_stack(on, lead, load, write) || blame_race(on, lead, load, write) ||
-        (is_write(write) && !allocator_call_around(on->inquiry, write->thread, write->step) &&
+        (is_write(write) && !allocator_call_around(on->query, write->thread, write->step) &&
          blame_overwriting(on, lead, load, write));
     array_free(&later);
     return is_blamed;

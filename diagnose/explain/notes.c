@@ -10,29 +10,29 @@ struct note note_at(struct investigation *on, uint32_t thread, uint32_t step, bo
                     struct phrase text)
 {
     struct source_frame own;
-    if (own_frame_at(on->inquiry, thread, step, &own) && own.moment != NO_INDEX)
+    if (own_frame_at(on->query, thread, step, &own) && own.moment != NO_INDEX)
         step = own.moment;
     return (struct note){thread, step, is_exact, .text = text};
 }
 
 struct note note_of_hop(struct investigation *on, const struct hop *hop)
 {
-    return note_at(on, hop->thread, hop->step, hop->is_exact, hop_phrase(on->inquiry, hop));
+    return note_at(on, hop->thread, hop->step, hop->is_exact, hop_phrase(on->query, hop));
 }
 
-size_t note_stack(struct inquiry *inquiry, const struct note *note, struct source_frame *frames,
+size_t note_stack(struct query_context *query, const struct note *note, struct source_frame *frames,
                   size_t capacity)
 {
-    return note->is_older ? source_stack_of(inquiry, note->stack, note->stack_size, frames, capacity)
-                          : source_stack(inquiry, note->thread, note->step, frames, capacity);
+    return note->is_older ? source_stack_of(query, note->stack, note->stack_size, frames, capacity)
+                          : source_stack(query, note->thread, note->step, frames, capacity);
 }
 
-struct phrase note_place(struct inquiry *inquiry, const struct note *note)
+struct phrase note_place(struct query_context *query, const struct note *note)
 {
     struct source_frame frames[NOTE_FRAMES];
-    size_t count = note_stack(inquiry, note, frames, NOTE_FRAMES);
+    size_t count = note_stack(query, note, frames, NOTE_FRAMES);
     for (size_t i = 0; i < count; i++)
-        if (is_own_frame(inquiry, &frames[i]))
+        if (is_own_frame(query, &frames[i]))
             return place_phrase(&frames[i]);
     return count ? place_phrase(frames) : phrase("unknown");
 }
@@ -98,7 +98,7 @@ note_list steps_of_hops(struct investigation *on, struct lead lead, const struct
     origin copy = {0};
     on->failed |= (lead.later && !array_append(&steps, lead.later->items, lead.later->count)) ||
                   !array_append(&copy, hops, count);
-    origin_shorten(on->inquiry, &copy);
+    origin_shorten(on->query, &copy);
     array_for_each (hop, &copy)
         add_note(on, &steps, note_of_hop(on, hop));
     array_free(&copy);
@@ -107,23 +107,23 @@ note_list steps_of_hops(struct investigation *on, struct lead lead, const struct
 
 struct phrase block_phrase(const struct investigation *on, const struct block *block)
 {
-    if (!block->allocation || on->inquiry->redacts)
+    if (!block->allocation || on->query->redacts)
         return phrase("a block");
     return phrase("a block of %lu bytes", block->size);
 }
 
-bool is_mapped(const struct investigation *on, struct belief address)
+bool is_mapped(const struct investigation *on, struct partial_value address)
 {
-    const struct dump_region *region = dump_region_at(on->inquiry->history->dump, address.value);
-    return belief_is_whole(address) && region && region->flags & REGION_READ;
+    const struct dump_region *region = dump_region_at(on->query->history->dump, address.value);
+    return partial_is_whole(address) && region && region->flags & REGION_READ;
 }
 
 bool is_on_stack(struct investigation *on, const struct datum *datum)
 {
-    struct dump *dump = on->inquiry->history->dump;
-    struct belief top = history_register(on->inquiry->history, datum->thread, R_RSP, datum->step);
-    if (!belief_is_whole(top))
-        top = history_register(on->inquiry->history, datum->thread, R_RSP, inquiry_last_step(on->inquiry));
+    struct dump *dump = on->query->history->dump;
+    struct partial_value top = history_register(on->query->history, datum->thread, R_RSP, datum->step);
+    if (!partial_is_whole(top))
+        top = history_register(on->query->history, datum->thread, R_RSP, query_last_step(on->query));
     return datum->in_memory && datum->address.value + RED_ZONE - top.value < STACK_REACH &&
            dump_region_at(dump, datum->address.value) == dump_region_at(dump, top.value);
 }

@@ -12,7 +12,7 @@ static bool base_of_access(struct investigation *on, uint32_t thread, uint32_t s
 {
     struct effects effects;
     struct sources sources = {0};
-    if (!effects_of(on->inquiry, thread, inquiry_index(on->inquiry, thread, step), &effects))
+    if (!effects_of(on->query, thread, query_index(on->query, thread, step), &effects))
         return false;
     for_each_uop (uop, effects.lifted) {
         if (uop->kind >= UOP_LOAD && uop->kind <= UOP_COPY)
@@ -24,7 +24,7 @@ static bool base_of_access(struct investigation *on, uint32_t thread, uint32_t s
     for (const struct source *source = sources.items; source < sources.items + sources.count; source++) {
         uint64_t value = source->datum.value.value,
                  distance = value > address ? value - address : address - value;
-        if (belief_is_whole(source->datum.value) && distance < nearest) {
+        if (partial_is_whole(source->datum.value) && distance < nearest) {
             nearest = distance;
             *base = source->datum;
         }
@@ -36,14 +36,14 @@ static bool base_of_access(struct investigation *on, uint32_t thread, uint32_t s
 static const struct call *returned_owner(struct investigation *on, const struct hop *hop,
                                          const struct suspect_access *access)
 {
-    struct inquiry *inquiry = on->inquiry;
-    struct belief top = inquiry_register(inquiry, hop->thread, R_RSP, hop->step);
-    if (!belief_is_whole(top) || access->address + RED_ZONE < top.value ||
+    struct query_context *query = on->query;
+    struct partial_value top = query_register(query, hop->thread, R_RSP, hop->step);
+    if (!partial_is_whole(top) || access->address + RED_ZONE < top.value ||
         access->address - hop->datum.value.value >= PAGE_BYTES)
         return NULL;
-    for (const struct call *call = call_around(inquiry, hop->thread, hop->step);
-         call && call->end < access->step; call = call_parent(calls_of(inquiry), call))
-        if (access->address < inquiry_register(inquiry, hop->thread, R_RSP, call->entry).value)
+    for (const struct call *call = call_around(query, hop->thread, hop->step);
+         call && call->end < access->step; call = call_parent(calls_of(query), call))
+        if (access->address < query_register(query, hop->thread, R_RSP, call->entry).value)
             return call;
     return NULL;
 }
@@ -61,7 +61,7 @@ static bool blame_frame_access(struct investigation *on, struct lead lead,
             continue;
         struct note note = note_of_hop(on, hop);
         note.text = phrase("%s: it points into the frame of %s, and is used after that has returned",
-                           note.text.text, callee_phrase(on->inquiry, owner).text);
+                           note.text.text, callee_phrase(on->query, owner).text);
         note_list steps = steps_of_hops(on, lead, pointer->items, i);
         lead.kind = "use-after-return";
         add_finding(on, lead, note, &steps);
@@ -75,13 +75,13 @@ bool blame_access(struct investigation *on, struct lead lead, uint32_t thread, u
 {
     struct suspect_access access = {thread, step,
                                     accessed->address.value + __builtin_ctzll(accessed->mask) / 8, writes,
-                                    belief_is_exact(accessed->address)};
+                                    partial_is_exact(accessed->address)};
     struct datum base;
-    if (!belief_is_whole(accessed->address) || allocator_call_around(on->inquiry, thread, step) ||
+    if (!partial_is_whole(accessed->address) || allocator_call_around(on->query, thread, step) ||
         !base_of_access(on, thread, step, access.address, &base) || base.reg == R_RSP)
         return false;
     origin pointer = {0};
-    origin_trace(on->inquiry, base, &pointer);
+    origin_trace(on->query, base, &pointer);
     bool is_blamed = pointer.count && (blame_heap_access(on, lead, &access, &pointer) ||
                                        blame_frame_access(on, lead, &access, &pointer));
     array_free(&pointer);

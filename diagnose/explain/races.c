@@ -3,8 +3,8 @@
 
 #include <sys/syscall.h>
 
-#include "diagnose/effects.h"
 #include "diagnose/library.h"
+#include "diagnose/origin/effects.h"
 #include "diagnose/source_stack.h"
 
 enum {
@@ -26,7 +26,7 @@ struct word {
 };
 
 struct search {
-    struct inquiry *inquiry;
+    struct query_context *query;
     struct races *races;
     struct knowledge now[MAX_RACING_THREADS];
     struct map word_index, object_index, pairs;
@@ -64,14 +64,14 @@ static void release(struct search *search, unsigned column, uint32_t step, uint6
 }
 
 /* The runtime orders its own data in ways that we do not all see. */
-static bool is_runtimes_own(struct inquiry *inquiry, uint32_t step)
+static bool is_runtimes_own(struct query_context *query, uint32_t step)
 {
-    struct step at = timeline_step(inquiry_timeline(inquiry), step);
-    const struct call *call = library_call_around(inquiry, at.thread, step);
-    const char *name = call ? call_callee(calls_of(inquiry), call)->name : NULL;
+    struct step at = timeline_step(query_timeline(query), step);
+    const struct call *call = library_call_around(query, at.thread, step);
+    const char *name = call ? call_callee(calls_of(query), call)->name : NULL;
     if (name)
         return strncmp(name, "mem", 3) != 0 && strncmp(name, "str", 3) != 0;
-    return call || is_runtime_module(dump_module_at(inquiry->history->dump, at.site->address));
+    return call || is_runtime_module(dump_module_at(query->history->dump, at.site->address));
 }
 
 static void check(struct search *search, struct touch earlier, bool earlier_writes, struct touch later,
@@ -81,12 +81,12 @@ static void check(struct search *search, struct touch earlier, bool earlier_writ
         earlier.step <= search->now[later.column].of[earlier.column] ||
         search->races->list.count == MAX_RACES)
         return;
-    const struct timeline *timeline = inquiry_timeline(search->inquiry);
+    const struct timeline *timeline = query_timeline(search->query);
     uint64_t first = timeline_step(timeline, earlier.step - 1).site - timeline->sites.items,
              second = timeline_step(timeline, access->step).site - timeline->sites.items;
     uint64_t pair = MIN(first, second) << 32 | MAX(first, second);
     if (map_get(&search->pairs, pair) || !map_put(&search->pairs, pair, 1) ||
-        is_runtimes_own(search->inquiry, earlier.step - 1) || is_runtimes_own(search->inquiry, access->step))
+        is_runtimes_own(search->query, earlier.step - 1) || is_runtimes_own(search->query, access->step))
         return;
     search->failed |= !array_push(
         &search->races->list, (struct race){access->address, earlier.step - 1, access->step, earlier_writes,
@@ -115,7 +115,7 @@ static void touch_word(struct search *search, unsigned column, const struct acce
 
 static void follow_system_call(struct search *search, unsigned column, uint32_t thread, uint32_t step)
 {
-    long number = system_call_at(search->inquiry, thread, step);
+    long number = system_call_at(search->query, thread, step);
     /* These pass no data. Every thread makes the last five as it starts or ends. */
     static const long silent[] = {SYS_sched_yield, SYS_nanosleep, SYS_clock_nanosleep, SYS_gettid,
                                   SYS_getpid,      SYS_rseq,      SYS_set_robust_list, SYS_rt_sigprocmask,
@@ -132,60 +132,60 @@ static void follow_system_call(struct search *search, unsigned column, uint32_t 
 static void follow_step(struct search *search, unsigned column, uint32_t thread, uint32_t index,
                         uint32_t step)
 {
-    const struct lifted *lifted = inquiry_site(search->inquiry, thread, index)->lifted;
-    const struct thread *path = inquiry_thread(search->inquiry, thread);
+    const struct lifted *lifted = query_site(search->query, thread, index)->lifted;
+    const struct thread *path = query_thread(search->query, thread);
     /* A call that blocks returns after whatever woke it, which may be shown later than the call itself. */
-    const struct lifted *before = index ? inquiry_site(search->inquiry, thread, index - 1)->lifted : NULL;
+    const struct lifted *before = index ? query_site(search->query, thread, index - 1)->lifted : NULL;
     if (!before)
         acquire(search, column, step, KERNEL_OBJECT);
     else if (before->flow == CONTROL_SYSTEM_CALL)
-        follow_system_call(search, column, thread, inquiry_step(search->inquiry, thread, index - 1));
+        follow_system_call(search, column, thread, query_step(search->query, thread, index - 1));
     if (lifted && lifted->flow == CONTROL_SYSTEM_CALL)
         follow_system_call(search, column, thread, step);
     if (index + 1 == path->sites.count && path->core->exited)
         release(search, column, step, EXIT_OBJECT);
     const struct call *call =
-        lifted && lifted->flow == CONTROL_RETURN ? call_around(search->inquiry, thread, step) : NULL;
+        lifted && lifted->flow == CONTROL_RETURN ? call_around(search->query, thread, step) : NULL;
     /* glibc's pthread_join jumps to the function that does the work. */
-    while (call && call->is_tail && library_call(search->inquiry, call)->role != ROLE_JOIN)
-        call = call_parent(calls_of(search->inquiry), call);
-    if (call && library_call(search->inquiry, call)->role == ROLE_JOIN)
+    while (call && call->is_tail && library_call(search->query, call)->role != ROLE_JOIN)
+        call = call_parent(calls_of(search->query), call);
+    if (call && library_call(search->query, call)->role == ROLE_JOIN)
         acquire(search, column, step, EXIT_OBJECT);
     struct access_report access;
     for (size_t i = 0; lifted && lifted->flow != CONTROL_SYSTEM_CALL && lifted_accesses_memory(lifted) &&
-                       history_access(search->inquiry->history, step, i, &access);
+                       history_access(search->query->history, step, i, &access);
          i++) {
         /* An atomic instruction at an unknown address may order anything. */
         uint64_t object = access.resolved ? access.address : KERNEL_OBJECT;
         if (lifted->is_fence || (access.resolved && map_get(&search->object_index, object)))
             (access.writes ? release : acquire)(search, column, step, object);
-        else if (access.resolved && (access.exact || !search->inquiry->exact_only) &&
+        else if (access.resolved && (access.exact || !search->query->exact_only) &&
                  !(lifted->reads >> R_RSP & 1))
             touch_word(search, column, &access);
     }
 }
 
 /* Before the last of the threads' paths begins, an unseen thread may have ordered the others. */
-static void choose_threads(struct inquiry *inquiry, struct races *races)
+static void choose_threads(struct query_context *query, struct races *races)
 {
-    const struct timeline *timeline = inquiry_timeline(inquiry);
-    races->first_step = inquiry_first_step(inquiry);
+    const struct timeline *timeline = query_timeline(query);
+    races->first_step = query_first_step(query);
     array_for_each (thread, &timeline->threads)
         if (!thread->path.from_thread_start && thread->sites.count)
             races->first_step = MAX(races->first_step, timeline_step_of(timeline, thread, 0));
     for (uint32_t i = 0; i < timeline->threads.count; i++)
-        if (inquiry_index(inquiry, i, races->first_step) < timeline->threads.items[i].sites.count || !i)
+        if (query_index(query, i, races->first_step) < timeline->threads.items[i].sites.count || !i)
             races->has_too_many_threads |= races->columns.count == MAX_RACING_THREADS ||
                                            !map_put(&races->columns, i, races->columns.count + 1);
 }
 
-bool races_find(struct inquiry *inquiry, struct races *races)
+bool races_find(struct query_context *query, struct races *races)
 {
-    choose_threads(inquiry, races);
+    choose_threads(query, races);
     if (races->columns.count < 2 || races->has_too_many_threads)
         return true;
-    struct search search = {inquiry, races};
-    array_for_each (run, &inquiry_timeline(inquiry)->runs)
+    struct search search = {query, races};
+    array_for_each (run, &query_timeline(query)->runs)
         for (uint32_t i = 0; i < run->count && !search.failed; i++)
             if (run->piece.first_step + i >= races->first_step)
                 follow_step(&search, map_get(&races->columns, run->piece.thread) - 1, run->piece.thread,

@@ -2,7 +2,7 @@
  * birth and end of threads order them; a flag that is set with a plain store does not. */
 #pragma once
 
-#include "diagnose/inquiry.h"
+#include "diagnose/query.h"
 
 enum {
     MAX_RACING_THREADS = 64
@@ -30,7 +30,7 @@ struct races {
 };
 
 /* False if memory ran out. */
-bool races_find(struct inquiry *inquiry, struct races *races);
+bool races_find(struct query_context *query, struct races *races);
 void races_free(struct races *races);
 /* Whether we see all that happened between two steps, and nothing orders them. */
 bool races_unordered(const struct races *races, uint32_t thread, uint32_t earlier, uint32_t other,

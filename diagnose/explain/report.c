@@ -10,29 +10,29 @@ enum {
 };
 
 struct report {
-    struct inquiry *inquiry;
+    struct query_context *query;
     FILE *stream;
 };
 
 static struct phrase when_of(const struct report *report, const struct note *note)
 {
     return note->is_older ? phrase("older")
-                          : phrase("%ld", (long)note->step - inquiry_last_step(report->inquiry));
+                          : phrase("%ld", (long)note->step - query_last_step(report->query));
 }
 
 static struct phrase thread_of(const struct report *report, const struct note *note)
 {
-    bool is_alone = inquiry_timeline(report->inquiry)->threads.count < 2;
+    bool is_alone = query_timeline(report->query)->threads.count < 2;
     return is_alone ? (struct phrase){0}
-                    : phrase(", thread %d", inquiry_thread(report->inquiry, note->thread)->core->tid);
+                    : phrase(", thread %d", query_thread(report->query, note->thread)->core->tid);
 }
 
 static void print_text(const struct report *report, const struct note *note)
 {
     text_print(report->stream, note->text.text);
-    fputs(note_is_guessed(report->inquiry, note) ? " (guessed)"
-          : note->is_exact                       ? ""
-                                                 : " (inferred)",
+    fputs(note_is_guessed(report->query, note) ? " (guessed)"
+          : note->is_exact                     ? ""
+                                               : " (inferred)",
           report->stream);
 }
 
@@ -44,12 +44,12 @@ static void print_with_stack(const struct report *report, const char *title, con
     fprintf(report->stream, "\n  %s%s%s\n", note->is_older ? "older than the recording" : "position ",
             note->is_older ? "" : when_of(report, note).text, thread_of(report, note).text);
     struct source_frame frames[NOTE_FRAMES];
-    size_t count = note_stack(report->inquiry, note, frames, NOTE_FRAMES), first = 0;
-    while (first < count && !is_own_frame(report->inquiry, &frames[first]))
+    size_t count = note_stack(report->query, note, frames, NOTE_FRAMES), first = 0;
+    while (first < count && !is_own_frame(report->query, &frames[first]))
         first++;
     first = first == count ? 0 : first;
     for (size_t i = first, shown = 0; i < count && shown < most; i++) {
-        if (i != first && !is_own_frame(report->inquiry, &frames[i]))
+        if (i != first && !is_own_frame(report->query, &frames[i]))
             continue;
         fputs(shown++ ? "  from " : "  at   ", report->stream);
         text_print(report->stream, place_phrase(&frames[i]).text);
@@ -64,7 +64,7 @@ static void print_line(const struct report *report, const struct note *note)
     fprintf(report->stream, "%9s  ", when_of(report, note).text);
     print_text(report, note);
     fputs("  [", report->stream);
-    text_print(report->stream, note_place(report->inquiry, note).text);
+    text_print(report->stream, note_place(report->query, note).text);
     fprintf(report->stream, "%s]\n", thread_of(report, note).text);
 }
 
@@ -81,9 +81,9 @@ static void print_steps(const struct report *report, const note_list *steps)
     }
 }
 
-void explanation_print(struct inquiry *inquiry, const struct explanation *explanation, FILE *stream)
+void explanation_print(struct query_context *query, const struct explanation *explanation, FILE *stream)
 {
-    const struct report report = {inquiry, stream};
+    const struct report report = {query, stream};
     const struct finding *findings = explanation->findings.items;
     print_with_stack(&report, "What failed:", &explanation->failure, 2);
     if (explanation->findings.count) {

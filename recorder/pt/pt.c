@@ -8,7 +8,7 @@
 #include "recorder/monitor.h"
 #include "recorder/pt/ring.h"
 #include "recorder/pt/sideband.h"
-#include "recorder/tracer.h"
+#include "recorder/ptrace/tracer.h"
 
 enum {
     DEFAULT_RING_SIZE = 256 << 10,

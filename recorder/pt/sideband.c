@@ -5,8 +5,8 @@
 #include <time.h>
 
 #include "base/util.h"
-#include "dump/perf_record.h"
-#include "recorder/tracee.h"
+#include "dump/import/perf_record.h"
+#include "recorder/ptrace/tracee.h"
 
 enum {
     RING_SIZE = 16 << 10,

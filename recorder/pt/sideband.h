@@ -2,7 +2,7 @@
  * executable in the data ring of a software event on the thread that did it. */
 #pragma once
 
-#include "dump/mapping_log.h"
+#include "dump/import/mapping_log.h"
 #include "recorder/pt/event.h"
 
 struct instant {

@@ -5,36 +5,38 @@ enum {
     TURNS_BETWEEN_CHECKS = 256
 };
 
-struct actor *actor_numbered(const struct scheduler *scheduler, uint32_t number)
+struct scheduled_thread *thread_numbered(const struct scheduler *scheduler, uint32_t number)
 {
-    return number - 1 < scheduler->actors.count ? scheduler->actors.items[number - 1] : NULL;
+    return number - 1 < scheduler->threads.count ? scheduler->threads.items[number - 1] : NULL;
 }
 
 /* It needs no other thread to wake it. */
-static bool wakes_by_itself(const struct actor *actor)
+static bool wakes_by_itself(const struct scheduled_thread *thread)
 {
-    return actor->activity == ACTOR_PAUSED || (actor->activity == ACTOR_WAITING && actor->wait.deadline);
+    return thread->activity == TURN_PAUSED || (thread->activity == TURN_WAITING && thread->wait.deadline);
 }
 
-bool can_run(const struct actor *actor)
+bool can_run(const struct scheduled_thread *thread)
 {
-    return actor && actor->is_stopped &&
-           (actor->activity == ACTOR_READY ||
-            (wakes_by_itself(actor) && (actor->wait.is_relative || actor->wait.deadline <= read_seconds())));
+    return thread && thread->is_stopped &&
+           (thread->activity == TURN_READY ||
+            (wakes_by_itself(thread) &&
+             (thread->wait.is_relative || thread->wait.deadline <= read_seconds())));
 }
 
-struct actor *default_choice(const struct scheduler *scheduler)
+struct scheduled_thread *default_choice(const struct scheduler *scheduler)
 {
-    struct actor *sleeper = NULL;
-    for (size_t i = 0; i < scheduler->actors.count; i++) {
-        struct actor *actor = scheduler->actors.items[(scheduler->last_number + i) % scheduler->actors.count];
-        if (actor->is_held || !actor->is_stopped)
+    struct scheduled_thread *sleeper = NULL;
+    for (size_t i = 0; i < scheduler->threads.count; i++) {
+        struct scheduled_thread *thread =
+            scheduler->threads.items[(scheduler->last_number + i) % scheduler->threads.count];
+        if (thread->is_held || !thread->is_stopped)
             continue;
-        bool is_overdue = actor->activity == ACTOR_PAUSED && actor->wait.wake <= scheduler->clock;
-        if (actor->activity == ACTOR_READY || (is_overdue && can_run(actor)))
-            return actor;
-        if (wakes_by_itself(actor) && (!sleeper || actor->wait.wake < sleeper->wait.wake))
-            sleeper = actor;
+        bool is_overdue = thread->activity == TURN_PAUSED && thread->wait.wake <= scheduler->clock;
+        if (thread->activity == TURN_READY || (is_overdue && can_run(thread)))
+            return thread;
+        if (wakes_by_itself(thread) && (!sleeper || thread->wait.wake < sleeper->wait.wake))
+            sleeper = thread;
     }
     bool is_due = can_run(sleeper) && (scheduler->is_trial || sleeper->wait.deadline <= read_seconds());
     return is_due ? sleeper : NULL;
@@ -47,13 +49,13 @@ struct census {
 static struct census take_census(const struct scheduler *scheduler, bool counts_held)
 {
     struct census census = {0};
-    array_for_each (actor, &scheduler->actors) {
-        if ((*actor)->is_held && !counts_held)
+    array_for_each (thread, &scheduler->threads) {
+        if ((*thread)->is_held && !counts_held)
             continue;
-        census.ready += (*actor)->activity == ACTOR_READY;
-        census.sleeping += wakes_by_itself(*actor);
-        census.in_kernel += (*actor)->activity == ACTOR_IN_KERNEL;
-        census.waiting += (*actor)->activity == ACTOR_WAITING;
+        census.ready += (*thread)->activity == TURN_READY;
+        census.sleeping += wakes_by_itself(*thread);
+        census.in_kernel += (*thread)->activity == TURN_IN_KERNEL;
+        census.waiting += (*thread)->activity == TURN_WAITING;
     }
     return census;
 }

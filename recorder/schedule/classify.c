@@ -3,7 +3,7 @@
 #include <stdarg.h>
 
 #include "base/util.h"
-#include "recorder/tracee.h"
+#include "recorder/ptrace/tracee.h"
 
 enum {
     ATTEMPTS_A_TRY = 3,
@@ -13,7 +13,7 @@ enum {
 };
 
 struct classifier {
-    struct lab *lab;
+    struct trial_runner *runner;
     const struct race_question *question;
     struct race_verdict *verdict;
     struct error *error;
@@ -44,8 +44,8 @@ static void close_run(struct run *run)
 
 static bool perform(struct classifier *classifier, struct run *run)
 {
-    struct lab *lab = classifier->lab;
-    lab->command = run->input->command;
+    struct trial_runner *runner = classifier->runner;
+    runner->command = run->input->command;
     run->output = tmpfile();
     struct trial_plan plan = {run->input->descriptor,
                               run->output ? fileno(run->output) : -1,
@@ -55,13 +55,13 @@ static bool perform(struct classifier *classifier, struct run *run)
                               PREEMPTION_ODDS,
                               PREEMPTIONS,
                               .race = &run->plan};
-    classifier->has_failed = run->output ? !lab_try(lab, &plan, classifier->error)
+    classifier->has_failed = run->output ? !runner_try(runner, &plan, classifier->error)
                                          : !FAIL(classifier->error, "cannot make a temporary file: %m");
-    if (!classifier->has_failed && !lab->result.has_goal_modules && lab->result.thread_count &&
-        lab->trial_count == 1)
-        classifier->has_failed = !FAIL(classifier->error, "%s", lab->result.module_problem.message);
-    run->ending = lab->log.ending;
-    run->result = lab->result.race;
+    if (!classifier->has_failed && !runner->result.has_goal_modules && runner->result.thread_count &&
+        runner->trial_count == 1)
+        classifier->has_failed = !FAIL(classifier->error, "%s", runner->result.module_problem.message);
+    run->ending = runner->log.ending;
+    run->result = runner->result.race;
     for (size_t i = 0; i < 2; i++) {
         classifier->seen.is_reached[i] |= run->result.is_reached[i];
         classifier->seen.came_first[i] |= run->result.came_first[i];
@@ -137,7 +137,7 @@ static bool has_steady_output(struct classifier *classifier, const struct run *r
 static const struct run *compare(struct classifier *classifier, const struct run *base,
                                  const struct run *other)
 {
-    const struct schedule *log = &classifier->lab->log;
+    const struct schedule *log = &classifier->runner->log;
     const struct run *bad = is_failure(base->ending) ? base : other, *good = bad == base ? other : base;
     char shown[2][SHOWN_BYTES + 1];
     if (is_failure(good->ending) ||
@@ -203,7 +203,7 @@ static void sum_up(struct classifier *classifier)
                      classifier->failing ? "; in other tries the program failed in both" : "");
     else if (classifier->failing)
         give_verdict(classifier, RACE_FAILS, "the program %s in both orders, so the cause may lie elsewhere",
-                     ending_text(&classifier->lab->log, classifier->failure).text);
+                     ending_text(&classifier->runner->log, classifier->failure).text);
     else if (!seen->is_reached[0] || !seen->is_reached[1])
         give_verdict(classifier, RACE_UNDECIDED, "the program never made %s; it may need another input",
                      seen->is_reached[0] || seen->is_reached[1] ? "one of the accesses" : "either access");
@@ -239,17 +239,17 @@ static void try_input(struct classifier *classifier, const struct race_input *in
     verdict->tries += tries;
 }
 
-bool classify_race(struct lab *lab, const struct race_question *question, struct race_verdict *verdict,
-                   struct error *error)
+bool classify_race(struct trial_runner *runner, const struct race_question *question,
+                   struct race_verdict *verdict, struct error *error)
 {
     *verdict = (struct race_verdict){0};
     struct classifier classifier = {
-        lab, question, verdict, error, {.required_count = 2}, .end = read_seconds() + question->seconds};
+        runner, question, verdict, error, {.required_count = 2}, .end = read_seconds() + question->seconds};
     for (size_t i = 0; i < 2; i++) {
         const struct code_place *place = &question->accesses[i].place;
         classifier.modules.threads[i] = (struct goal_thread){{question->accesses[i]}, 1, true};
         classifier.points[i] =
-            lab_add_point(lab, POINT_ACCESS, schedule_place(&lab->log, place->name, place->offset));
+            runner_add_point(runner, POINT_ACCESS, schedule_place(&runner->log, place->name, place->offset));
     }
     CLEANUP(close_run) struct run witness = {0};
     for (size_t i = 0; i < question->input_count; i++)

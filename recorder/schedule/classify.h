@@ -1,7 +1,7 @@
 /* What a race does to the program, from runs that are alike but for the order of its two accesses. */
 #pragma once
 
-#include "recorder/schedule/lab.h"
+#include "recorder/schedule/trial_runner.h"
 
 enum race_class {
     RACE_UNDECIDED,
@@ -30,10 +30,10 @@ struct race_verdict {
     unsigned tries;
     char evidence[1536];
     const char *input;        /* the name of the one that shows the harm, or NULL */
-    bool has_witness;         /* the lab's log shows the harm */
+    bool has_witness;         /* the runner's log shows the harm */
     bool has_unsteady_output; /* it differs from run to run, so it was not compared */
 };
 
-/* `lab` is fresh. False if the program could not be run. */
-bool classify_race(struct lab *lab, const struct race_question *question, struct race_verdict *verdict,
-                   struct error *error);
+/* `runner` is fresh. False if the program could not be run. */
+bool classify_race(struct trial_runner *runner, const struct race_question *question,
+                   struct race_verdict *verdict, struct error *error);

@@ -12,24 +12,26 @@ static struct scheduler *scheduler_of(const struct process *process)
 }
 
 /* NULL in a process that is not scheduled. */
-static struct actor *actor_of(const struct tracee *tracee)
+static struct scheduled_thread *thread_of(const struct tracee *tracee)
 {
     struct scheduler *scheduler = scheduler_of(tracee->process);
     if (scheduler->current && scheduler->current->tracee == tracee)
         return scheduler->current;
-    array_for_each (actor, &scheduler->actors)
-        if ((*actor)->tracee == tracee)
-            return *actor;
+    array_for_each (thread, &scheduler->threads)
+        if ((*thread)->tracee == tracee)
+            return *thread;
     return NULL;
 }
 
-static bool add_actor(struct scheduler *scheduler, struct tracee *tracee, bool is_in_call)
+static bool add_thread(struct scheduler *scheduler, struct tracee *tracee, bool is_in_call)
 {
-    struct actor *actor = array_reserve(&scheduler->actors, 1) ? calloc(1, sizeof *actor) : NULL;
-    if (!actor)
+    struct scheduled_thread *thread =
+        array_reserve(&scheduler->threads, 1) ? calloc(1, sizeof *thread) : NULL;
+    if (!thread)
         return false;
-    *actor = (struct actor){scheduler->actors.count + 1, tracee->tid, tracee, .is_in_call = is_in_call};
-    scheduler->actors.items[scheduler->actors.count++] = actor;
+    *thread = (struct scheduled_thread){scheduler->threads.count + 1, tracee->tid, tracee,
+                                        .is_in_call = is_in_call};
+    scheduler->threads.items[scheduler->threads.count++] = thread;
     scheduler->idleness = 0;
     return true;
 }
@@ -39,15 +41,15 @@ static bool start(struct tracee *tracee, enum origin origin, struct tracee *pare
     struct scheduler *scheduler = scheduler_of(tracee->process);
     if (!step_engine.start(tracee, origin, parent, error))
         return false;
-    if (!scheduler->actors.count && parent && parent->process == tracee->process) {
+    if (!scheduler->threads.count && parent && parent->process == tracee->process) {
         scheduler->process = tracee->process;
         scheduler->has_new_code = true;
         scheduler->last_turn_at = read_seconds();
         scheduler->first_process_count = scheduler->tracer->processes.count;
-        if (!add_actor(scheduler, parent, true))
+        if (!add_thread(scheduler, parent, true))
             return FAIL_NO_MEMORY(error);
     }
-    return tracee->process != scheduler->process || add_actor(scheduler, tracee, false) ||
+    return tracee->process != scheduler->process || add_thread(scheduler, tracee, false) ||
            FAIL_NO_MEMORY(error);
 }
 
@@ -60,46 +62,47 @@ static bool prepare(struct tracer *tracer, struct error *error)
 static void resume(struct tracee *tracee, int signal)
 {
     struct scheduler *scheduler = scheduler_of(tracee->process);
-    struct actor *actor = actor_of(tracee);
+    struct scheduled_thread *thread = thread_of(tracee);
     signal = signal ?: scheduler->passed_signal;
     scheduler->passed_signal = 0;
-    if (!actor) {
+    if (!thread) {
         tracee_resume(tracee, PTRACE_CONT, signal);
         return;
     }
     if (stop_event(tracee->status))
         tracee_get_registers(tracee);
-    actor->is_stopped = true;
-    actor->signal = signal ?: actor->signal;
+    thread->is_stopped = true;
+    thread->signal = signal ?: thread->signal;
 }
 
-static void absorb_call(struct scheduler *scheduler, struct actor *actor)
+static void absorb_call(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    if (!tracee_get_registers(actor->tracee))
+    if (!tracee_get_registers(thread->tracee))
         return;
-    if ((actor->is_in_call = !actor->is_in_call)) {
+    if ((thread->is_in_call = !thread->is_in_call)) {
         scheduler->calls_in_turn++;
-        enter_call(scheduler, actor);
+        enter_call(scheduler, thread);
         return;
     }
-    tracee_undo_waking(actor->tracee);
-    actor->has_arrived = !is_interrupted_call(&actor->tracee->registers);
-    leave_call(scheduler, actor);
+    tracee_undo_waking(thread->tracee);
+    thread->has_arrived = !is_interrupted_call(&thread->tracee->registers);
+    leave_call(scheduler, thread);
 }
 
-static bool absorb_trap(struct scheduler *scheduler, struct actor *actor, const siginfo_t *signal)
+static bool absorb_trap(struct scheduler *scheduler, struct scheduled_thread *thread, const siginfo_t *signal)
 {
-    struct user_regs_struct *registers = &actor->tracee->registers;
+    struct user_regs_struct *registers = &thread->tracee->registers;
     if (signal->si_signo != SIGTRAP)
         return false;
     bool is_planted = signal->si_code == SI_KERNEL && breakpoint_at(scheduler, registers->rip - 1);
     if (is_planted) {
         registers->rip--;
-        tracee_set_registers(actor->tracee);
+        tracee_set_registers(thread->tracee);
     }
     /* A `rep` instruction traps after each iteration. */
     bool is_ours = is_planted || signal->si_code == TRAP_HWBKPT || signal->si_code == TRAP_TRACE;
-    actor->has_arrived |= is_ours && (signal->si_code != TRAP_TRACE || registers->rip != actor->last_address);
+    thread->has_arrived |=
+        is_ours && (signal->si_code != TRAP_TRACE || registers->rip != thread->last_address);
     scheduler->has_stepped |= is_ours;
     return is_ours;
 }
@@ -107,23 +110,23 @@ static bool absorb_trap(struct scheduler *scheduler, struct actor *actor, const 
 static bool absorb(struct tracee *tracee)
 {
     struct scheduler *scheduler = scheduler_of(tracee->process);
-    struct actor *actor = actor_of(tracee);
-    if (actor && scheduler->is_tracing)
+    struct scheduled_thread *thread = thread_of(tracee);
+    if (thread && scheduler->is_tracing)
         step_engine.absorb(tracee);
     if (WSTOPSIG(tracee->status) == SYSTEM_CALL_STOP) {
-        if (actor)
-            absorb_call(scheduler, actor);
+        if (thread)
+            absorb_call(scheduler, thread);
         return true;
     }
     siginfo_t signal;
-    if (actor && tracee_get_registers(tracee) && !ptrace(PTRACE_GETSIGINFO, tracee->tid, 0, &signal)) {
-        if (absorb_trap(scheduler, actor, &signal))
+    if (thread && tracee_get_registers(tracee) && !ptrace(PTRACE_GETSIGINFO, tracee->tid, 0, &signal)) {
+        if (absorb_trap(scheduler, thread, &signal))
             return true;
         if (dumps_core(signal.si_signo) && !scheduler->has_ended) {
             scheduler->fault = (struct ending){ENDING_SIGNAL, signal.si_signo,
                                                place_of_address(scheduler, tracee->registers.rip)};
-            if (scheduler->director->see_fault)
-                scheduler->director->see_fault(scheduler, actor);
+            if (scheduler->policy->see_fault)
+                scheduler->policy->see_fault(scheduler, thread);
         }
     }
     /* The tracer would dump. */
@@ -134,7 +137,7 @@ static bool absorb(struct tracee *tracee)
 static uint64_t deliver(struct tracee *tracee, int signal)
 {
     uint64_t resume_address;
-    if (actor_of(tracee) && scheduler_of(tracee->process)->is_tracing)
+    if (thread_of(tracee) && scheduler_of(tracee->process)->is_tracing)
         return step_engine.deliver(tracee, signal);
     if (!tracee_enter_handler(tracee, signal, &resume_address))
         return 0;
@@ -144,22 +147,22 @@ static uint64_t deliver(struct tracee *tracee, int signal)
 
 static bool decides_ending(const struct scheduler *scheduler, const struct process *process)
 {
-    return scheduler->actors.count ? process == scheduler->process : process->is_first;
+    return scheduler->threads.count ? process == scheduler->process : process->is_first;
 }
 
 static void finish(struct tracee *tracee)
 {
     struct scheduler *scheduler = scheduler_of(tracee->process);
-    struct actor *actor = actor_of(tracee);
+    struct scheduled_thread *thread = thread_of(tracee);
     step_engine.finish(tracee);
-    if (actor)
-        *actor = (struct actor){actor->number, actor->tid, .activity = ACTOR_GONE};
+    if (thread)
+        *thread = (struct scheduled_thread){thread->number, thread->tid, .activity = TURN_GONE};
     bool is_last = true;
-    array_for_each (thread, &tracee->process->threads)
-        is_last &= *thread == tracee || (*thread)->state == TRACEE_EXITED;
+    array_for_each (other, &tracee->process->threads)
+        is_last &= *other == tracee || (*other)->state == TRACEE_EXITED;
     unsigned long status = 0;
     ptrace(PTRACE_GETEVENTMSG, tracee->tid, 0, &status);
-    if (!actor && is_last)
+    if (!thread && is_last)
         scheduler->dying_process = tracee->process->pid;
     if (!decides_ending(scheduler, tracee->process))
         return;
@@ -183,11 +186,11 @@ static void describe(struct process *process, struct tracee **threads, struct sn
 static void release(struct tracee *tracee)
 {
     struct scheduler *scheduler = scheduler_of(tracee->process);
-    struct actor *actor = actor_of(tracee);
+    struct scheduled_thread *thread = thread_of(tracee);
     step_engine.release(tracee);
-    if (actor) {
+    if (thread) {
         lift_breakpoints(scheduler);
-        *actor = (struct actor){actor->number, actor->tid, .activity = ACTOR_GONE};
+        *thread = (struct scheduled_thread){thread->number, thread->tid, .activity = TURN_GONE};
     }
     struct ending ending = scheduler->fault;
     if (!ending.kind && is_signal_stop(tracee->status))
@@ -203,8 +206,8 @@ static void free_process(struct process *process)
     step_engine.free_process(process);
     if (process != scheduler->process)
         return;
-    array_for_each (actor, &scheduler->actors)
-        (*actor)->tracee = NULL;
+    array_for_each (thread, &scheduler->threads)
+        (*thread)->tracee = NULL;
     scheduler->process = NULL;
     scheduler_end(scheduler, (struct ending){ENDING_NONE});
 }

@@ -60,10 +60,11 @@ static bool looks_like(const struct goal_thread *thread, const struct scheduler 
     return true;
 }
 
-uint32_t goal_likeness(const struct goal *goal, const struct scheduler *scheduler, const struct actor *actor)
+uint32_t goal_likeness(const struct goal *goal, const struct scheduler *scheduler,
+                       const struct scheduled_thread *thread)
 {
     uint64_t stack[SCANNED_WORDS];
-    const struct user_regs_struct *registers = &actor->tracee->registers;
+    const struct user_regs_struct *registers = &thread->tracee->registers;
     ssize_t size = pread(scheduler->process->memory, stack, sizeof stack, registers->rsp);
     uint32_t likeness = 0;
     for (size_t i = 0; i < goal->required_count; i++)

@@ -35,9 +35,10 @@ bool goal_is_met(const struct goal *goal, const struct goal *found);
 uint64_t goal_distance(const struct goal *goal, const struct code_place *place);
 
 struct scheduler;
-struct actor;
+struct scheduled_thread;
 
 /* A bit for each required thread that this one looks like. Its stack is scanned, not unwound. */
-uint32_t goal_likeness(const struct goal *goal, const struct scheduler *scheduler, const struct actor *actor);
+uint32_t goal_likeness(const struct goal *goal, const struct scheduler *scheduler,
+                       const struct scheduled_thread *thread);
 /* Fails if the modules of the required threads are not all loaded, in the same builds. */
 bool goal_check_modules(const struct goal *goal, const struct scheduler *scheduler, struct error *error);

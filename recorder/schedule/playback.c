@@ -1,4 +1,4 @@
-/* The director that follows a schedule. While the thread that a turn names cannot run, others do, except
+/* The policy that follows a schedule. While the thread that a turn names cannot run, others do, except
  * those that earlier turns have left at a place. */
 #include "recorder/schedule/playback.h"
 
@@ -58,9 +58,9 @@ static struct error shortfall(struct player *player, const char *cause)
                        : player->addresses[turn->caller] ? 0
                                                          : turn->caller;
     struct error text;
-    if (!player->scheduler.actors.count)
+    if (!player->scheduler.threads.count)
         error_set(&text, "%s without making a thread", cause);
-    else if (turn->thread > player->scheduler.actors.count)
+    else if (turn->thread > player->scheduler.threads.count)
         error_set(&text, "%s, and there is no thread %u", cause, turn->thread);
     else if (missing)
         error_set(&text, "%s, and no loaded module has the place %s", cause,
@@ -100,23 +100,23 @@ static void find_points(struct scheduler *scheduler)
     aim(player);
 }
 
-static bool stops_at(struct scheduler *scheduler, struct actor *actor, uint32_t point UNUSED)
+static bool stops_at(struct scheduler *scheduler, struct scheduled_thread *thread, uint32_t point UNUSED)
 {
     struct player *player = player_of(scheduler);
     const struct turn *turn = turn_of(player);
-    return turn && actor->number == turn->thread &&
-           (!turn->caller || process_word(scheduler->process, actor->tracee->registers.rsp) ==
+    return turn && thread->number == turn->thread &&
+           (!turn->caller || process_word(scheduler->process, thread->tracee->registers.rsp) ==
                                  player->addresses[turn->caller]) &&
            ++player->hits == turn->times;
 }
 
-static void end_turn(struct scheduler *scheduler, struct actor *actor, enum turn_end end)
+static void end_turn(struct scheduler *scheduler, struct scheduled_thread *thread, enum turn_end end)
 {
     struct player *player = player_of(scheduler);
     const struct turn *turn = turn_of(player);
-    if (!turn || actor->number != turn->thread || (turn->end >= UNTIL_PLACE && end != turn->end))
+    if (!turn || thread->number != turn->thread || (turn->end >= UNTIL_PLACE && end != turn->end))
         return;
-    actor->is_held = turn->end >= UNTIL_PLACE;
+    thread->is_held = turn->end >= UNTIL_PLACE;
     leave_turn(player);
 }
 
@@ -131,35 +131,35 @@ static void enter_turn(struct player *player)
 }
 
 /* Another thread, unless the one that is named should be back soon, or can never go on. */
-static struct actor *choose_helper(struct player *player, const struct actor *named)
+static struct scheduled_thread *choose_helper(struct player *player, const struct scheduled_thread *named)
 {
     struct scheduler *scheduler = &player->scheduler;
-    if (named && named->activity == ACTOR_GONE)
+    if (named && named->activity == TURN_GONE)
         diverge(player, shortfall(player, "the thread exited").message);
     else if (is_stalled(scheduler, HANG_IDLENESS))
         diverge(player, shortfall(player, "every thread was blocked or held").message);
-    bool is_awaited = named && (named->wait.deadline || named->activity == ACTOR_IN_KERNEL) &&
+    bool is_awaited = named && (named->wait.deadline || named->activity == TURN_IN_KERNEL) &&
                       read_seconds() < player->entered_at + PATIENCE_SECONDS;
     return player->has_diverged || is_awaited ? NULL : default_choice(scheduler);
 }
 
-static struct actor *choose(struct scheduler *scheduler)
+static struct scheduled_thread *choose(struct scheduler *scheduler)
 {
     struct player *player = player_of(scheduler);
     enter_turn(player);
     const struct turn *turn = turn_of(player);
     if (!turn) {
-        array_for_each (actor, &scheduler->actors)
-            (*actor)->is_held = false;
+        array_for_each (thread, &scheduler->threads)
+            (*thread)->is_held = false;
         scheduler->ends_hangs = scheduler->names->ending.kind == ENDING_HANG;
         return default_choice(scheduler);
     }
-    struct actor *named = actor_numbered(scheduler, turn->thread);
+    struct scheduled_thread *named = thread_numbered(scheduler, turn->thread);
     if (named)
         named->is_held = false;
     /* One that has paused on its way to a place is waiting for the others. */
-    bool gives_way = named && named->activity == ACTOR_PAUSED && scheduler->last_turn_at > player->entered_at;
-    struct actor *chosen = can_run(named) && !gives_way ? named : choose_helper(player, named);
+    bool gives_way = named && named->activity == TURN_PAUSED && scheduler->last_turn_at > player->entered_at;
+    struct scheduled_thread *chosen = can_run(named) && !gives_way ? named : choose_helper(player, named);
     if (chosen && chosen == named)
         scheduler->turn_end = turn->end;
     return chosen;
@@ -202,8 +202,8 @@ static void conclude(struct scheduler *scheduler)
                      scheduler->most_steps);
 }
 
-static const struct director director = {find_points, stops_at, .end_turn = end_turn, choose,
-                                         .conclude = conclude};
+static const struct policy policy = {find_points, stops_at, .end_turn = end_turn, choose,
+                                     .conclude = conclude};
 
 /* A history cannot hold a store that we have undone. */
 static size_t first_traced_turn(const struct schedule *schedule)
@@ -220,7 +220,7 @@ bool play_schedule(const char *path, const struct record_options *options, struc
     CLEANUP(schedule_free) struct schedule *schedule = schedule_read(path, error);
     if (!schedule || !tracer_probe(error))
         return false;
-    struct player player = {{.director = &director,
+    struct player player = {{.policy = &policy,
                              schedule,
                              .has_one_point = true,
                              .most_steps = options->max_steps ?: DEFAULT_STEPS},

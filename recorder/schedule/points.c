@@ -1,8 +1,8 @@
 /* Between places and addresses, and the breakpoints at them. */
 #include "base/util.h"
-#include "dump/symbols.h"
 #include "recorder/schedule/scheduler.h"
 #include "recorder/step/stepper.h"
+#include "symbols/symbols.h"
 
 static const uint8_t trap_instruction = 0xcc;
 
@@ -33,9 +33,9 @@ static void add_module(struct scheduler *scheduler, const struct proc_mapping *m
 void read_modules(struct scheduler *scheduler)
 {
     CLEANUP(proc_free_mappings) proc_mappings mappings = {0};
-    array_for_each (actor, &scheduler->actors)
-        if ((*actor)->tracee && !mappings.count)
-            proc_read_mappings((*actor)->tid, false, &mappings);
+    array_for_each (thread, &scheduler->threads)
+        if ((*thread)->tracee && !mappings.count)
+            proc_read_mappings((*thread)->tid, false, &mappings);
     array_for_each (module, &scheduler->modules)
         free(module->path);
     scheduler->modules.count = 0;
@@ -62,9 +62,9 @@ uint64_t address_of_place(const struct scheduler *scheduler, const struct code_p
     if (module)
         return place->offset < module->end - module->start ? module->start + place->offset : 0;
     uint64_t function = 0;
-    array_for_each (actor, &scheduler->actors)
-        if ((*actor)->tracee) {
-            function = find_symbol((*actor)->tid, place->name);
+    array_for_each (thread, &scheduler->threads)
+        if ((*thread)->tracee) {
+            function = find_symbol((*thread)->tid, place->name);
             break;
         }
     return function ? function + place->offset : 0;
@@ -127,19 +127,19 @@ void set_point(struct scheduler *scheduler, uint64_t address, uint32_t point)
 }
 
 /* A debug register leaves the code alone, even if a place that a user wrote is within an instruction. */
-static bool uses_debug_register(struct scheduler *scheduler, struct actor *actor, uint64_t spared)
+static bool uses_debug_register(struct scheduler *scheduler, struct scheduled_thread *thread, uint64_t spared)
 {
     uint64_t address = 0;
     array_for_each (breakpoint, &scheduler->breakpoints)
         if (breakpoint->point && breakpoint->address != spared)
             address = breakpoint->address;
-    return set_breakpoint(actor->tracee, address);
+    return set_breakpoint(thread->tracee, address);
 }
 
-void plant_breakpoints(struct scheduler *scheduler, struct actor *actor, uint64_t spared)
+void plant_breakpoints(struct scheduler *scheduler, struct scheduled_thread *thread, uint64_t spared)
 {
     lift(scheduler, breakpoint_at(scheduler, spared));
-    if ((scheduler->has_one_point && uses_debug_register(scheduler, actor, spared)) || !scheduler->unplanted)
+    if ((scheduler->has_one_point && uses_debug_register(scheduler, thread, spared)) || !scheduler->unplanted)
         return;
     scheduler->unplanted = 0;
     int memory = scheduler->process->memory;
@@ -154,9 +154,9 @@ void plant_breakpoints(struct scheduler *scheduler, struct actor *actor, uint64_
     }
 }
 
-struct next_access read_next_access(struct scheduler *scheduler, struct actor *actor)
+struct next_access read_next_access(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    struct user_regs_struct *registers = &actor->tracee->registers;
+    struct user_regs_struct *registers = &thread->tracee->registers;
     lift(scheduler, breakpoint_at(scheduler, registers->rip));
     uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
     ssize_t size = pread(scheduler->process->memory, bytes, sizeof bytes, registers->rip);

@@ -10,7 +10,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "dump/elf_file.h"
+#include "dump/core/elf_file.h"
 
 enum {
     MOST_TURNS = 100000,

@@ -1,4 +1,4 @@
-/* The scheduler is an engine that lets one thread of a process run at a time, natively. A *director* says
+/* The scheduler is an engine that lets one thread of a process run at a time, natively. A *policy* says
  * which, and at which *points* (addresses with a breakpoint) its turn ends.
  *
  * Nothing that the process does by itself depends on timing. A thread that would wait for a futex or sleep is
@@ -8,16 +8,16 @@
  * hands the thread to the step engine for that. */
 #pragma once
 
+#include "recorder/ptrace/tracer.h"
 #include "recorder/schedule/schedule.h"
 #include "recorder/schedule/spin.h"
-#include "recorder/tracer.h"
 
 enum activity {
-    ACTOR_READY,
-    ACTOR_PAUSED,  /* it sleeps, yields or spins, so others should go first */
-    ACTOR_WAITING, /* for a futex */
-    ACTOR_IN_KERNEL,
-    ACTOR_GONE,
+    TURN_READY,
+    TURN_PAUSED,  /* it sleeps, yields or spins, so others should go first */
+    TURN_WAITING, /* for a futex */
+    TURN_IN_KERNEL,
+    TURN_GONE,
 };
 
 struct wait {
@@ -32,23 +32,23 @@ struct wait {
     unsigned woken;   /* by this call */
 };
 
-struct actor {
+struct scheduled_thread {
     uint32_t number;
     int tid;
     struct tracee *tracee; /* NULL once it is gone */
     enum activity activity;
     bool is_stopped, is_in_call;
     bool has_arrived; /* at an instruction that is yet to be compared with the points */
-    bool is_held;     /* by the director, so that it is never chosen by default */
+    bool is_held;     /* by the policy, so that it is never chosen by default */
     uint64_t last_address;
     int signal; /* to pass on */
     struct wait wait;
-    uint64_t locks; /* a hash bit for each that it holds, as far as the director tracks them */
+    uint64_t locks; /* a hash bit for each that it holds, as far as the policy tracks them */
 };
 
 struct breakpoint {
     uint64_t address;
-    uint32_t point; /* the director's number, or 0 once it is cleared */
+    uint32_t point; /* the policy's number, or 0 once it is cleared */
     uint8_t original;
     bool is_planted;
 };
@@ -62,25 +62,25 @@ struct loaded_module {
 
 struct scheduler;
 
-struct director {
+struct policy {
     /* The process has made its first thread, or mapped more code. */
     void (*find_points)(struct scheduler *scheduler);
     /* Whether the thread's turn ends at this point. */
-    bool (*stops_at)(struct scheduler *scheduler, struct actor *actor, uint32_t point);
+    bool (*stops_at)(struct scheduler *scheduler, struct scheduled_thread *thread, uint32_t point);
     /* Optional: before each instruction, for as long as `steps_wanted` lasts. */
-    void (*observe)(struct scheduler *scheduler, struct actor *actor);
-    void (*end_turn)(struct scheduler *scheduler, struct actor *actor, enum turn_end end);
+    void (*observe)(struct scheduler *scheduler, struct scheduled_thread *thread);
+    void (*end_turn)(struct scheduler *scheduler, struct scheduled_thread *thread, enum turn_end end);
     /* Picks one that can_run, and may set `turn_end`. After NULL it is asked again soon. */
-    struct actor *(*choose)(struct scheduler *scheduler);
+    struct scheduled_thread *(*choose)(struct scheduler *scheduler);
     /* Optional: the thread has a signal that dumps core, unless a handler prevents that. */
-    void (*see_fault)(struct scheduler *scheduler, struct actor *actor);
+    void (*see_fault)(struct scheduler *scheduler, struct scheduled_thread *thread);
     /* Once, with `ending` set. */
     void (*conclude)(struct scheduler *scheduler);
 };
 
 struct scheduler {
     struct engine engine; /* first, as the hooks find the scheduler by it */
-    const struct director *director;
+    const struct policy *policy;
     struct schedule *names; /* the table of places */
     bool is_trial;          /* it leaves no dump, and skips sleeps */
     bool ends_hangs;
@@ -88,16 +88,16 @@ struct scheduler {
     double time_limit;   /* by read_seconds, or 0 */
     uint64_t most_steps; /* of one stretch of tracing */
 
-    /* For the director to set as it goes. */
+    /* For the policy to set as it goes. */
     enum turn_end turn_end; /* of the turn that it chooses; UNTIL_BUSY by default */
     unsigned steps_wanted;
     bool wants_trace;
 
     struct tracer *tracer;
     struct process *process; /* NULL before it has begun, and after it is gone */
-    ARRAY(struct actor *) actors;
-    struct actor *current; /* NULL between turns */
-    uint32_t last_number;  /* of the thread that ran last */
+    ARRAY(struct scheduled_thread *) threads;
+    struct scheduled_thread *current; /* NULL between turns */
+    uint32_t last_number;             /* of the thread that ran last */
     ARRAY(struct loaded_module) modules;
     ARRAY(struct breakpoint) breakpoints;
     struct map breakpoint_index;
@@ -135,15 +135,15 @@ void scheduler_end(struct scheduler *scheduler, struct ending ending);
 void scheduler_attend(struct scheduler *scheduler);
 
 /* NULL if it is not born yet. */
-struct actor *actor_numbered(const struct scheduler *scheduler, uint32_t number);
+struct scheduled_thread *thread_numbered(const struct scheduler *scheduler, uint32_t number);
 
 /* Waiting: waits.c */
 
-void enter_call(struct scheduler *scheduler, struct actor *actor);
-void leave_call(struct scheduler *scheduler, struct actor *actor);
+void enter_call(struct scheduler *scheduler, struct scheduled_thread *thread);
+void leave_call(struct scheduler *scheduler, struct scheduled_thread *thread);
 /* Just before a thread at the door of the kernel is resumed. */
-void play_call(struct actor *actor);
-void pause_actor(struct scheduler *scheduler, struct actor *actor, double seconds);
+void play_call(struct scheduled_thread *thread);
+void pause_thread(struct scheduler *scheduler, struct scheduled_thread *thread, double seconds);
 /* Wakes the waiters whose futex has changed, as when the kernel has cleared a thread's id. */
 void wake_changed(struct scheduler *scheduler);
 void wake_signalled(struct scheduler *scheduler);
@@ -152,9 +152,9 @@ bool has_lock_cycle(const struct scheduler *scheduler);
 
 /* Choosing: choosing.c */
 
-bool can_run(const struct actor *actor);
+bool can_run(const struct scheduled_thread *thread);
 /* Of those not held, the next in order that is ready, or else the first to wake if it is due; or NULL. */
-struct actor *default_choice(const struct scheduler *scheduler);
+struct scheduled_thread *default_choice(const struct scheduler *scheduler);
 /* Whether nothing more is to be expected of the threads that are not held. */
 bool is_stalled(const struct scheduler *scheduler, unsigned most_idleness);
 /* A deadlock, a hang or nothing. */
@@ -176,7 +176,7 @@ void set_point(struct scheduler *scheduler, uint64_t address, uint32_t point);
 /* NULL if there has never been one. */
 struct breakpoint *breakpoint_at(const struct scheduler *scheduler, uint64_t address);
 /* For this thread to run into; all but the one at `spared`. */
-void plant_breakpoints(struct scheduler *scheduler, struct actor *actor, uint64_t spared);
+void plant_breakpoints(struct scheduler *scheduler, struct scheduled_thread *thread, uint64_t spared);
 void lift_breakpoints(struct scheduler *scheduler);
 /* What the thread's next instruction will do. */
-struct next_access read_next_access(struct scheduler *scheduler, struct actor *actor);
+struct next_access read_next_access(struct scheduler *scheduler, struct scheduled_thread *thread);

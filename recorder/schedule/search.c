@@ -1,7 +1,7 @@
 #include "recorder/schedule/search.h"
 
 #include "base/util.h"
-#include "recorder/tracee.h"
+#include "recorder/ptrace/tracee.h"
 
 enum {
     MOST_CANDIDATES = 2000000,
@@ -30,7 +30,7 @@ struct candidate {
 };
 
 struct searcher {
-    struct lab *lab;
+    struct trial_runner *runner;
     const struct schedule_search *search;
     struct schedule_findings *findings;
     struct error *error;
@@ -81,12 +81,12 @@ static uint32_t dequeue(struct searcher *searcher)
 
 static uint64_t distance_of(const struct searcher *searcher, uint32_t place)
 {
-    return place ? goal_distance(searcher->search->goal, &searcher->lab->log.places[place]) : UINT64_MAX;
+    return place ? goal_distance(searcher->search->goal, &searcher->runner->log.places[place]) : UINT64_MAX;
 }
 
 static int cost_of(const struct searcher *searcher, const struct event *event)
 {
-    const struct point *points = searcher->lab->points, *point = &points[event->point];
+    const struct point *points = searcher->runner->points, *point = &points[event->point];
     if (!event->point)
         return COST_BETWEEN_TURNS;
     uint64_t distance = distance_of(searcher, event->caller ?: point->place);
@@ -103,12 +103,12 @@ static int cost_of(const struct searcher *searcher, const struct event *event)
  * a later round of a loop costs more. */
 static void branch(struct searcher *searcher, uint32_t number)
 {
-    const struct lab *lab = searcher->lab;
+    const struct trial_runner *runner = searcher->runner;
     struct candidate parent = searcher->candidates.items[number];
     int gain = searcher->search->goal->signal ? 0 : GAIN_OF_ARRIVAL;
     CLEANUP(map_free) struct map rounds = {0};
-    for (size_t i = number ? parent.choice.event + 1 : 0; i < lab->result.event_count; i++) {
-        const struct event *event = &lab->events[i];
+    for (size_t i = number ? parent.choice.event + 1 : 0; i < runner->result.event_count; i++) {
+        const struct event *event = &runner->events[i];
         struct candidate child = {number, {i}, .preemptions = parent.preemptions + !!event->point};
         if (child.preemptions > searcher->search->most_preemptions)
             continue;
@@ -129,42 +129,43 @@ static bool may_go_on(const struct searcher *searcher, double end)
 {
     uint64_t most = searcher->search->most_trials;
     return !searcher->is_found && !searcher->has_failed && read_seconds() < end &&
-           (!most || searcher->lab->trial_count < most);
+           (!most || searcher->runner->trial_count < most);
 }
 
 static bool check_first_trial(struct searcher *searcher)
 {
-    const struct lab *lab = searcher->lab;
-    if (!lab->result.thread_count)
+    const struct trial_runner *runner = searcher->runner;
+    if (!runner->result.thread_count)
         return FAIL(searcher->error, "the program %s without making a thread; check its arguments and input",
-                    ending_text(&lab->log, lab->log.ending).text);
-    return lab->result.has_goal_modules || FAIL(searcher->error, "%s", lab->result.module_problem.message);
+                    ending_text(&runner->log, runner->log.ending).text);
+    return runner->result.has_goal_modules ||
+           FAIL(searcher->error, "%s", runner->result.module_problem.message);
 }
 
 static void attempt(struct searcher *searcher, struct trial_plan plan)
 {
     const struct schedule_search *search = searcher->search;
-    struct lab *lab = searcher->lab;
+    struct trial_runner *runner = searcher->runner;
     double start = read_seconds();
     plan.input = search->input;
     plan.output = -1;
     plan.goal = search->goal;
     plan.seconds =
         plan.finds_races ? (searcher->end - start) / 4 : MIN(searcher->trial_seconds, searcher->end - start);
-    searcher->has_failed =
-        !lab_try(lab, &plan, searcher->error) || (lab->trial_count == 1 && !check_first_trial(searcher));
+    searcher->has_failed = !runner_try(runner, &plan, searcher->error) ||
+                           (runner->trial_count == 1 && !check_first_trial(searcher));
     if (searcher->has_failed)
         return;
-    if (lab->trial_count == 1)
+    if (runner->trial_count == 1)
         searcher->trial_seconds = MAX(SHORTEST_TRIAL_LIMIT, 10 * (read_seconds() - start));
-    searcher->is_partial |= lab->result.is_partial;
+    searcher->is_partial |= runner->result.is_partial;
     if (search->progress)
-        search->progress(search->context, lab->trial_count);
-    if (lab->result.meets_goal) {
-        searcher->is_found = search->confirm(search->context, lab);
+        search->progress(search->context, runner->trial_count);
+    if (runner->result.meets_goal) {
+        searcher->is_found = search->confirm(search->context, runner);
         searcher->findings->unconfirmed += !searcher->is_found;
-    } else if (lab->log.ending.kind > ENDING_EXIT && !searcher->findings->other_failure.kind) {
-        searcher->findings->other_failure = lab->log.ending;
+    } else if (runner->log.ending.kind > ENDING_EXIT && !searcher->findings->other_failure.kind) {
+        searcher->findings->other_failure = runner->log.ending;
     }
 }
 
@@ -183,11 +184,11 @@ static void try_candidate(struct searcher *searcher, uint32_t number)
     attempt(searcher, (struct trial_plan){.choices = choices, .choice_count = count});
 }
 
-/* With the lab's points as they are. Returns whether no schedule is left to try. */
+/* With the runner's points as they are. Returns whether no schedule is left to try. */
 static bool explore(struct searcher *searcher, double end)
 {
     const struct schedule_search *search = searcher->search;
-    struct lab *lab = searcher->lab;
+    struct trial_runner *runner = searcher->runner;
     searcher->candidates.count = searcher->queue.count = 0;
     enqueue(searcher, (struct candidate){0});
     while (searcher->queue.count && may_go_on(searcher, end)) {
@@ -197,9 +198,9 @@ static bool explore(struct searcher *searcher, double end)
             break;
         branch(searcher, number);
     }
-    unsigned odds = 1 + lab->result.event_count / MAX(search->most_preemptions, 1);
+    unsigned odds = 1 + runner->result.event_count / MAX(search->most_preemptions, 1);
     while (search->order == ORDER_RANDOM && may_go_on(searcher, end))
-        attempt(searcher, (struct trial_plan){.seed = (search->seed << 20) + lab->trial_count,
+        attempt(searcher, (struct trial_plan){.seed = (search->seed << 20) + runner->trial_count,
                                               odds,
                                               search->most_preemptions});
     return search->order != ORDER_RANDOM && !searcher->queue.count;
@@ -208,11 +209,12 @@ static bool explore(struct searcher *searcher, double end)
 /* No preemption splits an instruction, but on two CPUs an update can still overlap another write. */
 static void try_lost_updates(struct searcher *searcher)
 {
-    const struct lab *lab = searcher->lab;
-    for (uint32_t i = 1; i <= lab->point_count && searcher->search->most_preemptions; i++) {
-        uint32_t writers[] = {i, lab->points[i].partner};
+    const struct trial_runner *runner = searcher->runner;
+    for (uint32_t i = 1; i <= runner->point_count && searcher->search->most_preemptions; i++) {
+        uint32_t writers[] = {i, runner->points[i].partner};
         for (size_t k = 0;
-             lab->points[i].updates && k < 1U + (writers[1] != i) && may_go_on(searcher, searcher->end); k++)
+             runner->points[i].updates && k < 1U + (writers[1] != i) && may_go_on(searcher, searcher->end);
+             k++)
             attempt(searcher,
                     (struct trial_plan){.race = &(struct race_plan){{writers[k], i}, .overlaps = true}});
     }
@@ -221,19 +223,19 @@ static void try_lost_updates(struct searcher *searcher)
 /* Returns whether there are any. */
 static bool add_racing_points(struct searcher *searcher)
 {
-    struct lab *lab = searcher->lab;
+    struct trial_runner *runner = searcher->runner;
     const struct goal *goal = searcher->search->goal;
     for (const struct goal_thread *thread = goal->threads; thread < goal->threads + goal->required_count;
          thread++)
         for (const struct goal_frame *frame = thread->frames; frame < thread->frames + thread->frame_count;
              frame++)
             if (frame->function)
-                lab_add_point(lab, POINT_WATCH,
-                              schedule_place(&lab->log, frame->place.name, frame->function));
+                runner_add_point(runner, POINT_WATCH,
+                                 schedule_place(&runner->log, frame->place.name, frame->function));
     for (unsigned seed = 0; seed < RACE_FINDING_TRIALS && may_go_on(searcher, searcher->end); seed++)
         attempt(searcher, (struct trial_plan){.seed = seed, .finds_races = true});
-    for (size_t i = 1; i <= lab->point_count; i++)
-        searcher->findings->racing_accesses += lab->points[i].role == POINT_ACCESS;
+    for (size_t i = 1; i <= runner->point_count; i++)
+        searcher->findings->racing_accesses += runner->points[i].role == POINT_ACCESS;
     return searcher->findings->racing_accesses;
 }
 
@@ -252,7 +254,7 @@ static bool run_search(struct searcher *searcher)
     }
     if (searcher->is_found || searcher->has_failed)
         return searcher->is_found;
-    uint64_t count = searcher->lab->trial_count;
+    uint64_t count = searcher->runner->trial_count;
     const char *plural = search->most_preemptions == 1 ? "" : "s";
     if (is_exhausted)
         return FAIL(
@@ -266,11 +268,11 @@ static bool run_search(struct searcher *searcher)
         count, search->most_preemptions, plural, count == search->most_trials ? "--runs" : "--timeout");
 }
 
-bool search_schedule(struct lab *lab, const struct schedule_search *search,
+bool search_schedule(struct trial_runner *runner, const struct schedule_search *search,
                      struct schedule_findings *findings, struct error *error)
 {
     *findings = (struct schedule_findings){0};
-    struct searcher searcher = {lab,
+    struct searcher searcher = {runner,
                                 search,
                                 findings,
                                 error,

@@ -2,7 +2,7 @@
  * each of which departs from an earlier one at one more event. */
 #pragma once
 
-#include "recorder/schedule/lab.h"
+#include "recorder/schedule/trial_runner.h"
 
 enum schedule_order {
     ORDER_GUIDED, /* by the goal's stacks */
@@ -17,8 +17,8 @@ struct schedule_search {
     unsigned most_preemptions, seed;
     double seconds;
     uint64_t most_trials; /* or 0 */
-    /* The lab's latest trial looks like the goal. Returns whether it is, which ends the search. */
-    bool (*confirm)(void *context, struct lab *lab);
+    /* The runner's latest trial looks like the goal. Returns whether it is, which ends the search. */
+    bool (*confirm)(void *context, struct trial_runner *runner);
     /* Optional. */
     void (*progress)(void *context, uint64_t trials);
     void *context;
@@ -30,5 +30,5 @@ struct schedule_findings {
     struct ending other_failure; /* the first that is not the goal, if any */
 };
 
-bool search_schedule(struct lab *lab, const struct schedule_search *search,
+bool search_schedule(struct trial_runner *runner, const struct schedule_search *search,
                      struct schedule_findings *findings, struct error *error);

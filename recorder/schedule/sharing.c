@@ -26,18 +26,18 @@ static bool may_race(const struct scheduler *scheduler, const struct word_access
 {
     return earlier->thread != later->thread && earlier->bytes & later->bytes &&
            (earlier->writes || later->writes) && !(earlier->locks & later->locks) &&
-           !(earlier->is_own_stack && !actor_numbered(scheduler, earlier->thread)->tracee);
+           !(earlier->is_own_stack && !thread_numbered(scheduler, earlier->thread)->tracee);
 }
 
 static void add_race(struct trial *trial, const struct word_access *earlier, const struct word_access *later)
 {
-    struct lab *lab = trial->lab;
-    uint32_t one = lab_add_point(lab, POINT_ACCESS, place_of_address(&trial->scheduler, earlier->pc));
-    uint32_t other = lab_add_point(lab, POINT_ACCESS, place_of_address(&trial->scheduler, later->pc));
-    lab->points[one].partner = other;
-    lab->points[other].partner = one;
-    lab->points[one].updates = earlier->updates;
-    lab->points[other].updates = later->updates;
+    struct trial_runner *runner = trial->runner;
+    uint32_t one = runner_add_point(runner, POINT_ACCESS, place_of_address(&trial->scheduler, earlier->pc));
+    uint32_t other = runner_add_point(runner, POINT_ACCESS, place_of_address(&trial->scheduler, later->pc));
+    runner->points[one].partner = other;
+    runner->points[other].partner = one;
+    runner->points[one].updates = earlier->updates;
+    runner->points[other].updates = later->updates;
 }
 
 static void touch(struct trial *trial, uint64_t address, struct word_access access)
@@ -58,17 +58,17 @@ static void touch(struct trial *trial, uint64_t address, struct word_access acce
         word->accesses[word->count++ % KEPT_ACCESSES] = access;
 }
 
-void observe_sharing(struct scheduler *scheduler, struct actor *actor)
+void observe_sharing(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
     struct trial *trial = (struct trial *)scheduler;
-    const struct user_regs_struct *registers = &actor->tracee->registers;
+    const struct user_regs_struct *registers = &thread->tracee->registers;
     trial->steps++;
     if (is_c_library(scheduler, registers->rip))
         return;
-    struct next_access next = read_next_access(scheduler, actor);
+    struct next_access next = read_next_access(scheduler, thread);
     for (uint64_t at = next.address, end = at + MIN(next.size, 64); at < end; at = (at | 7) + 1)
         touch(trial, at,
-              (struct word_access){registers->rip, actor->locks, actor->number,
+              (struct word_access){registers->rip, thread->locks, thread->number,
                                    low_bits(MIN(end - at, 8)) << at % 8, next.writes,
                                    next.reads && next.writes && !next.is_atomic,
                                    at - (registers->rsp - RED_ZONE) < OWN_STACK});

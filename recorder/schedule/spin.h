@@ -2,7 +2,7 @@
  * something. Where in the loop it then gives way makes no difference, so it does not matter when we look. */
 #pragma once
 
-#include "recorder/tracee.h"
+#include "recorder/ptrace/tracee.h"
 
 enum {
     SPIN_STORES = 32

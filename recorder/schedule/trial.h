@@ -1,9 +1,9 @@
-/* The director of a trial, in its monitor. By default a thread runs until it blocks, and then the next does.
+/* The policy of a trial, in its monitor. By default a thread runs until it blocks, and then the next does.
  */
 #pragma once
 
-#include "recorder/schedule/lab.h"
 #include "recorder/schedule/scheduler.h"
+#include "recorder/schedule/trial_runner.h"
 
 enum {
     KEPT_ACCESSES = 4,
@@ -22,7 +22,7 @@ struct shared_word {
 };
 
 struct held_access {
-    struct actor *actor;
+    struct scheduled_thread *thread;
     unsigned side; /* which of the race's points */
     struct next_access access;
 };
@@ -36,7 +36,7 @@ struct meeting {
 
 struct trial {
     struct scheduler scheduler; /* first */
-    struct lab *lab;
+    struct trial_runner *runner;
     const struct trial_plan *plan;
     size_t point_count, next_choice;
     unsigned random;
@@ -54,13 +54,13 @@ struct trial {
 };
 
 /* As a back end's `record`. */
-bool run_trial(struct lab *lab, const struct trial_plan *plan, const struct record_options *options,
-               struct error *error);
+bool run_trial(struct trial_runner *runner, const struct trial_plan *plan,
+               const struct record_options *options, struct error *error);
 
 /* Adds points at both accesses if another thread has touched this memory, with no lock in common. */
-void observe_sharing(struct scheduler *scheduler, struct actor *actor);
+void observe_sharing(struct scheduler *scheduler, struct scheduled_thread *thread);
 
 /* These two carry out a race_plan. Whether the thread is to stop at this point. */
-bool meeting_holds(struct trial *trial, struct actor *actor, uint32_t point);
+bool meeting_holds(struct trial *trial, struct scheduled_thread *thread, uint32_t point);
 /* NULL if any thread that is not held will do. */
-struct actor *meeting_choice(struct trial *trial);
+struct scheduled_thread *meeting_choice(struct trial *trial);

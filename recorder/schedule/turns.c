@@ -27,7 +27,7 @@ void scheduler_end(struct scheduler *scheduler, struct ending ending)
         return;
     scheduler->has_ended = true;
     scheduler->ending = ending;
-    scheduler->director->conclude(scheduler);
+    scheduler->policy->conclude(scheduler);
     if (scheduler->is_trial && ending.kind != ENDING_EXIT)
         kill_all(scheduler->tracer);
     else if (ending.kind == ENDING_DEADLOCK || ending.kind == ENDING_HANG)
@@ -60,40 +60,40 @@ static void note_event(struct scheduler *scheduler)
 
 static void end_turn(struct scheduler *scheduler, enum turn_end end)
 {
-    struct actor *actor = TAKE(scheduler->current);
-    if (actor->tracee)
-        step_engine.finish(actor->tracee);
+    struct scheduled_thread *thread = TAKE(scheduler->current);
+    if (thread->tracee)
+        step_engine.finish(thread->tracee);
     scheduler->last_turn_at = read_seconds();
-    scheduler->director->end_turn(scheduler, actor, end);
+    scheduler->policy->end_turn(scheduler, thread, end);
 }
 
-static void begin_turn(struct scheduler *scheduler, struct actor *actor)
+static void begin_turn(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
     scheduler->clock += turn_seconds;
-    if (actor->activity != ACTOR_READY) {
-        scheduler->clock = MAX(scheduler->clock, actor->wait.wake);
-        scheduler->idleness += actor->is_in_call ? SLEEP_IDLENESS : SPIN_IDLENESS;
+    if (thread->activity != TURN_READY) {
+        scheduler->clock = MAX(scheduler->clock, thread->wait.wake);
+        scheduler->idleness += thread->is_in_call ? SLEEP_IDLENESS : SPIN_IDLENESS;
     }
-    actor->activity = ACTOR_READY;
-    scheduler->current = actor;
-    scheduler->last_number = actor->number;
+    thread->activity = TURN_READY;
+    scheduler->current = thread;
+    scheduler->last_number = thread->number;
     scheduler->turn_count++;
     scheduler->calls_in_turn = scheduler->is_busy = scheduler->has_stepped = 0;
     note_event(scheduler);
     struct next_access access = {0};
-    if (scheduler->turn_end == ONE_LOST_STEP && !actor->is_in_call)
-        access = read_next_access(scheduler, actor);
+    if (scheduler->turn_end == ONE_LOST_STEP && !thread->is_in_call)
+        access = read_next_access(scheduler, thread);
     scheduler->lost_store = access.writes ? copy_memory(scheduler->process, access) : (struct memory_copy){0};
 }
 
 /* One that runs for long without a stop is interrupted, to see whether it spins. */
-static void watch_running(struct scheduler *scheduler, struct actor *actor)
+static void watch_running(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
     if (read_seconds() < scheduler->resumed_at + tick)
         return;
-    if (actor->is_in_call) {
-        if (kernel_state(actor->tid) == 'S') {
-            actor->activity = ACTOR_IN_KERNEL;
+    if (thread->is_in_call) {
+        if (kernel_state(thread->tid) == 'S') {
+            thread->activity = TURN_IN_KERNEL;
             end_turn(scheduler, UNTIL_BLOCKED);
         }
         return;
@@ -105,7 +105,7 @@ static void watch_running(struct scheduler *scheduler, struct actor *actor)
     }
     double quiet = now - scheduler->quiet_cpu;
     if (quiet < scheduler->next_probe || scheduler->is_tracing || scheduler->spin.steps_left ||
-        scheduler->steps_wanted || !hold_thread(actor->tracee))
+        scheduler->steps_wanted || !hold_thread(thread->tracee))
         return;
     scheduler->next_probe = quiet + MIN(quiet, longest_between_probes);
     scheduler->is_busy = quiet > BUSY_SECONDS;
@@ -113,10 +113,10 @@ static void watch_running(struct scheduler *scheduler, struct actor *actor)
     resume_held(scheduler->process);
 }
 
-static bool has_rival(const struct scheduler *scheduler, const struct actor *actor)
+static bool has_rival(const struct scheduler *scheduler, const struct scheduled_thread *thread)
 {
-    array_for_each (other, &scheduler->actors)
-        if (*other != actor && can_run(*other))
+    array_for_each (other, &scheduler->threads)
+        if (*other != thread && can_run(*other))
             return true;
     return false;
 }
@@ -129,41 +129,41 @@ static bool has_finished_step(struct scheduler *scheduler)
 }
 
 /* Ends the turn of the stopped thread, if that is due. */
-static void review(struct scheduler *scheduler, struct actor *actor)
+static void review(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    if (actor->activity != ACTOR_READY)
+    if (thread->activity != TURN_READY)
         return end_turn(scheduler, UNTIL_BLOCKED);
-    if (actor->is_in_call)
+    if (thread->is_in_call)
         return note_event(scheduler);
     if (has_finished_step(scheduler))
         return end_turn(scheduler, scheduler->turn_end);
-    const struct breakpoint *breakpoint = breakpoint_at(scheduler, actor->tracee->registers.rip);
-    bool has_arrived = actor->has_arrived;
-    actor->has_arrived = false;
+    const struct breakpoint *breakpoint = breakpoint_at(scheduler, thread->tracee->registers.rip);
+    bool has_arrived = thread->has_arrived;
+    thread->has_arrived = false;
     if (has_arrived && breakpoint && breakpoint->point) {
         note_event(scheduler);
-        if (scheduler->director->stops_at(scheduler, actor, breakpoint->point))
+        if (scheduler->policy->stops_at(scheduler, thread, breakpoint->point))
             return end_turn(scheduler, UNTIL_PLACE);
     }
     if ((scheduler->is_busy || scheduler->calls_in_turn > BUSY_CALLS) && scheduler->turn_end == UNTIL_BUSY &&
-        has_rival(scheduler, actor)) {
-        pause_actor(scheduler, actor, 0);
+        has_rival(scheduler, thread)) {
+        pause_thread(scheduler, thread, 0);
         return end_turn(scheduler, UNTIL_BUSY);
     }
     if ((scheduler->is_tracing || scheduler->steps_wanted) &&
         ++scheduler->quiet_steps % STEPS_BETWEEN_PROBES == 0)
         spin_start(&scheduler->spin);
-    if (scheduler->spin.steps_left && scheduler->has_stepped && !actor->signal &&
-        spin_is_seen(&scheduler->spin, actor->tracee, read_next_access(scheduler, actor))) {
-        pause_actor(scheduler, actor, 0);
+    if (scheduler->spin.steps_left && scheduler->has_stepped && !thread->signal &&
+        spin_is_seen(&scheduler->spin, thread->tracee, read_next_access(scheduler, thread))) {
+        pause_thread(scheduler, thread, 0);
         end_turn(scheduler, UNTIL_BLOCKED);
     }
 }
 
-static enum __ptrace_request prepare_to_run(struct scheduler *scheduler, struct actor *actor)
+static enum __ptrace_request prepare_to_run(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    struct tracee *tracee = actor->tracee;
-    if (actor->is_in_call) {
+    struct tracee *tracee = thread->tracee;
+    if (thread->is_in_call) {
         if (shows_affinity(tracee->registers.orig_rax))
             pin(tracee, false);
         return PTRACE_SYSCALL;
@@ -175,24 +175,24 @@ static enum __ptrace_request prepare_to_run(struct scheduler *scheduler, struct 
                   scheduler->steps_wanted);
     if (steps && scheduler->steps_wanted) {
         scheduler->steps_wanted--;
-        scheduler->director->observe(scheduler, actor);
+        scheduler->policy->observe(scheduler, thread);
     }
-    plant_breakpoints(scheduler, actor, steps ? tracee->registers.rip : 0);
-    return steps && !read_next_access(scheduler, actor).is_system_call ? PTRACE_SINGLESTEP : PTRACE_SYSCALL;
+    plant_breakpoints(scheduler, thread, steps ? tracee->registers.rip : 0);
+    return steps && !read_next_access(scheduler, thread).is_system_call ? PTRACE_SINGLESTEP : PTRACE_SYSCALL;
 }
 
-static void proceed(struct scheduler *scheduler, struct actor *actor)
+static void proceed(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    int signal = actor->signal;
-    actor->signal = 0;
-    actor->is_stopped = false;
-    actor->last_address = actor->tracee->registers.rip;
+    int signal = thread->signal;
+    thread->signal = 0;
+    thread->is_stopped = false;
+    thread->last_address = thread->tracee->registers.rip;
     scheduler->resumed_at = read_seconds();
-    play_call(actor);
+    play_call(thread);
     if (scheduler->is_tracing)
-        step_engine.resume(actor->tracee, signal);
+        step_engine.resume(thread->tracee, signal);
     else
-        tracee_resume(actor->tracee, prepare_to_run(scheduler, actor), signal);
+        tracee_resume(thread->tracee, prepare_to_run(scheduler, thread), signal);
 }
 
 /* The paths so far are of no use, as what follows them will be missing. */
@@ -252,9 +252,9 @@ static bool has_settled(struct scheduler *scheduler)
         return false;
     }
     scheduler->dying_process = 0;
-    array_for_each (actor, &scheduler->actors)
-        if ((*actor)->activity == ACTOR_IN_KERNEL ? kernel_state((*actor)->tid) != 'S'
-                                                  : (*actor)->tracee && !(*actor)->is_stopped)
+    array_for_each (thread, &scheduler->threads)
+        if ((*thread)->activity == TURN_IN_KERNEL ? kernel_state((*thread)->tid) != 'S'
+                                                  : (*thread)->tracee && !(*thread)->is_stopped)
             return false;
     return true;
 }
@@ -269,7 +269,7 @@ static bool choose_next(struct scheduler *scheduler)
         return false;
     }
     scheduler->turn_end = UNTIL_BUSY;
-    struct actor *next = scheduler->director->choose(scheduler);
+    struct scheduled_thread *next = scheduler->policy->choose(scheduler);
     if (next)
         begin_turn(scheduler, next);
     return next;
@@ -278,31 +278,31 @@ static bool choose_next(struct scheduler *scheduler)
 /* Returns whether there is more to do at once. */
 static bool advance(struct scheduler *scheduler)
 {
-    struct actor *actor = scheduler->current;
+    struct scheduled_thread *thread = scheduler->current;
     if (scheduler->has_new_code) {
         scheduler->has_new_code = false;
         read_modules(scheduler);
-        scheduler->director->find_points(scheduler);
+        scheduler->policy->find_points(scheduler);
         return true;
     }
-    if (!actor)
+    if (!thread)
         return choose_next(scheduler);
-    if (actor->activity == ACTOR_GONE) {
-        if (!strchr("ZX", kernel_state(actor->tid)))
+    if (thread->activity == TURN_GONE) {
+        if (!strchr("ZX", kernel_state(thread->tid)))
             return false;
         wake_changed(scheduler);
         end_turn(scheduler, UNTIL_BLOCKED);
         return true;
     }
-    if (!actor->is_stopped) {
-        watch_running(scheduler, actor);
-        return !scheduler->current || actor->is_stopped;
+    if (!thread->is_stopped) {
+        watch_running(scheduler, thread);
+        return !scheduler->current || thread->is_stopped;
     }
     update_tracing(scheduler);
-    review(scheduler, actor);
+    review(scheduler, thread);
     if (!scheduler->current || scheduler->has_ended)
         return true;
-    proceed(scheduler, actor);
+    proceed(scheduler, thread);
     return false;
 }
 

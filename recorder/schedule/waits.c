@@ -15,10 +15,10 @@ enum {
 
 static const double yield_seconds = 0.01;
 
-void pause_actor(struct scheduler *scheduler, struct actor *actor, double seconds)
+void pause_thread(struct scheduler *scheduler, struct scheduled_thread *thread, double seconds)
 {
-    actor->activity = ACTOR_PAUSED;
-    actor->wait.wake = scheduler->clock + (seconds ?: yield_seconds);
+    thread->activity = TURN_PAUSED;
+    thread->wait.wake = scheduler->clock + (seconds ?: yield_seconds);
 }
 
 /* False if the kernel should judge the arguments. */
@@ -36,21 +36,21 @@ static bool read_timeout(struct scheduler *scheduler, struct wait *wait, uint64_
     return true;
 }
 
-static void enter_sleep(struct scheduler *scheduler, struct actor *actor, clockid_t clock, int flags,
-                        uint64_t time)
+static void enter_sleep(struct scheduler *scheduler, struct scheduled_thread *thread, clockid_t clock,
+                        int flags, uint64_t time)
 {
     bool is_plain = clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC || clock == CLOCK_BOOTTIME;
-    if (!is_plain || !read_timeout(scheduler, &actor->wait, time, clock, flags & TIMER_ABSTIME))
+    if (!is_plain || !read_timeout(scheduler, &thread->wait, time, clock, flags & TIMER_ABSTIME))
         return;
-    actor->activity = ACTOR_PAUSED;
-    actor->wait.is_played = true;
-    actor->wait.is_relative = !(flags & TIMER_ABSTIME);
+    thread->activity = TURN_PAUSED;
+    thread->wait.is_played = true;
+    thread->wait.is_relative = !(flags & TIMER_ABSTIME);
 }
 
 static bool is_thread_id(const struct scheduler *scheduler, uint64_t address)
 {
-    array_for_each (actor, &scheduler->actors)
-        if ((*actor)->tracee && (*actor)->tracee->clear_tid_address == address)
+    array_for_each (thread, &scheduler->threads)
+        if ((*thread)->tracee && (*thread)->tracee->clear_tid_address == address)
             return true;
     return false;
 }
@@ -62,9 +62,9 @@ static bool holds_value(const struct scheduler *scheduler, uint64_t address, uin
 }
 
 /* Another process may wake a futex that is not private. */
-static void enter_futex_wait(struct scheduler *scheduler, struct actor *actor, bool has_bits)
+static void enter_futex_wait(struct scheduler *scheduler, struct scheduled_thread *thread, bool has_bits)
 {
-    const struct user_regs_struct *call = &actor->tracee->registers;
+    const struct user_regs_struct *call = &thread->tracee->registers;
     struct wait wait = {true,      -ETIMEDOUT,
                         call->rdi, ++scheduler->wait_count,
                         call->rdx, has_bits ? call->r9 : FUTEX_BITSET_MATCH_ANY};
@@ -74,14 +74,14 @@ static void enter_futex_wait(struct scheduler *scheduler, struct actor *actor, b
         !holds_value(scheduler, wait.futex, wait.value) ||
         (call->r10 && !read_timeout(scheduler, &wait, call->r10, clock, has_bits)))
         return;
-    actor->wait = wait;
-    actor->activity = ACTOR_WAITING;
+    thread->wait = wait;
+    thread->activity = TURN_WAITING;
 }
 
-static void wake_actor(struct scheduler *scheduler, struct actor *actor, bool is_played)
+static void wake_thread(struct scheduler *scheduler, struct scheduled_thread *thread, bool is_played)
 {
-    actor->activity = ACTOR_READY;
-    actor->wait = (struct wait){is_played};
+    thread->activity = TURN_READY;
+    thread->wait = (struct wait){is_played};
     scheduler->idleness = 0;
 }
 
@@ -90,50 +90,50 @@ static unsigned wake_futex(struct scheduler *scheduler, uint64_t futex, uint32_t
 {
     unsigned count = 0;
     for (; count < MAX(most, 1); count++) {
-        struct actor *first = NULL;
-        array_for_each (actor, &scheduler->actors) {
-            const struct wait *wait = &(*actor)->wait;
-            if ((*actor)->activity == ACTOR_WAITING && wait->futex == futex && wait->bits & bits &&
+        struct scheduled_thread *first = NULL;
+        array_for_each (thread, &scheduler->threads) {
+            const struct wait *wait = &(*thread)->wait;
+            if ((*thread)->activity == TURN_WAITING && wait->futex == futex && wait->bits & bits &&
                 (!first || wait->order < first->wait.order))
-                first = *actor;
+                first = *thread;
         }
         if (!first)
             break;
-        wake_actor(scheduler, first, true);
+        wake_thread(scheduler, first, true);
     }
     return count;
 }
 
 /* The kernel gets every wake too, for those that wait in there. A waiter must cope with a needless wake, so
  * the rarer operations wake all. */
-static void enter_futex(struct scheduler *scheduler, struct actor *actor)
+static void enter_futex(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    const struct user_regs_struct *call = &actor->tracee->registers;
+    const struct user_regs_struct *call = &thread->tracee->registers;
     int operation = (int)call->rsi & FUTEX_CMD_MASK;
     if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET)
-        enter_futex_wait(scheduler, actor, operation == FUTEX_WAIT_BITSET);
+        enter_futex_wait(scheduler, thread, operation == FUTEX_WAIT_BITSET);
     else if (operation == FUTEX_WAKE || operation == FUTEX_WAKE_BITSET)
-        actor->wait.woken = wake_futex(scheduler, call->rdi, call->rdx,
-                                       operation == FUTEX_WAKE ? FUTEX_BITSET_MATCH_ANY : call->r9);
+        thread->wait.woken = wake_futex(scheduler, call->rdi, call->rdx,
+                                        operation == FUTEX_WAKE ? FUTEX_BITSET_MATCH_ANY : call->r9);
     else if (operation == FUTEX_REQUEUE || operation == FUTEX_CMP_REQUEUE || operation == FUTEX_WAKE_OP)
-        actor->wait.woken = wake_futex(scheduler, call->rdi, INT_MAX, FUTEX_BITSET_MATCH_ANY) +
-                            wake_futex(scheduler, call->r8, INT_MAX, FUTEX_BITSET_MATCH_ANY);
+        thread->wait.woken = wake_futex(scheduler, call->rdi, INT_MAX, FUTEX_BITSET_MATCH_ANY) +
+                             wake_futex(scheduler, call->r8, INT_MAX, FUTEX_BITSET_MATCH_ANY);
 }
 
-void enter_call(struct scheduler *scheduler, struct actor *actor)
+void enter_call(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    const struct user_regs_struct *call = &actor->tracee->registers;
-    actor->wait = (struct wait){0};
+    const struct user_regs_struct *call = &thread->tracee->registers;
+    thread->wait = (struct wait){0};
     switch (call->orig_rax) {
     case SYS_futex:
-        return enter_futex(scheduler, actor);
+        return enter_futex(scheduler, thread);
     case SYS_nanosleep:
-        return enter_sleep(scheduler, actor, CLOCK_MONOTONIC, 0, call->rdi);
+        return enter_sleep(scheduler, thread, CLOCK_MONOTONIC, 0, call->rdi);
     case SYS_clock_nanosleep:
-        return enter_sleep(scheduler, actor, (clockid_t)call->rdi, (int)call->rsi, call->rdx);
+        return enter_sleep(scheduler, thread, (clockid_t)call->rdi, (int)call->rsi, call->rdx);
     case SYS_sched_yield:
-        actor->wait.is_played = true;
-        return pause_actor(scheduler, actor, 0);
+        thread->wait.is_played = true;
+        return pause_thread(scheduler, thread, 0);
     case SYS_clone:
     case SYS_clone3:
     case SYS_fork:
@@ -145,26 +145,26 @@ void enter_call(struct scheduler *scheduler, struct actor *actor)
     }
 }
 
-void play_call(struct actor *actor)
+void play_call(struct scheduled_thread *thread)
 {
-    if (!actor->wait.is_played)
+    if (!thread->wait.is_played)
         return;
-    actor->wait.is_played = false;
-    actor->tracee->registers.orig_rax = -1;
-    actor->tracee->registers.rax = actor->wait.result;
-    tracee_set_registers(actor->tracee);
+    thread->wait.is_played = false;
+    thread->tracee->registers.orig_rax = -1;
+    thread->tracee->registers.rax = thread->wait.result;
+    tracee_set_registers(thread->tracee);
 }
 
-void leave_call(struct scheduler *scheduler, struct actor *actor)
+void leave_call(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    struct user_regs_struct *call = &actor->tracee->registers;
-    if (actor->wait.woken && (int64_t)call->rax >= 0) {
-        call->rax += actor->wait.woken;
-        tracee_set_registers(actor->tracee);
+    struct user_regs_struct *call = &thread->tracee->registers;
+    if (thread->wait.woken && (int64_t)call->rax >= 0) {
+        call->rax += thread->wait.woken;
+        tracee_set_registers(thread->tracee);
     }
-    if (actor->activity == ACTOR_IN_KERNEL)
-        wake_actor(scheduler, actor, false);
-    actor->wait = (struct wait){0};
+    if (thread->activity == TURN_IN_KERNEL)
+        wake_thread(scheduler, thread, false);
+    thread->wait = (struct wait){0};
     if (call->orig_rax == SYS_tgkill || call->orig_rax == SYS_tkill || call->orig_rax == SYS_kill)
         wake_signalled(scheduler);
     scheduler->has_new_code |= call->orig_rax == SYS_mmap && call->rdx & PROT_EXEC;
@@ -172,20 +172,20 @@ void leave_call(struct scheduler *scheduler, struct actor *actor)
 
 void wake_changed(struct scheduler *scheduler)
 {
-    array_for_each (actor, &scheduler->actors)
-        if ((*actor)->activity == ACTOR_WAITING &&
-            !holds_value(scheduler, (*actor)->wait.futex, (*actor)->wait.value))
-            wake_actor(scheduler, *actor, false);
+    array_for_each (thread, &scheduler->threads)
+        if ((*thread)->activity == TURN_WAITING &&
+            !holds_value(scheduler, (*thread)->wait.futex, (*thread)->wait.value))
+            wake_thread(scheduler, *thread, false);
 }
 
 /* It makes its call for real, which the signal interrupts. One thread will do for the process's own. */
 void wake_signalled(struct scheduler *scheduler)
 {
     uint64_t taken = 0;
-    array_for_each (actor, &scheduler->actors) {
+    array_for_each (thread, &scheduler->threads) {
         CLEANUP(free_bytes) byte_array status = {0};
-        if (((*actor)->activity != ACTOR_WAITING && (*actor)->activity != ACTOR_PAUSED) ||
-            !proc_read((*actor)->tid, "status", &status))
+        if (((*thread)->activity != TURN_WAITING && (*thread)->activity != TURN_PAUSED) ||
+            !proc_read((*thread)->tid, "status", &status))
             continue;
         uint64_t ignored = proc_status_number(&status, "SigIgn", 16) |
                            ((signal_bit(SIGCHLD) | signal_bit(SIGWINCH) | signal_bit(SIGURG)) &
@@ -195,28 +195,29 @@ void wake_signalled(struct scheduler *scheduler)
                            ~proc_status_number(&status, "SigBlk", 16) & ~ignored;
         taken |= pending;
         if (pending)
-            wake_actor(scheduler, *actor, false);
+            wake_thread(scheduler, *thread, false);
     }
 }
 
 /* glibc's mutexes name their owner. */
-static const struct actor *awaited_owner(const struct scheduler *scheduler, const struct actor *waiter)
+static const struct scheduled_thread *awaited_owner(const struct scheduler *scheduler,
+                                                    const struct scheduled_thread *waiter)
 {
-    if (waiter->activity != ACTOR_WAITING || !waiter->wait.may_be_mutex)
+    if (waiter->activity != TURN_WAITING || !waiter->wait.may_be_mutex)
         return NULL;
     int owner = (int)process_word(scheduler->process, waiter->wait.futex + MUTEX_OWNER_OFFSET);
-    array_for_each (actor, &scheduler->actors)
-        if ((*actor)->tracee && (*actor)->tid == owner)
-            return *actor;
+    array_for_each (thread, &scheduler->threads)
+        if ((*thread)->tracee && (*thread)->tid == owner)
+            return *thread;
     return NULL;
 }
 
 /* A thread that waits for its own mutex may be using it as a semaphore. */
 bool has_lock_cycle(const struct scheduler *scheduler)
 {
-    array_for_each (start, &scheduler->actors) {
-        const struct actor *at = awaited_owner(scheduler, *start);
-        for (size_t i = 0; at && at != *start && i < scheduler->actors.count; i++)
+    array_for_each (start, &scheduler->threads) {
+        const struct scheduled_thread *at = awaited_owner(scheduler, *start);
+        for (size_t i = 0; at && at != *start && i < scheduler->threads.count; i++)
             if ((at = awaited_owner(scheduler, at)) == *start)
                 return true;
     }

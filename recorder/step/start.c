@@ -3,9 +3,9 @@
 #include <sys/syscall.h>
 
 #include "base/util.h"
-#include "dump/symbols.h"
 #include "recorder/monitor.h"
 #include "recorder/step/stepper.h"
+#include "symbols/symbols.h"
 
 bool waits_for_start(const struct record_options *options)
 {

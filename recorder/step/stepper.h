@@ -7,7 +7,7 @@
 #include <sched.h>
 
 #include "recorder/flow.h"
-#include "recorder/tracer.h"
+#include "recorder/ptrace/tracer.h"
 
 enum phase {
     PHASE_NATIVE,

@@ -16,11 +16,11 @@ static uint64_t *table_of(const struct cache *cache)
 
 void cache_init(struct cache *cache, uint8_t *arena, int memory, struct logging logging)
 {
-    cache->blocks_end = (struct code){arena, ARENA_BLOCKS};
-    cache->stubs_end = (struct code){arena, ARENA_STUBS};
+    cache->blocks_end = (struct code_buffer){arena, ARENA_BLOCKS};
+    cache->stubs_end = (struct code_buffer){arena, ARENA_STUBS};
     cache->source.memory = memory;
     /* With the true registers, indirect branches never use the late table. */
-    cache->source.landmarks = (struct landmarks){logging.chosen, !logging.wants_truth};
+    cache->source.hooks = (struct hooks){logging.chosen, !logging.wants_truth};
     cache->logging = logging;
     forms_init(&cache->forms, logging);
     memcpy(arena + ARENA_RUNTIME, runtime_start, runtime_offset(runtime_end) - ARENA_RUNTIME);
@@ -87,13 +87,14 @@ static uint32_t prepend(struct cache *cache, uint32_t value, uint32_t list)
     return cache->links.count;
 }
 
-uint32_t cache_add_site(struct cache *cache, struct code *code, struct site site, const uint8_t *routine)
+uint32_t cache_add_site(struct cache *cache, struct code_buffer *code, struct stub_site site,
+                        const uint8_t *routine)
 {
-    struct code *stubs = &cache->stubs_end;
+    struct code_buffer *stubs = &cache->stubs_end;
     emit_store_constant(code, in_slot(SLOT_SITE), 0);
     uint32_t constant = code->at - sizeof(uint32_t);
     emit_branch(code, ALWAYS, runtime_offset(routine));
-    uint32_t offset = stubs->at = roundup(stubs->at, _Alignof(struct site));
+    uint32_t offset = stubs->at = roundup(stubs->at, _Alignof(struct stub_site));
     emit_bytes(stubs, &site, sizeof site);
     memcpy(code->arena + constant, &offset, sizeof offset);
     return offset;
@@ -101,7 +102,7 @@ uint32_t cache_add_site(struct cache *cache, struct code *code, struct site site
 
 void cache_branch(struct cache *cache, unsigned condition, uint64_t address)
 {
-    struct code *code = &cache->blocks_end;
+    struct code_buffer *code = &cache->blocks_end;
     struct head *head = head_of(cache, address);
     if (head->entry) {
         emit_branch(code, condition, head->entry);
@@ -110,7 +111,7 @@ void cache_branch(struct cache *cache, unsigned condition, uint64_t address)
     emit_padding_for_patch(code, condition == ALWAYS ? 1 : 2, sizeof(uint32_t));
     if (!head->exit_stub) {
         head->exit_stub = cache->stubs_end.at;
-        cache_add_site(cache, &cache->stubs_end, (struct site){address, .kind = SITE_EXIT}, runtime_ask);
+        cache_add_site(cache, &cache->stubs_end, (struct stub_site){address, .kind = SITE_EXIT}, runtime_ask);
     }
     head->waiting = prepend(cache, emit_branch(code, condition, head->exit_stub), head->waiting);
 }
@@ -268,7 +269,7 @@ uint32_t cache_enter(struct cache *cache, uint64_t address, enum arrival arrival
     uint32_t entry = make_room(cache) ? enter(cache, address, arrival) : 0;
     *refusal = cache->is_full                         ? "its code has filled the translator's cache"
                : address - vsyscall_page < PAGE_BYTES ? "it calls into the vsyscall page"
-               : entry                                ? cache->source.landmarks.refusal
+               : entry                                ? cache->source.hooks.refusal
                                                       : cache->plan.refusal;
     return *refusal ? 0 : entry;
 }
@@ -280,10 +281,10 @@ static void invalidate_list(struct cache *cache, uint32_t list)
         struct head *head = &cache->heads.items[cache->blocks.items[block].head];
         if (head->current != block || head->is_stale)
             continue;
-        struct code *stubs = &cache->stubs_end;
+        struct code_buffer *stubs = &cache->stubs_end;
         if (!head->stale_stub && !(cache->is_full |= stubs->at > ARENA_HEADER - LARGEST_BLOCK_CODE)) {
             head->stale_stub = stubs->at;
-            cache_add_site(cache, stubs, (struct site){head->address, .kind = SITE_STALE}, runtime_ask);
+            cache_add_site(cache, stubs, (struct stub_site){head->address, .kind = SITE_STALE}, runtime_ask);
         }
         if ((head->is_stale = head->stale_stub))
             patch_word(stubs->arena, head->entry,

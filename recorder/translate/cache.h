@@ -54,7 +54,7 @@ struct link {
 };
 
 struct cache {
-    struct code blocks_end, stubs_end;
+    struct code_buffer blocks_end, stubs_end;
     struct source source;
     struct logging logging;
     struct forms forms;
@@ -62,7 +62,7 @@ struct cache {
     ARRAY(struct block) blocks;
     ARRAY(struct original) originals;
     byte_array bytes;
-    ARRAY(struct value) values;
+    ARRAY(struct logged_value) values;
     ARRAY(struct variant) variants;
     ARRAY(struct point) points; /* in order of offset */
     ARRAY(struct head) heads;
@@ -107,8 +107,9 @@ static inline const uint8_t *bytes_of(const struct cache *cache, const struct bl
 /* Emits a branch to the program's `address`, which leads to a stub until that is translated. */
 void cache_branch(struct cache *cache, unsigned condition, uint64_t address);
 /* Emits code that hands a site to one of the runtime's routines. Returns the site's offset. */
-uint32_t cache_add_site(struct cache *cache, struct code *code, struct site site, const uint8_t *routine);
+uint32_t cache_add_site(struct cache *cache, struct code_buffer *code, struct stub_site site,
+                        const uint8_t *routine);
 /* Emits the plan as the newest block. */
 void generate_block(struct cache *cache, const struct plan *plan);
 /* Emits what takes an indirect branch to `address` on to the code that follows, and others to `next`. */
-void generate_table_entry(struct code *code, uint64_t address, uint32_t next);
+void generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t next);

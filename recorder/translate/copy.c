@@ -52,7 +52,7 @@ static void extend_base(const struct form *form, uint8_t *bytes, bool is_extende
 static void copy_relative(struct generator *generator, uint64_t address)
 {
     const struct form *form = generator->form;
-    struct code *code = generator->code;
+    struct code_buffer *code = generator->code;
     /* A register that the instruction replaces need not be restored, so it makes the best base. */
     int replaced = form->replaces_register ? form->first_register : NO_REGISTER;
     if (form->is_lea && replaced != NO_REGISTER) {

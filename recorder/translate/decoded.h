@@ -36,4 +36,4 @@ static inline bool is_explicit_memory(const ZydisDecodedOperand *operand)
 
 /* Fills in kind, register and size, in order of kind, and returns how many. */
 unsigned choose_values(struct logging logging, const struct decoded *decoded,
-                       struct value values[MOST_VALUES]);
+                       struct logged_value values[MOST_VALUES]);

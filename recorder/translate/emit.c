@@ -45,23 +45,23 @@ enum {
     GROUP_PUSH = 6,
 };
 
-void emit_bytes(struct code *code, const void *bytes, size_t size)
+void emit_bytes(struct code_buffer *code, const void *bytes, size_t size)
 {
     memcpy(code->arena + code->at, bytes, size);
     code->at += size;
 }
 
-static void put(struct code *code, unsigned byte)
+static void put(struct code_buffer *code, unsigned byte)
 {
     code->arena[code->at++] = byte;
 }
 
-static void put_32(struct code *code, uint32_t value)
+static void put_32(struct code_buffer *code, uint32_t value)
 {
     emit_bytes(code, &value, sizeof value);
 }
 
-static void put_opcode(struct code *code, unsigned opcode)
+static void put_opcode(struct code_buffer *code, unsigned opcode)
 {
     if (opcode > UINT8_MAX)
         put(code, opcode >> 8);
@@ -73,13 +73,13 @@ static unsigned extension_bits(int reg, int index, int base)
     return (reg >= 8) << 2 | (index >= 8) << 1 | (base >= 8);
 }
 
-static void put_rex(struct code *code, bool is_wide, unsigned extensions)
+static void put_rex(struct code_buffer *code, bool is_wide, unsigned extensions)
 {
     if (is_wide || extensions)
         put(code, REX | is_wide << 3 | extensions);
 }
 
-static void put_operand(struct code *code, int reg, struct memory memory, bool may_be_short)
+static void put_operand(struct code_buffer *code, int reg, struct memory memory, bool may_be_short)
 {
     unsigned field = (reg & 7) << 3;
     if (memory.base == IN_ARENA) {
@@ -104,7 +104,7 @@ static void put_operand(struct code *code, int reg, struct memory memory, bool m
         put_32(code, memory.displacement);
 }
 
-static void put_with_memory(struct code *code, enum opcode opcode, bool is_wide, int reg,
+static void put_with_memory(struct code_buffer *code, enum opcode opcode, bool is_wide, int reg,
                             struct memory memory)
 {
     if (memory.segment)
@@ -116,7 +116,7 @@ static void put_with_memory(struct code *code, enum opcode opcode, bool is_wide,
     put_operand(code, reg, memory, true);
 }
 
-void emit_padding(struct code *code, unsigned size)
+void emit_padding(struct code_buffer *code, unsigned size)
 {
     static const char *const nops[] = {"", "\x90", "\x66\x90", "\x0f\x1f\x00", "\x0f\x1f\x40\x00"};
     for (unsigned piece; size; size -= piece) {
@@ -125,30 +125,30 @@ void emit_padding(struct code *code, unsigned size)
     }
 }
 
-void emit_padding_for_patch(struct code *code, unsigned skip, unsigned size)
+void emit_padding_for_patch(struct code_buffer *code, unsigned skip, unsigned size)
 {
     unsigned room = CACHE_LINE - (code->at + skip) % CACHE_LINE;
     emit_padding(code, room < size ? room : 0);
 }
 
-void emit_load(struct code *code, int reg, struct memory source, unsigned size)
+void emit_load(struct code_buffer *code, int reg, struct memory source, unsigned size)
 {
     put_with_memory(code, size == 1 ? MOVZX_BYTE : size == 2 ? MOVZX_WORD : MOV_LOAD, size == 8, reg, source);
 }
 
-void emit_store(struct code *code, struct memory target, int reg, unsigned size)
+void emit_store(struct code_buffer *code, struct memory target, int reg, unsigned size)
 {
     put_with_memory(code, MOV_STORE, size == 8, reg, target);
 }
 
-void emit_store_constant(struct code *code, struct memory target, uint32_t value)
+void emit_store_constant(struct code_buffer *code, struct memory target, uint32_t value)
 {
     put_with_memory(code, MOV_STORE_CONSTANT, false, 0, target);
     put_32(code, value);
 }
 
 /* movups, in the oldest encoding that has the register. */
-void emit_store_vector(struct code *code, struct memory target, int vector, unsigned size)
+void emit_store_vector(struct code_buffer *code, struct memory target, int vector, unsigned size)
 {
     enum {
         VEX = 0xc4,
@@ -178,19 +178,19 @@ void emit_store_vector(struct code *code, struct memory target, int vector, unsi
     put_operand(code, vector, target, !needs_evex);
 }
 
-void emit_address(struct code *code, int reg, struct memory source)
+void emit_address(struct code_buffer *code, int reg, struct memory source)
 {
     put_with_memory(code, LEA, true, reg, source);
 }
 
-void emit_constant(struct code *code, int reg, uint64_t value)
+void emit_constant(struct code_buffer *code, int reg, uint64_t value)
 {
     put_rex(code, value > UINT32_MAX, extension_bits(0, 0, reg));
     put(code, MOV_CONSTANT | (reg & 7));
     emit_bytes(code, &value, value > UINT32_MAX ? 8 : 4);
 }
 
-void emit_move(struct code *code, int to, int from, unsigned size)
+void emit_move(struct code_buffer *code, int to, int from, unsigned size)
 {
     if (size == 2)
         put(code, OPERAND_SIZE);
@@ -199,7 +199,7 @@ void emit_move(struct code *code, int to, int from, unsigned size)
     put(code, REGISTER_FORM | (to & 7) << 3 | (from & 7));
 }
 
-void emit_top_byte(struct code *code, int reg)
+void emit_top_byte(struct code_buffer *code, int reg)
 {
     put_rex(code, true, 0);
     put_opcode(code, BSWAP | reg);
@@ -207,54 +207,54 @@ void emit_top_byte(struct code *code, int reg)
     put(code, REGISTER_FORM | reg << 3 | reg);
 }
 
-void emit_push_constant(struct code *code, int32_t value)
+void emit_push_constant(struct code_buffer *code, int32_t value)
 {
     put(code, PUSH_CONSTANT);
     put_32(code, value);
 }
 
-void emit_push(struct code *code, struct memory source)
+void emit_push(struct code_buffer *code, struct memory source)
 {
     put_with_memory(code, GROUP_5, false, GROUP_PUSH, source);
 }
 
-void emit_pop(struct code *code, int reg)
+void emit_pop(struct code_buffer *code, int reg)
 {
     put_rex(code, false, extension_bits(0, 0, reg));
     put(code, POP | (reg & 7));
 }
 
-void emit_load_string_byte(struct code *code)
+void emit_load_string_byte(struct code_buffer *code)
 {
     put(code, LODSB);
 }
 
-void emit_compare(struct code *code, int reg, struct memory other)
+void emit_compare(struct code_buffer *code, int reg, struct memory other)
 {
     put_with_memory(code, CMP_REGISTER, true, reg, other);
 }
 
-void emit_compare_constant(struct code *code, struct memory left, uint32_t value, unsigned size)
+void emit_compare_constant(struct code_buffer *code, struct memory left, uint32_t value, unsigned size)
 {
     put_with_memory(code, size == 1 ? GROUP_1_BYTE : GROUP_1, false, GROUP_CMP, left);
     emit_bytes(code, &value, size);
 }
 
-void emit_flags_from_ax(struct code *code)
+void emit_flags_from_ax(struct code_buffer *code)
 {
     static const uint8_t add_al_127[] = {0x04, 0x7f}, sahf = 0x9e;
     emit_bytes(code, add_al_127, sizeof add_al_127);
     put(code, sahf);
 }
 
-void emit_flags_to_ax(struct code *code)
+void emit_flags_to_ax(struct code_buffer *code)
 {
     static const uint8_t lahf = 0x9f, seto_al[] = {0x0f, 0x90, 0xc0};
     put(code, lahf);
     emit_bytes(code, seto_al, sizeof seto_al);
 }
 
-void emit_read_clock(struct code *code)
+void emit_read_clock(struct code_buffer *code)
 {
     static const uint8_t lfence[] = {0x0f, 0xae, 0xe8}, rdtsc[] = {0x0f, 0x31};
     emit_bytes(code, lfence, sizeof lfence);
@@ -262,26 +262,26 @@ void emit_read_clock(struct code *code)
     emit_bytes(code, lfence, sizeof lfence);
 }
 
-uint32_t emit_branch(struct code *code, unsigned condition, uint32_t target)
+uint32_t emit_branch(struct code_buffer *code, unsigned condition, uint32_t target)
 {
     put_opcode(code, condition == ALWAYS ? JMP : JCC | condition);
     put_32(code, target - (code->at + 4));
     return code->at - 4;
 }
 
-void emit_short_jump(struct code *code, int8_t distance)
+void emit_short_jump(struct code_buffer *code, int8_t distance)
 {
     put(code, JMP_SHORT);
     put(code, distance);
 }
 
-void emit_skip_if_rcx_is_zero(struct code *code, int8_t distance)
+void emit_skip_if_rcx_is_zero(struct code_buffer *code, int8_t distance)
 {
     put(code, JRCXZ);
     put(code, distance);
 }
 
-void emit_jump_through(struct code *code, struct memory source)
+void emit_jump_through(struct code_buffer *code, struct memory source)
 {
     put_with_memory(code, GROUP_5, false, GROUP_JMP, source);
 }

@@ -6,7 +6,7 @@
 
 #include "recorder/translate/layout.h"
 
-struct code {
+struct code_buffer {
     uint8_t *arena;
     uint32_t at; /* offset in the arena */
 };
@@ -40,41 +40,41 @@ static inline struct memory in_slot(int32_t offset)
     return (struct memory){NO_REGISTER, NO_REGISTER, 1, offset, SEGMENT_GS};
 }
 
-void emit_bytes(struct code *code, const void *bytes, size_t size);
-void emit_padding(struct code *code, unsigned size);
+void emit_bytes(struct code_buffer *code, const void *bytes, size_t size);
+void emit_padding(struct code_buffer *code, unsigned size);
 /* Pads so that `size` bytes that begin `skip` bytes on lie in one cache line, and can change at once. */
-void emit_padding_for_patch(struct code *code, unsigned skip, unsigned size);
+void emit_padding_for_patch(struct code_buffer *code, unsigned skip, unsigned size);
 
 /* Sizes are in bytes. Narrow loads extend with zeros; stores are of 4 or 8. */
-void emit_load(struct code *code, int reg, struct memory source, unsigned size);
-void emit_store(struct code *code, struct memory target, int reg, unsigned size);
-void emit_store_constant(struct code *code, struct memory target, uint32_t value);
-void emit_store_vector(struct code *code, struct memory target, int vector, unsigned size);
-void emit_address(struct code *code, int reg, struct memory source);
-void emit_constant(struct code *code, int reg, uint64_t value);
-void emit_move(struct code *code, int to, int from, unsigned size);
+void emit_load(struct code_buffer *code, int reg, struct memory source, unsigned size);
+void emit_store(struct code_buffer *code, struct memory target, int reg, unsigned size);
+void emit_store_constant(struct code_buffer *code, struct memory target, uint32_t value);
+void emit_store_vector(struct code_buffer *code, struct memory target, int vector, unsigned size);
+void emit_address(struct code_buffer *code, int reg, struct memory source);
+void emit_constant(struct code_buffer *code, int reg, uint64_t value);
+void emit_move(struct code_buffer *code, int to, int from, unsigned size);
 /* Leaves only the register's top byte, at its bottom. `reg` is rax, rcx, rdx or rbx. */
-void emit_top_byte(struct code *code, int reg);
-void emit_push_constant(struct code *code, int32_t value);
-void emit_push(struct code *code, struct memory source);
-void emit_pop(struct code *code, int reg);
+void emit_top_byte(struct code_buffer *code, int reg);
+void emit_push_constant(struct code_buffer *code, int32_t value);
+void emit_push(struct code_buffer *code, struct memory source);
+void emit_pop(struct code_buffer *code, int reg);
 /* lodsb, which shows the direction flag. */
-void emit_load_string_byte(struct code *code);
+void emit_load_string_byte(struct code_buffer *code);
 
 /* These set the flags. Sizes of constants are 1 or 4. */
-void emit_compare(struct code *code, int reg, struct memory other);
-void emit_compare_constant(struct code *code, struct memory left, uint32_t value, unsigned size);
-void emit_flags_from_ax(struct code *code);
-void emit_flags_to_ax(struct code *code);
+void emit_compare(struct code_buffer *code, int reg, struct memory other);
+void emit_compare_constant(struct code_buffer *code, struct memory left, uint32_t value, unsigned size);
+void emit_flags_from_ax(struct code_buffer *code);
+void emit_flags_to_ax(struct code_buffer *code);
 
 /* Reads the TSC into edx:eax, after earlier instructions and before later ones. */
-void emit_read_clock(struct code *code);
+void emit_read_clock(struct code_buffer *code);
 
 /* Returns the offset of the displacement. */
-uint32_t emit_branch(struct code *code, unsigned condition, uint32_t target);
-void emit_short_jump(struct code *code, int8_t distance);
-void emit_skip_if_rcx_is_zero(struct code *code, int8_t distance);
-void emit_jump_through(struct code *code, struct memory source);
+uint32_t emit_branch(struct code_buffer *code, unsigned condition, uint32_t target);
+void emit_short_jump(struct code_buffer *code, int8_t distance);
+void emit_skip_if_rcx_is_zero(struct code_buffer *code, int8_t distance);
+void emit_jump_through(struct code_buffer *code, struct memory source);
 
 /* These change code that other threads may be running. */
 void patch_branch(uint8_t *arena, uint32_t displacement, uint32_t target);

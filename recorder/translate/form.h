@@ -25,7 +25,7 @@ enum value_kind {
 };
 
 /* A place in a block's record. */
-struct value {
+struct logged_value {
     uint16_t offset;
     uint8_t instruction, kind, reg, size;
 };
@@ -68,7 +68,7 @@ struct forms {
     ZydisDecoder decoder;
     struct logging logging;
     ARRAY(struct form) all;
-    ARRAY(struct value) values;
+    ARRAY(struct logged_value) values;
     struct map by_head;
     uint8_t shortest_head[1 << 16]; /* by the first two bytes, or 0 */
 };

@@ -40,11 +40,12 @@ static void tell_apart(struct generator *generator, unsigned index, uint64_t tar
     }
 }
 
-static struct site *add_pause(struct generator *generator, struct code *code, unsigned kind)
+static struct stub_site *add_checkpoint(struct generator *generator, struct code_buffer *code, unsigned kind)
 {
-    struct site site = {next_address(generator), .kind = kind, generator->count};
+    struct stub_site site = {next_address(generator), .kind = kind, generator->count};
     generator->has_stored_cursor = false;
-    return (struct site *)(code->arena + cache_add_site(generator->cache, code, site, runtime_pause));
+    return (struct stub_site *)(code->arena +
+                                cache_add_site(generator->cache, code, site, runtime_checkpoint));
 }
 
 static bool needs_check(const struct plan *plan, uint64_t target)
@@ -80,7 +81,7 @@ static unsigned place_check(const struct plan *plan, bool wants_truth)
 /* Returns whether it spoiled the flags. A fault would show them, so a comparison with memory is run twice. */
 static bool check_limit(struct generator *generator)
 {
-    struct code *code = generator->code, *stubs = &generator->cache->stubs_end;
+    struct code_buffer *code = generator->code, *stubs = &generator->cache->stubs_end;
     bool spoils_flags = generator->form->replaces_flags && !generator->cache->logging.wants_truth;
     if (spoils_flags && generator->form->touches_memory)
         copy_instruction(generator);
@@ -100,14 +101,14 @@ static bool check_limit(struct generator *generator)
         restore(generator, R_RCX);
         emit_load(stubs, R_RCX, in_slot(SLOT_SAVED(R_RCX)), 8);
     }
-    add_pause(generator, stubs, SITE_CHECKPOINT)->resume = code->at;
+    add_checkpoint(generator, stubs, SITE_CHECKPOINT)->resume = code->at;
     return spoils_flags;
 }
 
 /* Leaves the block, and takes its record back, if its code is no longer what it was. */
 static void verify_code(struct generator *generator)
 {
-    struct code *code = generator->code, *stubs = &generator->cache->stubs_end;
+    struct code_buffer *code = generator->code, *stubs = &generator->cache->stubs_end;
     const uint8_t *bytes = generator->plan->bytes;
     unsigned size = generator->plan->byte_count;
     save(generator, R_RAX);
@@ -122,21 +123,21 @@ static void verify_code(struct generator *generator)
         emit_compare_constant(code, at_register(R_RAX, offset), expected, piece);
         emit_branch(code, CONDITION_NOT_EQUAL, stubs->at);
     }
-    for (struct code *way = code; way; way = way == code ? stubs : NULL) {
+    for (struct code_buffer *way = code; way; way = way == code ? stubs : NULL) {
         emit_load(way, R_RAX, in_slot(SLOT_FLAGS), 4);
         emit_flags_from_ax(way);
         emit_load(way, R_RAX, in_slot(SLOT_SAVED(R_RAX)), 8);
     }
     generator->saved = 0;
     emit_address(stubs, CURSOR, at_register(CURSOR, -(int)generator->plan->record_size));
-    cache_add_site(generator->cache, stubs, (struct site){next_address(generator), .kind = SITE_STALE},
+    cache_add_site(generator->cache, stubs, (struct stub_site){next_address(generator), .kind = SITE_STALE},
                    runtime_ask);
 }
 
 static void push_return_address(struct generator *generator)
 {
     uint64_t address = end_of(generator->original);
-    struct code *stubs = &generator->cache->stubs_end;
+    struct code_buffer *stubs = &generator->cache->stubs_end;
     mark(generator, 0);
     if (address <= INT32_MAX) {
         emit_push_constant(generator->code, address);
@@ -150,7 +151,7 @@ static void push_return_address(struct generator *generator)
 static void branch_indirectly(struct generator *generator)
 {
     const struct form *form = generator->form;
-    struct code *code = generator->code;
+    struct code_buffer *code = generator->code;
     tell_apart(generator, generator->count, 0, true);
     swap_cursor(generator, form->used >> CURSOR & 1);
     save(generator, TARGET);
@@ -181,7 +182,7 @@ static void branch_indirectly(struct generator *generator)
     emit_jump_through(code, (struct memory){NO_REGISTER, SCRATCH, 8});
 }
 
-void generate_table_entry(struct code *code, uint64_t address, uint32_t next)
+void generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t next)
 {
     if (address <= INT32_MAX) {
         emit_address(code, SCRATCH, at_register(TARGET, -(int32_t)address));
@@ -198,7 +199,7 @@ void generate_table_entry(struct code *code, uint64_t address, uint32_t next)
 static void branch_conditionally(struct generator *generator)
 {
     const struct original *original = generator->original;
-    struct code *code = generator->code;
+    struct code_buffer *code = generator->code;
     tell_apart(generator, generator->count, target_of(original), false);
     mark(generator, 0);
     if (!(generator->form->used >> R_RCX & 1)) {
@@ -214,16 +215,16 @@ static void branch_conditionally(struct generator *generator)
     code->arena[start - 1] = code->at - start;
 }
 
-static void pause_at_call(struct generator *generator, unsigned kind)
+static void checkpoint_at_call(struct generator *generator, unsigned kind)
 {
     swap_cursor(generator, false);
-    struct site *site = add_pause(generator, generator->code, kind);
+    struct stub_site *site = add_checkpoint(generator, generator->code, kind);
     site->resume = generator->code->at;
 }
 
 static void call_system(struct generator *generator)
 {
-    struct code *code = generator->code;
+    struct code_buffer *code = generator->code;
     mark(generator, 0);
     swap_cursor(generator, true);
     mark(generator, POINT_AT_CALL);
@@ -232,7 +233,7 @@ static void call_system(struct generator *generator)
     generator->count++;
     mark(generator, POINT_IN_CALL);
     emit_constant(code, R_RCX, next_address(generator));
-    pause_at_call(generator, SITE_AFTER_CALL);
+    checkpoint_at_call(generator, SITE_AFTER_CALL);
     mark(generator, 0);
 }
 
@@ -260,15 +261,15 @@ void generate_block(struct cache *cache, const struct plan *plan)
     if (plan->is_volatile)
         verify_code(&generator);
     unsigned check = place_check(plan, cache->logging.wants_truth);
-    const struct value *value = plan->values, *end = value + plan->value_count;
+    const struct logged_value *value = plan->values, *end = value + plan->value_count;
     for (unsigned i = 0; i < plan->count; i++) {
         generator.original = &plan->originals[i];
         generator.form = plan->forms[i];
         generator.bytes = plan->bytes + generator.original->offset;
         bool has_spoiled_flags = i == check && check_limit(&generator);
-        /* A pause begins a new record, so it comes before the instruction's values. */
+        /* A checkpoint begins a new record, so it comes before the instruction's values. */
         if (generator.form->is_system_call)
-            pause_at_call(&generator, SITE_BEFORE_CALL);
+            checkpoint_at_call(&generator, SITE_BEFORE_CALL);
         for (; value < end && value->instruction == i && value->kind < VALUE_LOADED; value++)
             log_value(&generator, value);
         generate_instruction(&generator);

@@ -5,7 +5,7 @@
 
 struct generator {
     struct cache *cache;
-    struct code *code;
+    struct code_buffer *code;
     const struct plan *plan;
     /* The current instruction. */
     const struct original *original;
@@ -63,4 +63,4 @@ static inline int free_register(const struct generator *generator)
 struct memory reach_operand(struct generator *generator, int scratch);
 /* Emits the current instruction, which does not branch. */
 void copy_instruction(struct generator *generator);
-void log_value(struct generator *generator, const struct value *value);
+void log_value(struct generator *generator, const struct logged_value *value);

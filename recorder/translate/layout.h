@@ -13,7 +13,7 @@
 #define ARENA_ADDRESS 0x550000000000
 #define ARENA_TABLE 0 /* the first entry to try for an indirect branch, by the low 16 bits of its target */
 #define ARENA_LATE_TABLE                                                                                     \
-    0x80000 /* is used instead once the cursor has passed its limit, and leads to a pause */
+    0x80000 /* is used instead once the cursor has passed its limit, and leads to a checkpoint */
 #define ARENA_RUNTIME 0x100000
 #define ARENA_BLOCKS 0x101000
 #define ARENA_STUBS 0x10000000 /* code that seldom runs */
@@ -87,7 +87,7 @@
 #define SITE_AFTER_CALL 4
 #define SITE_LOCK 5 /* its count is the kind of lock */
 
-#define RECORD_PAUSE 0
+#define RECORD_CHECKPOINT 0
 #define RECORD_ENTRY 1
 #define RECORD_FIRST_VARIANT 2
 
@@ -129,7 +129,7 @@ struct slot {
     uint64_t limit;         /* of the cursor, until the next checkpoint */
     uint64_t headroom_base; /* the limit, negated */
     uint32_t flags;         /* as `lahf` and `seto al` leave them in ax */
-    uint32_t site;          /* the offset of a struct site, or 0 for an indirect branch */
+    uint32_t site;          /* the offset of a struct stub_site, or 0 for an indirect branch */
     uint64_t call;          /* the number of the latest system call */
     uint64_t ring_start, ring_end;
     uint64_t lap_end; /* where the cursor last wrapped, or 0 */
@@ -161,16 +161,16 @@ struct held_lock {
 };
 
 /* What a stub tells the runtime and the monitor of itself. */
-struct site {
+struct stub_site {
     uint64_t address; /* where the program goes on */
-    uint32_t resume;  /* the same in the arena, after a pause */
+    uint32_t resume;  /* the same in the arena, after a checkpoint */
     uint16_t kind;
     uint16_t count; /* of the block's instructions that have completed */
 };
 
 /* The runtime writes this, after the general registers if they are logged. The record that it interrupts is
  * continued by a new one. */
-struct pause_record {
+struct checkpoint_record {
     uint64_t time;
     uint64_t address; /* these three are its site's */
     uint16_t kind, count;
@@ -227,11 +227,11 @@ AGREES(held_lock, stack, HELD_STACK);
 static_assert(sizeof(struct slot) <= SLOT_LOCKS &&
                   SLOT_LOCKS + MOST_LOCKS * sizeof(struct held_lock) <= SLOT_RING,
               "room for locks");
-AGREES(site, kind, SITE_KIND);
+AGREES(stub_site, kind, SITE_KIND);
 
 /* The runtime's code (runtime.S), which is copied to ARENA_RUNTIME. */
 extern const uint8_t runtime_start[], runtime_end[];
-extern const uint8_t runtime_pause[], runtime_ask[], runtime_miss[], runtime_late[], runtime_parked[],
+extern const uint8_t runtime_checkpoint[], runtime_ask[], runtime_miss[], runtime_late[], runtime_parked[],
     runtime_unparked[], runtime_lock[], runtime_unlock[];
 
 static inline uint32_t runtime_offset(const uint8_t *label)

@@ -23,7 +23,7 @@ static void return_cursor(struct generator *generator, int cursor)
         restore(generator, cursor);
 }
 
-static void log_register(struct generator *generator, const struct value *value)
+static void log_register(struct generator *generator, const struct logged_value *value)
 {
     swap_cursor(generator, value->reg == CURSOR);
     int cursor = borrow_cursor(generator);
@@ -31,9 +31,9 @@ static void log_register(struct generator *generator, const struct value *value)
     return_cursor(generator, cursor);
 }
 
-static void log_overwritten(struct generator *generator, const struct value *value)
+static void log_overwritten(struct generator *generator, const struct logged_value *value)
 {
-    struct code *code = generator->code;
+    struct code_buffer *code = generator->code;
     swap_cursor(generator, generator->form->used >> CURSOR & 1);
     int cursor = borrow_cursor(generator), scratch = free_register(generator);
     save(generator, scratch);
@@ -51,9 +51,9 @@ static void log_overwritten(struct generator *generator, const struct value *val
     return_cursor(generator, cursor);
 }
 
-static void log_truth(struct generator *generator, const struct value *value)
+static void log_truth(struct generator *generator, const struct logged_value *value)
 {
-    struct code *code = generator->code;
+    struct code_buffer *code = generator->code;
     for (int reg = 0; reg < R_GENERAL_COUNT; reg++)
         if (reg != CURSOR)
             emit_store(code, in_record(generator, CURSOR, value->offset + 8 * reg), reg, 8);
@@ -69,7 +69,7 @@ static void log_truth(struct generator *generator, const struct value *value)
 }
 
 /* An atomic instruction has made earlier stores visible already. */
-static void log_time(struct generator *generator, const struct value *value)
+static void log_time(struct generator *generator, const struct logged_value *value)
 {
     save(generator, R_RAX);
     save(generator, R_RDX);
@@ -80,15 +80,15 @@ static void log_time(struct generator *generator, const struct value *value)
     restore(generator, R_RDX);
 }
 
-static void follow_lock(struct generator *generator, const struct value *value)
+static void follow_lock(struct generator *generator, const struct logged_value *value)
 {
-    struct code *code = generator->code;
-    uint32_t site = cache_add_site(generator->cache, code, (struct site){.kind = SITE_LOCK, value->reg},
+    struct code_buffer *code = generator->code;
+    uint32_t site = cache_add_site(generator->cache, code, (struct stub_site){.kind = SITE_LOCK, value->reg},
                                    value->kind == VALUE_LOCK ? runtime_lock : runtime_unlock);
-    ((struct site *)(code->arena + site))->resume = code->at;
+    ((struct stub_site *)(code->arena + site))->resume = code->at;
 }
 
-void log_value(struct generator *generator, const struct value *value)
+void log_value(struct generator *generator, const struct logged_value *value)
 {
     if (value->kind == VALUE_LOADED || value->kind == VALUE_REGISTER) {
         log_register(generator, value);

@@ -28,10 +28,10 @@ static void unpark(struct tracee *tracee)
     struct user_regs_struct *registers = &tracee->registers;
     struct slot *slot = thread->slot;
     LOCK_SPACE(thread->space);
-    if (slot->state != STATE_RUNNING && !thread->errand)
+    if (slot->state != STATE_RUNNING && !thread->ptrace_request)
         answer_request(thread);
-    if (thread->errand)
-        ((struct translator *)thread->space->tracer->own)->has_errands = true;
+    if (thread->ptrace_request)
+        ((struct translator *)thread->space->tracer->own)->has_ptrace_requests = true;
     slot->state = STATE_RUNNING;
     restore_registers(registers, slot,
                       1 << R_RAX | 1 << R_RCX | 1 << R_RDX | 1 << R_RSI | 1 << R_RDI | 1 << R_R10);
@@ -154,7 +154,7 @@ static bool is_where_it_was_left(const struct translated_thread *thread, uint64_
 struct user_regs_struct locate(struct tracee *tracee, bool *is_in_call)
 {
     struct translated_thread *thread = tracee->own;
-    storm_end_respite(thread);
+    throttling_end(thread);
     if (tracee->state == TRACEE_STOPPED && stop_event(tracee->status) != PTRACE_EVENT_EXIT &&
         !is_settled(tracee))
         settle(tracee);
@@ -242,10 +242,10 @@ void put_in(struct tracee *tracee, int signal, uint64_t resume_address)
     space->cache.source.tid = tracee->tid;
     uint32_t entry = cache_enter(&space->cache, registers->rip, ARRIVE_DIRECTLY, &thread->why);
     thread->progress = (struct progress){registers->rip};
-    thread->errand = thread->why ? ERRAND_RELEASE : ERRAND_NONE;
+    thread->ptrace_request = thread->why ? REQUEST_RELEASE : REQUEST_NONE;
     thread->must_return = false;
-    if (thread->errand)
-        ((struct translator *)space->tracer->own)->has_errands = true;
+    if (thread->ptrace_request)
+        ((struct translator *)space->tracer->own)->has_ptrace_requests = true;
     if ((thread->is_outside = !entry))
         return;
     thread->slot->saved[CURSOR] = registers->r11;

@@ -18,25 +18,25 @@ static const struct form *fetch(struct cache *cache, uint64_t address, uint8_t *
 }
 
 static unsigned list_values(const struct cache *cache, const struct form *form, uint64_t address,
-                            struct value *values)
+                            struct logged_value *values)
 {
-    uint32_t landmark = map_get(&cache->source.landmarks.at, address);
+    uint32_t hook = map_get(&cache->source.hooks.at, address);
     unsigned count = 0;
-    if (landmark >> LANDMARK_LOCK_SHIFT)
-        values[count++] = (struct value){.kind = VALUE_LOCK, landmark >> LANDMARK_LOCK_SHIFT};
+    if (hook >> HOOK_LOCK_SHIFT)
+        values[count++] = (struct logged_value){.kind = VALUE_LOCK, hook >> HOOK_LOCK_SHIFT};
     for (unsigned i = 0; i < form->value_count; i++)
         values[count++] = cache->forms.values.items[form->first_value + i];
-    for (uint16_t chosen = landmark; chosen && form->flow == FLOW_NEXT; chosen &= chosen - 1)
-        values[count++] = (struct value){.kind = VALUE_REGISTER, __builtin_ctz(chosen), 8};
-    if (landmark & LANDMARK_UNLOCK)
-        values[count++] = (struct value){.kind = VALUE_UNLOCK};
+    for (uint16_t chosen = hook; chosen && form->flow == FLOW_NEXT; chosen &= chosen - 1)
+        values[count++] = (struct logged_value){.kind = VALUE_REGISTER, __builtin_ctz(chosen), 8};
+    if (hook & HOOK_UNLOCK)
+        values[count++] = (struct logged_value){.kind = VALUE_UNLOCK};
     return count;
 }
 
 /* False, and nothing is added, if the record would outgrow `room`. */
 static bool add_values(const struct cache *cache, struct plan *plan, unsigned room)
 {
-    struct value *values = plan->values + plan->value_count;
+    struct logged_value *values = plan->values + plan->value_count;
     unsigned count =
                  list_values(cache, plan->forms[plan->count], plan->originals[plan->count].address, values),
              size = plan->record_size;

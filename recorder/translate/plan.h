@@ -46,7 +46,7 @@ struct plan {
     struct original originals[MOST_INSTRUCTIONS];
     const struct form *forms[MOST_INSTRUCTIONS];
     uint8_t bytes[MOST_BLOCK_BYTES];
-    struct value values[2 * MOST_BLOCK_VALUES];
+    struct logged_value values[2 * MOST_BLOCK_VALUES];
     unsigned count, byte_count, value_count, record_size;
     bool is_volatile;
     const char *refusal; /* why the instruction after these cannot be translated, or NULL */

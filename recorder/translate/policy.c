@@ -89,7 +89,7 @@ static const ZydisDecodedOperand *overwritten_operand(const struct decoded *deco
     return NULL;
 }
 
-static unsigned choose_results(const struct decoded *decoded, bool wants_vectors, struct value *values)
+static unsigned choose_results(const struct decoded *decoded, bool wants_vectors, struct logged_value *values)
 {
     bool is_news = loads_beyond_stack(decoded) || reads_other_state(decoded);
     unsigned count = 0;
@@ -105,32 +105,32 @@ static unsigned choose_results(const struct decoded *decoded, bool wants_vectors
                          decoded->instruction.mnemonic != ZYDIS_MNEMONIC_LSL &&
                          decoded->instruction.mnemonic != ZYDIS_MNEMONIC_CMPXCHG;
         if (reg >= 0 && is_news && is_plain_load(decoded))
-            values[count++] = (struct value){.kind = VALUE_LOADED, reg, decoded->operands[1].size / 8};
+            values[count++] = (struct logged_value){.kind = VALUE_LOADED, reg, decoded->operands[1].size / 8};
         else if (reg >= 0 && is_news && reg != R_RSP)
-            values[count++] = (struct value){.kind = VALUE_REGISTER, reg, is_narrow ? 4 : 8};
+            values[count++] = (struct logged_value){.kind = VALUE_REGISTER, reg, is_narrow ? 4 : 8};
         else if (wants_vectors && operand == decoded->operands && is_vector(operand->reg.value) &&
                  loads(decoded))
-            values[count++] =
-                (struct value){.kind = VALUE_VECTOR,
-                               ZydisRegisterGetId(operand->reg.value),
-                               ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value) / 8};
+            values[count++] = (struct logged_value){
+                .kind = VALUE_VECTOR,
+                ZydisRegisterGetId(operand->reg.value),
+                ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value) / 8};
     }
     return count;
 }
 
 unsigned choose_values(struct logging logging, const struct decoded *decoded,
-                       struct value values[MOST_VALUES])
+                       struct logged_value values[MOST_VALUES])
 {
     unsigned count = 0;
     if (logging.wants_truth)
-        values[count++] = (struct value){.kind = VALUE_TRUTH, .size = TRUTH_SIZE};
+        values[count++] = (struct logged_value){.kind = VALUE_TRUTH, .size = TRUTH_SIZE};
     const ZydisDecodedOperand *stored = logging.policy == LOG_ALL ? overwritten_operand(decoded) : NULL;
     if (stored)
-        values[count++] = (struct value){.kind = VALUE_OVERWRITTEN, .size = stored->size / 8};
+        values[count++] = (struct logged_value){.kind = VALUE_OVERWRITTEN, .size = stored->size / 8};
     if ((logging.policy == LOG_LOADS || logging.policy == LOG_ALL) &&
         flow_of(&decoded->instruction) == FLOW_NEXT)
         count += choose_results(decoded, logging.policy == LOG_ALL, values + count);
     if (is_atomic(decoded))
-        values[count++] = (struct value){.kind = VALUE_TIME, .size = 8};
+        values[count++] = (struct logged_value){.kind = VALUE_TIME, .size = 8};
     return count;
 }

@@ -47,7 +47,7 @@ static bool undo_branch(struct translated_thread *thread)
 
 static void release(struct translated_thread *thread, const char *why)
 {
-    thread->errand = ERRAND_RELEASE;
+    thread->ptrace_request = REQUEST_RELEASE;
     thread->why = why;
 }
 
@@ -72,17 +72,17 @@ static void look_before_call(struct translated_thread *thread)
         pread(thread->space->cache.source.memory, &first, sizeof first, (off_t)first) < 0)
         return;
     if (number == SYS_rt_sigreturn) {
-        thread->errand = ERRAND_SIGNAL_RETURN;
+        thread->ptrace_request = REQUEST_SIGNAL_RETURN;
     } else if (number == SYS_set_tid_address) {
         thread->tracee->clear_tid_address = first;
     } else if (number == SYS_mlockall) {
         release(thread, "it locks all its memory, which would take in the translator's");
     } else if (number == SYS_exit_group) {
-        thread->errand = ERRAND_EXIT;
+        thread->ptrace_request = REQUEST_EXIT;
     } else if (number == SYS_ptrace && first == PTRACE_TRACEME) {
         release(thread, "it asks to be traced, and a process can have one tracer only");
     } else if (number == SYS_ptrace && (first == PTRACE_ATTACH || first == PTRACE_SEIZE)) {
-        thread->errand = ERRAND_RELEASE_OTHER;
+        thread->ptrace_request = REQUEST_RELEASE_OTHER;
         thread->other_tid = (int)saved[R_RSI];
     } else if ((number == SYS_clone || number == SYS_clone3) && first & CLONE_UNTRACED) {
         release(thread, "it starts a thread that cannot be traced");
@@ -123,11 +123,11 @@ void answer_request(struct translated_thread *thread)
     slot->stack_change = slot->leaves = 0;
     space->cache.source.tid = thread->tracee->tid;
     uint32_t offset = slot->site;
-    if (!offset || offset > ARENA_HEADER - sizeof(struct site)) {
+    if (!offset || offset > ARENA_HEADER - sizeof(struct stub_site)) {
         answer_branch(thread, ARRIVE_INDIRECTLY);
         return;
     }
-    unsigned kind = ((const struct site *)(space->arena + offset))->kind;
+    unsigned kind = ((const struct stub_site *)(space->arena + offset))->kind;
     if (kind == SITE_BEFORE_CALL)
         look_before_call(thread);
     else if (kind == SITE_AFTER_CALL)

@@ -22,7 +22,7 @@
     .intel_syntax noprefix
     .section .note.GNU-stack, "", @progbits
     .section .rodata
-    .globl runtime_start, runtime_end, runtime_pause, runtime_ask, runtime_miss, runtime_late
+    .globl runtime_start, runtime_end, runtime_checkpoint, runtime_ask, runtime_miss, runtime_late
     .globl runtime_parked, runtime_unparked, runtime_lock, runtime_unlock
 
 /* Not pushf, which would catch the trap flag while the monitor steps. */
@@ -115,7 +115,7 @@ runtime_late:
 .Lcheck_limit:
     mov dword ptr gs:[SLOT_SITE], ARENA_RUNTIME + .Llate_site - .Lstart
     cmp r11, gs:[SLOT_LIMIT]
-    jae .Lpause
+    jae .Lcheckpoint
     restore_rax_and_flags
 .Llook_up_again:
     mov rdx, gs:[SLOT_TARGET]
@@ -176,15 +176,15 @@ runtime_late:
     jmp .Lcheck_limit
 
 /* Logs the time and the registers, wraps the ring, and shows the monitor the system calls that it watches. */
-runtime_pause:
+runtime_checkpoint:
     save_scratch
-.Lpause:
+.Lcheckpoint:
     mov ecx, [r11 - 4]
     cmp r11, gs:[SLOT_RING_END]
     jb 1f
     mov gs:[SLOT_LAP_END], r11
     mov r11, gs:[SLOT_RING_START]
-1:  mov edx, RECORD_PAUSE << 8 | 24 / 4
+1:  mov edx, RECORD_CHECKPOINT << 8 | 24 / 4
     cmp qword ptr gs:[SLOT_LOGS_REGISTERS], 0
     je 2f
     .irp index, 0, 1, 2, 11

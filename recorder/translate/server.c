@@ -27,12 +27,12 @@ static void answer_all(struct space *space)
 
     array_for_each (place, &space->threads) {
         struct translated_thread *thread = *place;
-        if (!thread || thread->slot->state == STATE_RUNNING || thread->errand)
+        if (!thread || thread->slot->state == STATE_RUNNING || thread->ptrace_request)
             continue;
         answer_request(thread);
         space->header->patience = (int)thread->slot->cpu == sched_getcpu() ? 0 : THREAD_PATIENCE;
-        if (thread->errand) {
-            ((struct translator *)space->tracer->own)->has_errands = true;
+        if (thread->ptrace_request) {
+            ((struct translator *)space->tracer->own)->has_ptrace_requests = true;
             eventfd_write(space->tracer->attention, 1);
         } else if (atomic_exchange(&thread->slot->state, STATE_RUNNING) == STATE_ASLEEP) {
             futex(&thread->slot->state, FUTEX_WAKE, 1);

@@ -18,7 +18,7 @@ bool source_load_page(struct source *source, uint64_t address)
     struct source_page *page = &source->pages[index];
     const struct proc_mapping *mapping = executable_mapping(source, address);
     if (mapping)
-        landmarks_survey(&source->landmarks, source->tid, &source->mappings, mapping);
+        hooks_survey(&source->hooks, source->tid, &source->mappings, mapping);
     page->address = address;
     page->is_volatile = mapping && (mapping->writable || (mapping->shared && mapping->readable));
     source->has_volatile_pages |= page->is_volatile;
@@ -46,6 +46,6 @@ void source_forget_volatile(struct source *source)
 void source_free(struct source *source)
 {
     close_descriptor(&source->memory);
-    landmarks_free(&source->landmarks);
+    hooks_free(&source->hooks);
     proc_free_mappings(&source->mappings);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/util.h"
-#include "recorder/translate/landmarks.h"
+#include "recorder/translate/hooks.h"
 #include "recorder/translate/plan.h"
 
 enum {
@@ -13,7 +13,7 @@ struct source {
     int memory;
     int tid; /* any living thread */
     proc_mappings mappings;
-    struct landmarks landmarks;
+    struct hooks hooks;
     bool are_mappings_current, has_volatile_pages;
     struct source_page {
         uint64_t address;

@@ -2,25 +2,25 @@
  * answers their requests. A vfork child is a thread of its parent's space. */
 #pragma once
 
-#include "recorder/tracer.h"
+#include "recorder/ptrace/tracer.h"
 #include "recorder/translate/cache.h"
 
 /* What a request needs of ptrace, which only the monitor's main thread may use. The thread waits until then.
  */
-enum errand {
-    ERRAND_NONE,
-    ERRAND_SIGNAL_RETURN,
-    ERRAND_EXIT,
-    ERRAND_RELEASE,
-    ERRAND_RELEASE_OTHER,
+enum ptrace_request {
+    REQUEST_NONE,
+    REQUEST_SIGNAL_RETURN,
+    REQUEST_EXIT,
+    REQUEST_RELEASE,
+    REQUEST_RELEASE_OTHER,
 };
 
-/* Signals that leave a thread no time to run (storms.c). */
-struct storm {
+/* Signals that leave a thread no time to run (floods.c). */
+struct flood {
     unsigned length;
     uint64_t signals, own_mask, return_cursor;
-    bool wants_respite;
-    double respite_end; /* or 0 */
+    bool wants_throttling;
+    double throttling_end; /* or 0 */
 };
 
 struct translated_thread {
@@ -29,19 +29,19 @@ struct translated_thread {
     struct slot *slot;
     unsigned slot_index;
     uint32_t start_flags;
-    enum errand errand;
+    enum ptrace_request ptrace_request;
     const char *why; /* to release it */
     int other_tid;
     /* As of its latest stop, or of when it was sent to the program's own code. */
     struct progress progress;
     uint64_t cursor;
     bool is_outside, must_return, is_in_signal_return, is_lost;
-    struct storm storm;
+    struct flood flood;
     struct encoder *encoder; /* of the latest dump */
 };
 
 struct space {
-    pthread_mutex_t lock; /* for the cache, the list of threads, their requests and their errands */
+    pthread_mutex_t lock; /* for the cache, the list of threads, their requests and their ptrace requests */
     struct tracer *tracer;
     uint8_t *arena;
     struct header *header;
@@ -58,7 +58,7 @@ struct space {
 
 struct translator {
     struct logging logging;
-    _Atomic bool has_errands;
+    _Atomic bool has_ptrace_requests;
 };
 
 static inline void unlock_space(struct space **space)
@@ -85,7 +85,7 @@ uint8_t *ring_before(const struct translated_thread *thread, uint64_t end, size_
 
 bool server_start(struct space *space);
 void server_stop(struct space *space);
-/* With the lock held. It fills in the answer, and may set an errand. */
+/* With the lock held. It fills in the answer, and may set a ptrace request. */
 void answer_request(struct translated_thread *thread);
 /* With the lock held: a system call has ended with these registers. */
 void note_finished_call(struct space *space, uint64_t number, const uint64_t registers[R_GENERAL_COUNT]);
@@ -104,17 +104,17 @@ void put_in(struct tracee *tracee, int signal, uint64_t resume_address);
  * would. */
 bool pass_own_fault(struct tracee *tracee);
 
-void storm_note_signal(struct translated_thread *thread, int signal);
-void storm_note_return(struct translated_thread *thread);
-/* If it returns true, the thread must be stopped at its next system call. Any stop ends the respite. */
-bool storm_begin_respite(struct translated_thread *thread);
-void storm_end_respite(struct translated_thread *thread);
-/* Stops the threads whose respite is over. */
-void storms_attend(struct tracer *tracer);
+void flood_note_signal(struct translated_thread *thread, int signal);
+void flood_note_return(struct translated_thread *thread);
+/* If it returns true, the thread must be stopped at its next system call. Any stop ends the throttling. */
+bool throttling_begin(struct translated_thread *thread);
+void throttling_end(struct translated_thread *thread);
+/* Stops the threads whose throttling is over. */
+void floods_attend(struct tracer *tracer);
 
 /* `parent` is NULL after an exec. */
 void prepare_locks(struct translated_thread *thread, const struct translated_thread *parent);
 void describe_locks(const struct translated_thread *thread, struct snapshot *snapshot);
 
 /* Encodes the newest part of the thread's ring. With the lock held. */
-void replay_ring(struct translated_thread *thread, uint64_t end_time, struct truth_writer *truth);
+void read_ring(struct translated_thread *thread, uint64_t end_time, struct truth_writer *truth);

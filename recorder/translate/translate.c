@@ -63,22 +63,23 @@ static void resume(struct tracee *tracee, int signal)
         release_thread(tracee, signal);
         return;
     }
-    storm_end_respite(thread);
+    throttling_end(thread);
     if (thread->must_return)
         return_to_arena(tracee);
     LOCK_SPACE(thread->space);
-    bool is_returning = thread->errand == ERRAND_SIGNAL_RETURN;
-    /* It was moved past where it waits for its errand, so it stays stopped until that is done. */
-    tracee->is_held = thread->errand && !is_returning && thread->slot->state == STATE_RUNNING && !signal;
+    bool is_returning = thread->ptrace_request == REQUEST_SIGNAL_RETURN;
+    /* It was moved past where it waits for its ptrace request, so it stays stopped until that is done. */
+    tracee->is_held =
+        thread->ptrace_request && !is_returning && thread->slot->state == STATE_RUNNING && !signal;
     if (!tracee->is_held)
-        tracee_resume(tracee, is_returning || storm_begin_respite(thread) ? PTRACE_SYSCALL : PTRACE_CONT,
+        tracee_resume(tracee, is_returning || throttling_begin(thread) ? PTRACE_SYSCALL : PTRACE_CONT,
                       signal);
 }
 
-static void set_errand(struct translated_thread *thread, enum errand errand)
+static void set_ptrace_request(struct translated_thread *thread, enum ptrace_request ptrace_request)
 {
     LOCK_SPACE(thread->space);
-    thread->errand = errand;
+    thread->ptrace_request = ptrace_request;
 }
 
 static void follow_signal_return(struct tracee *tracee)
@@ -95,10 +96,10 @@ static void follow_signal_return(struct tracee *tracee)
     thread->is_in_signal_return = false;
     /* A frame that could not be read leaves it where it was, with a SIGSEGV to come. */
     if (is_in_arena(tracee->registers.rip))
-        set_errand(thread, ERRAND_NONE);
+        set_ptrace_request(thread, REQUEST_NONE);
     else
         put_in(tracee, 0, 0);
-    storm_note_return(thread);
+    flood_note_return(thread);
 }
 
 static bool absorb(struct tracee *tracee)
@@ -120,8 +121,8 @@ static uint64_t deliver(struct tracee *tracee, int signal)
         release_process(tracee->process, "it has run an instruction that the translator does not know");
         return 0;
     }
-    storm_note_signal(thread, signal);
-    set_errand(thread, ERRAND_NONE);
+    flood_note_signal(thread, signal);
+    set_ptrace_request(thread, REQUEST_NONE);
     thread->must_return = true;
     uint64_t resume_address;
     if (tracee->state != TRACEE_STOPPED || !tracee_enter_handler(tracee, signal, &resume_address))
@@ -132,15 +133,16 @@ static uint64_t deliver(struct tracee *tracee, int signal)
     return frame;
 }
 
-static enum errand errand_of(struct translated_thread *thread)
+static enum ptrace_request ptrace_request_of(struct translated_thread *thread)
 {
     LOCK_SPACE(thread->space);
-    bool is_under_way = thread->errand == ERRAND_SIGNAL_RETURN && thread->slot->state == STATE_RUNNING;
-    return is_under_way ? ERRAND_NONE : thread->errand;
+    bool is_under_way =
+        thread->ptrace_request == REQUEST_SIGNAL_RETURN && thread->slot->state == STATE_RUNNING;
+    return is_under_way ? REQUEST_NONE : thread->ptrace_request;
 }
 
 /* False if it must wait for the main loop to handle a stop. */
-static bool run_errand(struct tracee *tracee)
+static bool run_ptrace_request(struct tracee *tracee)
 {
     struct translated_thread *thread = tracee->own;
     bool is_in_call;
@@ -148,19 +150,20 @@ static bool run_errand(struct tracee *tracee)
         return true;
     if (!tracee->is_held || !tracee_get_registers(tracee))
         return false;
-    enum errand errand = errand_of(thread);
+    enum ptrace_request ptrace_request = ptrace_request_of(thread);
     locate(tracee, &is_in_call);
-    if (errand && errand != ERRAND_SIGNAL_RETURN)
-        set_errand(thread, ERRAND_NONE);
-    struct tracee *other =
-        errand == ERRAND_RELEASE_OTHER ? tracee_of(tracee->process->tracer, thread->other_tid) : NULL;
-    if (errand == ERRAND_RELEASE)
+    if (ptrace_request && ptrace_request != REQUEST_SIGNAL_RETURN)
+        set_ptrace_request(thread, REQUEST_NONE);
+    struct tracee *other = ptrace_request == REQUEST_RELEASE_OTHER
+                               ? tracee_of(tracee->process->tracer, thread->other_tid)
+                               : NULL;
+    if (ptrace_request == REQUEST_RELEASE)
         space_unmap(tracee);
     if (other)
         release_process(other->process, "another process is about to trace it");
-    else if (errand == ERRAND_RELEASE)
+    else if (ptrace_request == REQUEST_RELEASE)
         release_process(tracee->process, thread->why);
-    else if (errand == ERRAND_EXIT)
+    else if (ptrace_request == REQUEST_EXIT)
         dump_before_exit(tracee);
     resume_held(tracee->process);
     return true;
@@ -169,14 +172,14 @@ static bool run_errand(struct tracee *tracee)
 static void attend(struct tracer *tracer)
 {
     struct translator *translator = tracer->own;
-    storms_attend(tracer);
-    if (!atomic_exchange(&translator->has_errands, false))
+    floods_attend(tracer);
+    if (!atomic_exchange(&translator->has_ptrace_requests, false))
         return;
     array_for_each (process, &tracer->processes)
         array_for_each (tracee, &(*process)->threads)
-            if ((*tracee)->own && (*tracee)->state != TRACEE_EXITED && errand_of((*tracee)->own) &&
-                !run_errand(*tracee))
-                translator->has_errands = true;
+            if ((*tracee)->own && (*tracee)->state != TRACEE_EXITED && ptrace_request_of((*tracee)->own) &&
+                !run_ptrace_request(*tracee))
+                translator->has_ptrace_requests = true;
 }
 
 static void view(struct tracee *tracee, struct snapshot_thread *view)
@@ -221,8 +224,8 @@ static void describe(struct process *process, struct tracee **threads, struct sn
             view->note.next_address = progress.next_address;
         if (view->note.flags & THREAD_IN_SYSTEM_CALL)
             thread->progress = (struct progress){view->note.next_address, progress.count - 1};
-        replay_ring(thread, has_exited ? threads[i]->exit_time : read_clock(),
-                    process->is_first ? process->tracer->truth : NULL);
+        read_ring(thread, has_exited ? threads[i]->exit_time : read_clock(),
+                  process->is_first ? process->tracer->truth : NULL);
         describe_locks(thread, snapshot);
         thread->progress = progress;
         if (thread->encoder)

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/util.h"
-#include "gdbplugin/server.h"
+#include "gdbplugin/server/server.h"
 #include "tests/fuzz/harness.h"
 
 static void write_packets(FILE *stream, const uint8_t *data, const uint8_t *end)

@@ -1,0 +1,283 @@
+/* Where to look for a root's value: among the values that its place and its instructions have had at other
+ * times, then ever farther around those, and then in all of memory. */
+#include "dataflow/guess/guess.h"
+
+enum {
+    MAX_HINTS = 48,
+    MAX_CENTRES = 12,
+    MAX_ENUMERATED_BITS = 10,
+    STRETCH_BYTES = 256,
+    LEAST_RINGS = 4,
+    PROBES_PER_WORK = 8,
+    LEAST_PROBE_EVIDENCE = 4,
+    /* Scores. */
+    PATIENT_FLOOR = -24,
+    HASTY_FLOOR = -4,
+    LEAST_MARGIN = 4,
+    TELLING_SCORE = 10,
+    SEARCHABLE_SCORE = 24,
+    DECISIVE_SCORE = 64,
+};
+
+struct search {
+    struct guesser *guesser;
+    struct slice *slice;
+    struct ranking *ranking;
+    struct bits known;
+    struct candidate hints[MAX_HINTS];
+    size_t hint_count;
+    unsigned stride, phase; /* the alignment of candidates */
+    uint64_t work_limit;
+};
+
+static int merit(const struct ranking *ranking, const struct candidate *candidate)
+{
+    enum {
+        UNANIMITY = 8
+    };
+    return 16 * candidate->outcome.score + 16 * UNANIMITY * (int)candidate->votes / (int)(ranking->votes + 1);
+}
+
+static void enter(struct search *search, struct candidate candidate, int floor)
+{
+    struct ranking *ranking = search->ranking;
+    candidate.outcome = slice_run(search->slice, candidate.value, floor);
+    if (candidate.outcome.score < floor)
+        return;
+    if (merit(ranking, &candidate) > merit(ranking, &ranking->best)) {
+        struct candidate winner = candidate;
+        candidate = ranking->best;
+        ranking->best = winner;
+    }
+    if (merit(ranking, &candidate) > merit(ranking, &ranking->second))
+        ranking->second = candidate;
+    if (!candidate.outcome.misses)
+        ranking->rival_votes += candidate.votes;
+}
+
+static void try_value(struct search *search, uint64_t value, int floor)
+{
+    const struct ranking *ranking = search->ranking;
+    bool is_entered = (value == ranking->best.value && ranking->best.outcome.score > NO_SCORE) ||
+                      (value == ranking->second.value && ranking->second.outcome.score > NO_SCORE);
+    if ((value & search->known.known) == search->known.value && !is_entered)
+        enter(search, (struct candidate){value}, floor);
+}
+
+static bool has_time(const struct search *search)
+{
+    return search->slice->work < search->work_limit;
+}
+
+static void add_hint(struct search *search, uint64_t value, unsigned votes)
+{
+    search->ranking->votes += votes;
+    if ((value & search->known.known) != search->known.value)
+        return;
+    size_t i = 0;
+    while (i < search->hint_count && search->hints[i].value != value)
+        i++;
+    if (i == MAX_HINTS)
+        return;
+    if (i == search->hint_count)
+        search->hints[search->hint_count++] = (struct candidate){value};
+    search->hints[i].votes += votes;
+}
+
+static void add_hints_from_chain(struct search *search, const struct access *load)
+{
+    enum {
+        WALK = 64,
+        WANTED = 4, /* from each side */
+    };
+    const struct memory *memory = search->slice->memory;
+    const struct entry *entries = memory->entries.items, *own = &entries[load->entry];
+    uint64_t mask = low_bits(8 * load->size);
+    uint32_t sides[] = {own->later, own->earlier, memory->chains.items[own->chain].last};
+    for (size_t side = 0; side < COUNT_OF(sides); side++) {
+        for (uint32_t at = sides[side], walked = 0, seen = 0; at && walked < WALK && seen < WANTED;
+             at = side ? entries[at].earlier : entries[at].later, walked++) {
+            int shift = own->shift - entries[at].shift;
+            if (!entries[at].node || (entries[at].bytes & own->bytes) != own->bytes || abs(shift) >= 8)
+                continue;
+            struct bits bits = bits_select(node_bits(memory->graph, entries[at].node), UINT64_MAX, shift);
+            if ((bits.known & mask) == mask) {
+                add_hint(search, bits.value & mask, entries[at].is_store || side == 2);
+                seen += entries[at].is_store;
+            }
+        }
+    }
+}
+
+static void add_precedents(struct search *search, enum access_history_kind kind, uint32_t access,
+                           int32_t offset)
+{
+    struct precedents precedents;
+    access_history_recall(&search->guesser->access_history, kind, access, &precedents);
+    for (size_t i = 0; i < precedents.count; i++)
+        add_hint(search, precedents.values[i] - offset, 1);
+}
+
+static void gather_hints(struct search *search, struct root root)
+{
+    const struct slice *slice = search->slice;
+    const struct access *accesses = slice->memory->accesses.items, *load = &accesses[root.access];
+    if (load->value == root.node && load->size) {
+        search->ranking->is_placed = load->resolved;
+        if (load->resolved && load->entry)
+            add_hints_from_chain(search, load);
+        add_precedents(search, SEEN_VALUE, root.access, 0);
+    }
+    for (size_t i = 0; i < slice->direct_count; i++) {
+        add_precedents(search, SEEN_ADDRESS, slice->direct[i].access, slice->direct[i].offset);
+        search->ranking->stores += access_writes(&accesses[slice->direct[i].access]);
+    }
+}
+
+/* Objects are aligned as their widest field is, except that bytes and vectors are copied from anywhere. */
+static void find_alignment(struct search *search)
+{
+    const struct slice *slice = search->slice;
+    size_t hint_count = search->hint_count;
+    uint64_t spread = 8;
+    for (size_t i = 0; i < hint_count; i++)
+        spread |= search->hints[i].votes ? search->hints[i].value - search->hints[0].value : 0;
+    unsigned widest = slice->direct_count || hint_count < 3 ? 1 : 8;
+    for (size_t i = 0; i < slice->direct_count; i++) {
+        unsigned size = slice->memory->accesses.items[slice->direct[i].access].size;
+        if (size > widest && !(size & (size - 1))) {
+            widest = size;
+            search->phase = -slice->direct[i].offset;
+        }
+    }
+    search->stride = MIN(widest, spread & -spread);
+    search->phase = (hint_count ? search->hints[0].value : search->phase) % search->stride;
+}
+
+static bool passes_probes(struct search *search, uint64_t candidate)
+{
+    const struct slice *slice = search->slice;
+    size_t misses_left = slice->probe_count / 3;
+    for (const struct probe *probe = slice->probes; probe < slice->probes + slice->probe_count; probe++) {
+        uint64_t address = candidate + probe->offset, value;
+        bool matches = page_read(page_cache_get(slice->pages, address), address, probe->size, &value) &&
+                       (value & probe->bits.known) == probe->bits.value;
+        if (!matches && !misses_left--)
+            return false;
+    }
+    return true;
+}
+
+static void try_place(struct search *search, uint64_t candidate)
+{
+    if ((candidate & search->known.known) == search->known.value && passes_probes(search, candidate))
+        try_value(search, candidate, search->slice->probe_count >= 3 ? PATIENT_FLOOR : HASTY_FLOOR);
+}
+
+static void search_stretch(struct search *search, uint64_t start)
+{
+    struct slice *slice = search->slice;
+    struct map *searched = &search->guesser->searched;
+    slice->work += 2;
+    if ((slice->direct_count &&
+         page_cache_get(slice->pages, start + slice->direct[0].offset)->kind == PLACE_UNMAPPED) ||
+        map_get(searched, start) || !graph_grew(slice->memory->graph, map_put(searched, start, 1)))
+        return;
+    slice->work += STRETCH_BYTES / search->stride;
+    for (uint64_t offset = search->phase; offset < STRETCH_BYTES; offset += search->stride)
+        try_place(search, start + offset);
+}
+
+static void search_around_hints(struct search *search, uint64_t work_limit)
+{
+    size_t count = MIN(search->hint_count, MAX_CENTRES);
+    map_free(&search->guesser->searched);
+    for (uint64_t ring = 0; count && search->slice->work < work_limit; ring++) {
+        if (ring >= LEAST_RINGS && search->ranking->best.outcome.score >= DECISIVE_SCORE)
+            return;
+        for (size_t i = 0; i < count && has_time(search); i++) {
+            uint64_t centre = search->hints[i].value - search->hints[i].value % STRETCH_BYTES;
+            search_stretch(search, centre + ring * STRETCH_BYTES);
+            search_stretch(search, centre - ring * STRETCH_BYTES);
+        }
+    }
+}
+
+/* Tries the candidates that put the first probe in this page, if it matches. */
+static void search_page(struct search *search, uint64_t page)
+{
+    const struct probe *probe = search->slice->probes;
+    const uint8_t *bytes = page_cache_get(search->slice->pages, page)->bytes;
+    struct bits wanted = probe->bits;
+    size_t stride = search->stride;
+    search->slice->work += PAGE_BYTES / stride / PROBES_PER_WORK;
+    for (size_t at = (search->phase + probe->offset) % stride; bytes && at + sizeof(uint64_t) <= PAGE_BYTES;
+         at += stride) {
+        uint64_t value;
+        memcpy(&value, bytes + at, sizeof value);
+        if ((value & wanted.known) == wanted.value) {
+            search->slice->work += 2;
+            try_place(search, page + at - probe->offset);
+        }
+    }
+}
+
+static bool can_afford(const struct search *search, uint64_t bytes)
+{
+    return search->slice->work + bytes / search->stride / PROBES_PER_WORK <= search->work_limit;
+}
+
+/* In all writable memory if there is time, and otherwise in the pages that the window is known to touch. */
+static void search_everywhere(struct search *search)
+{
+    const struct guesser *guesser = search->guesser;
+    const struct final_memory *final = guesser->pages.final;
+    if (!search->slice->probe_count || search->slice->probes[0].evidence < LEAST_PROBE_EVIDENCE)
+        return;
+    if (can_afford(search, final->writable_bytes)) {
+        for (uint64_t page = 0;
+             has_time(search) && (page = final->next_writable(final->context, page + PAGE_BYTES));)
+            search_page(search, page);
+        search->ranking->is_exhaustive = has_time(search);
+    } else if (can_afford(search, guesser->touched_pages.count * PAGE_BYTES)) {
+        for (size_t i = 0; i < guesser->touched_pages.count && has_time(search); i++)
+            search_page(search, guesser->touched_pages.items[i]);
+    }
+}
+
+static void enumerate(struct search *search)
+{
+    uint64_t open = ~search->known.known, choice = 0;
+    do
+        try_value(search, search->known.value | choice, HASTY_FLOOR);
+    while ((choice = (choice - open) & open) && has_time(search));
+    search->ranking->is_exhaustive = !choice;
+}
+
+bool search_candidates(struct guesser *guesser, struct root root, uint64_t effort, struct ranking *ranking)
+{
+    struct slice *slice = guesser->slice;
+    if (!slice->first_access)
+        return false;
+    *ranking = (struct ranking){.best.outcome.score = NO_SCORE, .second.outcome.score = NO_SCORE};
+    struct search search = {guesser, slice, ranking, node_bits(slice->memory->graph, root.node),
+                            .work_limit = slice->work + effort};
+    gather_hints(&search, root);
+    for (size_t i = 0; i < search.hint_count; i++)
+        enter(&search, search.hints[i], PATIENT_FLOOR);
+    ranking->is_narrow = __builtin_popcountll(~search.known.known) <= MAX_ENUMERATED_BITS;
+    if (ranking->is_narrow) {
+        if (slice->possible_evidence >= TELLING_SCORE)
+            enumerate(&search);
+    } else if (slice->possible_evidence >=
+               (ranking->best.outcome.score >= TELLING_SCORE ? TELLING_SCORE : SEARCHABLE_SCORE)) {
+        find_alignment(&search);
+        search_around_hints(&search, search.work_limit - effort / 2);
+
+        search_everywhere(&search);
+    }
+    ranking->is_on_stack = page_cache_get(slice->pages, ranking->best.value)->kind == PLACE_STACK;
+    return ranking->best.outcome.score >= 0 &&
+           (ranking->best.outcome.score >= ranking->second.outcome.score + LEAST_MARGIN ||
+            ranking->best.votes > ranking->second.votes);
+}

@@ -1,0 +1,153 @@
+/* Choosing the roots to guess, within a budget. */
+#include "dataflow/guess/guess.h"
+
+enum {
+    LEAST_WEIGHT = 16,
+    LEAST_SLICE = 128,
+    LIKELY_MOST_LINKS = 500, /* that follow from one guess */
+    /* Work. Each round may use a share of what its stage has left, and each root a share of that. */
+    BASE_BUDGET = 1 << 24,
+    BUDGET_PER_ACCESS = 16,
+    EFFORT_PER_WEIGHT = 256,
+    ROUND_SHARE = 2,
+    ROOT_SHARE = 8,
+};
+
+struct guesser *guesser_create(struct inference *inference)
+{
+    struct memory *memory = inference->memory;
+    struct guesser *guesser = calloc(1, sizeof *guesser);
+    if (!guesser)
+        return NULL;
+    guesser->inference = inference;
+    guesser->pages.final = &memory->final;
+
+    if ((guesser->turns = calloc(memory->site_count, sizeof *guesser->turns)) &&
+        (guesser->slice = slice_create(memory, &guesser->pages, &guesser->access_history)))
+        return guesser;
+    guesser_free(guesser);
+    return NULL;
+}
+
+void guesser_free(struct guesser *guesser)
+{
+    if (!guesser)
+        return;
+    symbolic_free(&guesser->found);
+    slice_free(guesser->slice);
+    access_history_free(&guesser->access_history);
+    free(guesser->turns);
+    map_free(&guesser->searched);
+    map_free(&guesser->inversion_of_key);
+    array_free(&guesser->guesses);
+    array_free(&guesser->touched_pages);
+    array_free(&guesser->inversions);
+    free(guesser);
+}
+
+void guesser_begin_stage(struct guesser *guesser, float least_odds)
+{
+    guesser->least_odds = least_odds;
+    guesser->budget =
+        guesser->slice->work + BASE_BUDGET + BUDGET_PER_ACCESS * guesser->inference->memory->accesses.count;
+}
+
+static bool state(struct guesser *guesser, size_t number)
+{
+    struct inference *inference = guesser->inference;
+    const struct guess *guess = &guesser->guesses.items[number];
+    blame_id blame =
+        assume(inference, RISK_GUESS,
+               (struct record){.kind = ASSUMED_ADDRESS, .earlier = guess->access, .culprit = number});
+    graph_begin_trial(inference->graph);
+    graph_learn(inference->graph, guess->node, bits_constant(guess->value), blame, cause_of(blame));
+    return conclude_trial(inference, blame);
+}
+
+void guesses_restate(struct guesser *guesser)
+{
+    for (size_t i = 0; i < guesser->guesses.count; i++)
+        if (!guesser->guesses.items[i].refuted &&
+            !node_complete(guesser->inference->graph, guesser->guesses.items[i].node))
+            state(guesser, i);
+}
+
+/* An instruction whose roots defy guessing gets ever fewer turns. */
+static bool has_turn(struct turn *turn)
+{
+    if (++turn->skipped < 1U << MIN(turn->failures / 2, 12))
+        return false;
+    turn->skipped = 0;
+    return true;
+}
+
+/* States the guess and follows it up. It stays only if the odds are then good enough. */
+static bool try_out(struct guesser *guesser, struct guess guess, float odds_lacking, enum risk allowed)
+{
+    struct inference *inference = guesser->inference;
+    const struct guess_trial *trial = &inference->trial;
+    if (odds_lacking > odds_from_guess_trial(LIKELY_MOST_LINKS, 0) ||
+        !graph_grew(inference->graph, array_push(&guesser->guesses, guess)))
+        return false;
+    begin_guess_trial(inference);
+    bool holds = state(guesser, guesser->guesses.count - 1);
+    link_all(inference, allowed);
+    holds &=
+        !guess_trial_has_failed(trial) &&
+        odds_from_guess_trial(inference->records.count - trial->records, trial->conflicts) >= odds_lacking;
+    inference->graph->nodes.items[guess.node].was_guessed = holds || trial->conflicts;
+    end_guess_trial(inference, holds);
+    guesser->guesses.count -= !holds;
+    link_all(inference, allowed);
+    return holds;
+}
+
+static bool guess_root(struct guesser *guesser, struct root root, unsigned failures, enum risk allowed)
+{
+    struct slice *slice = guesser->slice;
+    uint64_t weight = guesser->found.symbols.items[root.node].weight,
+             left = guesser->round_budget - slice->work;
+    slice_build(slice, &guesser->found, root.node, MAX(2 * weight, LEAST_SLICE));
+    struct ranking ranking;
+    uint64_t effort = MIN(weight * EFFORT_PER_WEIGHT, left / ROOT_SHARE) >> MIN(failures / 2, 6);
+    return search_candidates(guesser, root, effort, &ranking) &&
+           try_out(guesser, (struct guess){root.node, slice->first_access, ranking.best.value},
+                   guesser->least_odds - odds_before_guess_trial(&ranking, failures), allowed);
+}
+
+static bool list_touched_pages(struct guesser *guesser)
+{
+    map_clear(&guesser->searched);
+    guesser->touched_pages.count = 0;
+    array_for_each (chain, &guesser->inference->memory->chains) {
+        uint64_t page = chain->word - chain->word % PAGE_BYTES;
+        if (!map_get(&guesser->searched, page) &&
+            !(map_put(&guesser->searched, page, 1) && array_push(&guesser->touched_pages, page)))
+            return false;
+    }
+    return true;
+}
+
+void guess_round(struct guesser *guesser, enum risk allowed)
+{
+    struct inference *inference = guesser->inference;
+    struct graph *graph = inference->graph;
+    tables_invert(guesser);
+    symbolic_link(inference, &guesser->found, allowed);
+    symbolic_weigh(inference, &guesser->found, LEAST_WEIGHT);
+    link_all(inference, allowed);
+    if (!guesser->found.roots.count || guesser->slice->work >= guesser->budget ||
+        !graph_grew(graph, access_history_learn(&guesser->access_history, inference->memory) &&
+                               list_touched_pages(guesser)))
+        return;
+    memset(guesser->turns, 0, inference->memory->site_count * sizeof *guesser->turns);
+    guesser->round_budget = guesser->slice->work + (guesser->budget - guesser->slice->work) / ROUND_SHARE;
+    array_for_each (root, &guesser->found.roots) {
+        struct turn *turn = &guesser->turns[inference->memory->accesses.items[root->access].site];
+        if (guesser->slice->work >= guesser->round_budget || !carries_on(inference))
+            break;
+        if (!node_complete(graph, root->node) && !graph->nodes.items[root->node].was_guessed &&
+            has_turn(turn))
+            turn->failures = guess_root(guesser, *root, turn->failures, allowed) ? 0 : turn->failures + 1;
+    }
+}

@@ -1,0 +1,225 @@
+#include "dataflow/memory/risk.h"
+
+#include "dataflow/memory/chain.h"
+#include "dataflow/memory/suspects.h"
+
+struct risks {
+    struct memory *memory;
+
+    struct suspects *suspects; /* once frozen */
+
+    struct bitset exactly_unresolved;
+};
+
+struct risks *risks_create(struct memory *memory)
+{
+    struct risks *risks = calloc(1, sizeof *risks);
+    if (risks)
+        risks->memory = memory;
+    return risks;
+}
+
+void risks_free(struct risks *risks)
+{
+    if (!risks)
+        return;
+    suspects_free(risks->suspects);
+    bitset_free(&risks->exactly_unresolved);
+    free(risks);
+}
+
+bool risks_freeze(struct risks *risks)
+{
+    risks->suspects = suspects_create(risks->memory);
+    return risks->suspects && bitset_copy(&risks->exactly_unresolved, &risks->memory->unresolved);
+}
+
+struct end end_at_access(const struct memory *memory, uint32_t access)
+{
+    if (access == CORE_ACCESS)
+        return (struct end){.access = memory->accesses.count};
+    return (struct end){access, memory->concurrency ? piece_of_access(memory->concurrency, access) : NULL,
+                        true};
+}
+
+struct end end_at_step(const struct memory *memory, uint32_t step)
+{
+    return (struct end){access_at_step(memory, step),
+                        memory->concurrency ? piece_of_step(memory->concurrency, step) : NULL, false};
+}
+
+static uint16_t thread_mark(const struct ordered_piece *piece)
+{
+    return MIN(piece->piece.thread + 1, MANY_THREADS);
+}
+
+void risks_observe(struct risks *risks, uint32_t index)
+{
+    struct memory *memory = risks->memory;
+    const struct access *access = &memory->accesses.items[index];
+
+    for (uint32_t i = access_first_entry(access); access_owns(memory, index, i); i++) {
+        struct chain *chain = &memory->chains.items[memory->entries.items[i].chain];
+        chain->escaped |= !access->uses_frame;
+        chain->has_store |= access_writes(access);
+        chain->has_news = true;
+        if (memory->concurrency && access_writes(access)) {
+            uint16_t thread = thread_mark(piece_of_access(memory->concurrency, index));
+            chain->writing_thread =
+                !chain->writing_thread || chain->writing_thread == thread ? thread : MANY_THREADS;
+        }
+    }
+    if (risks->suspects)
+        suspects_observe(risks->suspects, index);
+}
+
+void risks_forget(struct risks *risks, uint32_t access)
+{
+    if (access_writes(&risks->memory->accesses.items[access])) {
+        bitset_add(&risks->memory->unresolved, access);
+        suspects_forget(risks->suspects, access);
+    }
+}
+
+/* One assessment under way. */
+struct assessment {
+    struct risks *risks;
+    const struct stretch *stretch;
+    const struct chain *chain;
+    const struct bitset *unresolved;
+    bool ranks; /* otherwise only RISK_NONE and RISK_FORBIDDEN are told from the rest */
+    struct verdict verdict;
+};
+
+static void raise_risk(struct assessment *assessment, enum risk risk, uint32_t culprit)
+{
+    if (risk > assessment->verdict.risk)
+        assessment->verdict = (struct verdict){risk, culprit};
+}
+
+static bool uses_frame(const struct risks *risks, struct end end)
+{
+    return !end.is_access || risks->memory->accesses.items[end.access].uses_frame;
+}
+
+/* The risk from a write that could have gone anywhere. */
+static enum risk baseline(const struct assessment *assessment)
+{
+    const struct stretch *stretch = assessment->stretch;
+    bool is_private = assessment->chain->kind == PLACE_STACK &&
+                      uses_frame(assessment->risks, stretch->earlier) &&
+                      uses_frame(assessment->risks, stretch->later);
+    return is_private || !assessment->ranks ? RISK_FRAME : RISK_STRANGER;
+}
+
+/* Considers the stores of accesses [first, end) that are in no chain. */
+static void cross(struct assessment *assessment, uint32_t first, uint32_t end)
+{
+    const struct stretch *stretch = assessment->stretch;
+    uint32_t culprit =
+        wide_overlapping(assessment->risks->memory, assessment->chain->word, stretch->bytes, first, end);
+    if (culprit) {
+        raise_risk(assessment, RISK_FORBIDDEN, culprit);
+    } else if ((culprit = bitset_within(assessment->unresolved, first, end))) {
+        enum risk least = baseline(assessment);
+        raise_risk(assessment, least, culprit);
+        if (assessment->ranks && (least > RISK_FRAME || assessment->chain->escaped)) {
+            struct verdict worst = suspects_between(assessment->risks->suspects, stretch, first, end);
+            raise_risk(assessment, worst.risk, worst.culprit);
+        }
+    }
+}
+
+static void cross_rivals(struct assessment *assessment, const struct ordered_piece *piece)
+{
+    struct memory *memory = assessment->risks->memory;
+    const struct concurrency *concurrency = memory->concurrency;
+    uint16_t writer = assessment->chain->writing_thread;
+    if (piece->piece.disturbed)
+        raise_risk(assessment, baseline(assessment), 0);
+    if (piece->crowded)
+        raise_risk(assessment, writer && writer != thread_mark(piece) ? RISK_FORBIDDEN : baseline(assessment),
+                   0);
+    for (uint32_t i = 0; i < piece->rival_count && assessment->verdict.risk != RISK_FORBIDDEN; i++) {
+        const struct ordered_piece *rival =
+            &concurrency->pieces.items[concurrency->rivals.items[piece->first_rival + i]];
+        if ((writer == MANY_THREADS || writer == thread_mark(rival)) &&
+            chain_may_store(memory, assessment->stretch->chain, assessment->stretch->bytes, rival->first,
+                            rival->end))
+            raise_risk(assessment, RISK_FORBIDDEN, 0);
+        else
+            cross(assessment, rival->first, rival->end);
+    }
+}
+
+/* Read-only bytes are safe from stores, back to the last change of their mapping. False if that lies in the
+ * stretch. */
+static bool cross_remaps(struct assessment *assessment)
+{
+    const struct memory *memory = assessment->risks->memory;
+    const struct ordered_piece *piece = assessment->stretch->earlier.piece;
+    /* Rivals stand on both sides of their piece, so with any of them every change counts. */
+    uint32_t first =
+        piece && (piece->rival_count || piece->crowded) ? 0 : assessment->stretch->earlier.access;
+    for (size_t i = memory->remaps.count; i-- && memory->remaps.items[i] >= first;) {
+        uint32_t index = memory->remaps.items[i];
+        const struct access *remap = &memory->accesses.items[index];
+        struct span span;
+        bool counts = remap->resolved && (remap->exact || assessment->unresolved == &memory->unresolved);
+        if (!counts || !access_span(memory, remap, &span))
+            raise_risk(assessment, RISK_FRAME, index);
+        else if (span_bytes(span, assessment->chain->word))
+            return false;
+    }
+    if (piece && piece->piece.disturbed && assessment->chain->kind != PLACE_IMAGE)
+        raise_risk(assessment, RISK_FRAME, 0);
+    return true;
+}
+
+/* The core says which mappings are shared, but not of those that are gone. */
+static bool may_have_been_shared(const struct memory *memory, const struct chain *chain, uint32_t access)
+{
+    enum {
+        PATIENCE = 64
+    };
+    size_t count = chain->kind == PLACE_STACK ? 0 : memory->unmappings.count;
+    for (size_t i = count; i-- && memory->unmappings.items[i] > access;) {
+        const struct access *unmapping = &memory->accesses.items[memory->unmappings.items[i]];
+        struct span span;
+        if (count - i > PATIENCE || !unmapping->exact || !access_span(memory, unmapping, &span) ||
+            span_bytes(span, chain->word))
+            return true;
+    }
+    return chain->kind == PLACE_UNMAPPED;
+}
+
+static struct verdict assess(struct risks *risks, const struct stretch *stretch,
+                             const struct bitset *unresolved, bool ranks)
+{
+    const struct chain *chain = &risks->memory->chains.items[stretch->chain];
+    struct assessment assessment = {risks, stretch, chain, unresolved, ranks, {RISK_NONE, 0}};
+    if ((chain->kind == PLACE_READ_ONLY || chain->kind == PLACE_IMAGE) && cross_remaps(&assessment))
+        return assessment.verdict;
+    if (chain->kind == PLACE_VOLATILE)
+        raise_risk(&assessment, ranks ? RISK_PARTNER : RISK_FRAME, 0);
+    else if (may_have_been_shared(risks->memory, chain, stretch->earlier.access))
+        raise_risk(&assessment, RISK_FRAME, 0);
+
+    const struct end *earlier = &stretch->earlier, *later = &stretch->later;
+    cross(&assessment, earlier->access + earlier->is_access, later->access);
+    if (earlier->piece)
+        cross_rivals(&assessment, earlier->piece);
+    if (later->piece && later->piece != earlier->piece)
+        cross_rivals(&assessment, later->piece);
+    return assessment.verdict;
+}
+
+struct verdict risk_of(struct risks *risks, const struct stretch *stretch)
+{
+    return assess(risks, stretch, &risks->memory->unresolved, risks->suspects);
+}
+
+bool risk_was_none(struct risks *risks, const struct stretch *stretch)
+{
+    return assess(risks, stretch, &risks->exactly_unresolved, false).risk == RISK_NONE;
+}

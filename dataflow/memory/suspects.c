@@ -1,0 +1,231 @@
+#include "dataflow/memory/suspects.h"
+
+enum {
+    PARTNERS = 6
+};
+
+/* Stores sorted by group and then by time. Position 0 is unused. */
+struct grouping {
+    uint32_t *members;
+    struct group {
+        uint32_t first, end, left;
+    } * groups;
+    struct bitset unresolved; /* positions in `members` */
+};
+
+struct store_site {
+    uint32_t partners[PARTNERS]; /* sites of stores seen at a word that this one accessed */
+};
+
+struct suspects {
+    struct memory *memory;
+    struct grouping by_site, by_shape;
+    struct map shapes;
+    struct store_site *sites;
+};
+
+static uint64_t shape_key(const struct access *access)
+{
+    return (uint64_t)(uint32_t)access->displacement << 8 | access->size;
+}
+
+static uint32_t site_of(const struct suspects *suspects, const struct access *access)
+{
+    (void)suspects;
+    return access->site;
+}
+
+static uint32_t shape_of(const struct suspects *suspects, const struct access *access)
+{
+    return map_get(&suspects->shapes, shape_key(access));
+}
+
+static bool group_stores(struct suspects *suspects, struct grouping *grouping, size_t group_count,
+                         size_t store_count,
+                         uint32_t (*group_of)(const struct suspects *, const struct access *))
+{
+    const struct memory *memory = suspects->memory;
+    grouping->members = calloc(store_count + 1, sizeof *grouping->members);
+    grouping->groups = calloc(group_count, sizeof *grouping->groups);
+    if (!grouping->members || !grouping->groups || !bitset_init(&grouping->unresolved, store_count + 1))
+        return false;
+    for (uint32_t i = 0; (i = bitset_next(&memory->unresolved, i + 1));)
+        grouping->groups[group_of(suspects, &memory->accesses.items[i])].left++;
+    for (uint32_t group = 0, position = 1; group < group_count; position += grouping->groups[group++].left)
+        grouping->groups[group].first = grouping->groups[group].end = position;
+    for (uint32_t i = 0; (i = bitset_next(&memory->unresolved, i + 1));) {
+        uint32_t position = grouping->groups[group_of(suspects, &memory->accesses.items[i])].end++;
+        grouping->members[position] = i;
+        bitset_add(&grouping->unresolved, position);
+    }
+    return true;
+}
+
+static void grouping_free(struct grouping *grouping)
+{
+    free(grouping->members);
+    free(grouping->groups);
+    bitset_free(&grouping->unresolved);
+}
+
+static uint32_t position_of(const struct grouping *grouping, const struct group *group, uint32_t access)
+{
+    return group->first +
+           FIRST_WHERE(i, group->end - group->first, grouping->members[group->first + i] >= access);
+}
+
+static void set_suspect(struct grouping *grouping, uint32_t group_index, uint32_t access, bool is_suspect)
+{
+    struct group *group = &grouping->groups[group_index];
+    uint32_t position = position_of(grouping, group, access);
+    if (position == group->end || grouping->members[position] != access ||
+        bitset_has(&grouping->unresolved, position) == is_suspect)
+        return;
+    (is_suspect ? bitset_add : bitset_remove)(&grouping->unresolved, position);
+    group->left += is_suspect ? 1 : -1;
+}
+
+static uint32_t member_between(const struct grouping *grouping, uint32_t group_index, uint32_t first,
+                               uint32_t end)
+{
+    const struct group *group = &grouping->groups[group_index];
+    if (!group->left)
+        return 0;
+    uint32_t low = bitset_next(&grouping->unresolved, position_of(grouping, group, first));
+    if (!low || low >= group->end || grouping->members[low] >= end)
+        return 0;
+    return grouping->members[bitset_within(&grouping->unresolved, low, position_of(grouping, group, end))];
+}
+
+static bool has_unresolved(const struct suspects *suspects, uint32_t site)
+{
+    return site && suspects->by_site.groups[site].left;
+}
+
+/* Keeps the latest distinct sites, pushing out first those with nothing left to suspect. */
+static void remember(const struct suspects *suspects, uint32_t *sites, size_t count, uint32_t site)
+{
+    size_t out = count - 1;
+    for (size_t i = 0; i < count; i++) {
+        if (sites[i] == site)
+            return;
+        if (!has_unresolved(suspects, sites[i]))
+            out = MIN(out, i);
+    }
+    memmove(sites + 1, sites, out * sizeof *sites);
+    sites[0] = site;
+}
+
+static void learn_from_entry(struct suspects *suspects, const struct entry *entry)
+{
+    const struct memory *memory = suspects->memory;
+    struct chain *chain = &memory->chains.items[entry->chain];
+    uint32_t site = memory->accesses.items[entry->access].site;
+    if (entry->is_store && has_unresolved(suspects, site)) {
+        remember(suspects, chain->writers, CHAIN_WRITERS, site);
+        const struct entry *later = &memory->entries.items[entry->later];
+        if (later->access != CORE_ACCESS && later->bytes & entry->bytes)
+            remember(suspects, suspects->sites[memory->accesses.items[later->access].site].partners, PARTNERS,
+                     site);
+    }
+    for (size_t i = 0; i < CHAIN_WRITERS && chain->writers[i]; i++)
+        if (has_unresolved(suspects, chain->writers[i]))
+            remember(suspects, suspects->sites[site].partners, PARTNERS, chain->writers[i]);
+}
+
+void suspects_observe(struct suspects *suspects, uint32_t index)
+{
+    const struct memory *memory = suspects->memory;
+    const struct access *access = &memory->accesses.items[index];
+    if (access_writes(access) && !access->exact) {
+        set_suspect(&suspects->by_site, access->site, index, false);
+        set_suspect(&suspects->by_shape, shape_of(suspects, access), index, false);
+    }
+    for (uint32_t i = access_first_entry(access); access_owns(memory, index, i); i++)
+        learn_from_entry(suspects, &memory->entries.items[i]);
+}
+
+void suspects_forget(struct suspects *suspects, uint32_t index)
+{
+    const struct access *access = &suspects->memory->accesses.items[index];
+    set_suspect(&suspects->by_site, access->site, index, true);
+    set_suspect(&suspects->by_shape, shape_of(suspects, access), index, true);
+}
+
+static bool index_stores(struct suspects *suspects)
+{
+    const struct memory *memory = suspects->memory;
+    size_t store_count = 0;
+    for (uint32_t i = 0; (i = bitset_next(&memory->unresolved, i + 1)); store_count++) {
+        const struct access *store = &memory->accesses.items[i];
+        if (!shape_of(suspects, store) &&
+            !map_put(&suspects->shapes, shape_key(store), suspects->shapes.count + 1))
+            return false;
+    }
+
+    suspects->sites = calloc(memory->site_count, sizeof *suspects->sites);
+    if (!suspects->sites ||
+        !group_stores(suspects, &suspects->by_site, memory->site_count, store_count, site_of) ||
+        !group_stores(suspects, &suspects->by_shape, suspects->shapes.count + 1, store_count, shape_of))
+        return false;
+    for (uint32_t i = 1; store_count && i < memory->accesses.count; i++)
+        if (memory->accesses.items[i].resolved)
+            suspects_observe(suspects, i);
+    return true;
+}
+
+struct suspects *suspects_create(struct memory *memory)
+{
+    struct suspects *suspects = calloc(1, sizeof *suspects);
+    if (!suspects)
+        return NULL;
+    suspects->memory = memory;
+    if (index_stores(suspects))
+        return suspects;
+    suspects_free(suspects);
+    return NULL;
+}
+
+void suspects_free(struct suspects *suspects)
+{
+    if (!suspects)
+        return;
+    grouping_free(&suspects->by_site);
+    grouping_free(&suspects->by_shape);
+    map_free(&suspects->shapes);
+    free(suspects->sites);
+    free(suspects);
+}
+
+static uint32_t among_sites(const struct suspects *suspects, const uint32_t *sites, size_t count,
+                            uint32_t first, uint32_t end)
+{
+    uint32_t store = 0;
+    for (size_t i = 0; i < count && sites[i] && !store; i++)
+        store = member_between(&suspects->by_site, sites[i], first, end);
+    return store;
+}
+
+struct verdict suspects_between(const struct suspects *suspects, const struct stretch *stretch,
+                                uint32_t first, uint32_t end)
+{
+    const struct memory *memory = suspects->memory;
+    uint32_t store =
+        among_sites(suspects, memory->chains.items[stretch->chain].writers, CHAIN_WRITERS, first, end);
+    if (store)
+        return (struct verdict){RISK_WRITER, store};
+
+    const struct access *ends[2];
+    size_t count = 0;
+    if (stretch->earlier.is_access)
+        ends[count++] = &memory->accesses.items[stretch->earlier.access];
+    if (stretch->later.is_access)
+        ends[count++] = &memory->accesses.items[stretch->later.access];
+    for (size_t i = 0; i < count; i++)
+        if ((store = among_sites(suspects, suspects->sites[ends[i]->site].partners, PARTNERS, first, end)))
+            return (struct verdict){RISK_PARTNER, store};
+    for (size_t i = 0; i < count; i++)
+        if ((store = member_between(&suspects->by_shape, shape_of(suspects, ends[i]), first, end)))
+            return (struct verdict){RISK_SAME_SHAPE, store};
+    return (struct verdict){RISK_NONE, 0};
+}

@@ -1,0 +1,307 @@
+#include "dataflow/memory/symbolic.h"
+
+enum {
+    SHAPE_BITS = 10,
+    BUCKET_WALK = 8,
+};
+
+/* The latest store of one displacement and size, and the latest before it that stems from another root. */
+struct shape {
+    uint64_t print;
+    uint32_t latest, other;
+};
+
+struct sweep {
+    struct inference *inference;
+    struct graph *graph;
+    struct symbols_found *found;
+    enum risk allowed;
+    node_id next_node;
+    uint32_t access, latest_range;
+    /* Lists of the unresolved accesses so far, newest first, by a hash of their word's print. */
+    uint32_t *buckets, *next_in_bucket;
+    size_t bucket_mask;
+    struct shape shapes[1 << SHAPE_BITS];
+};
+
+/* A node that links completed during the sweep keeps the print that its kin were given. */
+static inline uint64_t print_of(const struct sweep *sweep, node_id id)
+{
+    return id & NODE_CONSTANT ? node_bits(sweep->graph, id).value : sweep->found->symbols.items[id].print;
+}
+
+static inline uint64_t address_print(const struct sweep *sweep, const struct access *access)
+{
+    return print_of(sweep, access->base) + access->displacement;
+}
+
+static struct symbol new_root(struct sweep *sweep, node_id id, uint64_t seed, node_id parent)
+{
+    if (sweep->graph->nodes.items[id].width > 1)
+        graph_grew(sweep->graph, array_push(&sweep->found->roots, (struct root){id, sweep->access}));
+    return (struct symbol){scramble(seed) & ~UINT64_C(7), parent, 1};
+}
+
+static struct symbol leaf_symbol(struct sweep *sweep, node_id id, node_id address)
+{
+    const struct graph *graph = sweep->graph;
+    const struct link *link = defining_link(graph, id);
+    if (!link)
+        return new_root(sweep, id, id, address);
+    uint64_t print = print_of(sweep, link->a);
+    unsigned width = graph->nodes.items[id].width;
+    if (!link->shift && (width >= 32 || graph->nodes.items[link->a].width <= width))
+        return (struct symbol){print, link->a, 1};
+    return new_root(sweep, id, print + link->bytes, link->a);
+}
+
+/* Arithmetic of 32 bits or more is taken not to overflow. */
+static uint64_t operand_print(const struct sweep *sweep, const struct node *node, unsigned index)
+{
+    uint64_t print = print_of(sweep, node->operands[index]);
+    return node->width == 32 && node_complete(sweep->graph, node->operands[index]) ? (uint64_t)(int32_t)print
+                                                                                   : print;
+}
+
+static struct symbol operation_symbol(struct sweep *sweep, node_id id)
+{
+    const struct node *node = &sweep->graph->nodes.items[id];
+    bool has_a = node_complete(sweep->graph, node->operands[0]);
+    bool has_b = node_complete(sweep->graph, node->operands[1]);
+    uint64_t a = operand_print(sweep, node, 0), b = operand_print(sweep, node, 1);
+    struct symbol symbol = {a, node->operands[has_a ? 1 + has_b : 0], 1};
+    if (node_complete(sweep->graph, symbol.parent))
+        symbol.parent = 0;
+    switch (node->width >= 32 ? node->operation : OP_COUNT) {
+    case OP_COPY:
+        return symbol;
+    case OP_ADD:
+    case OP_SUB:
+        if (!has_a && !has_b)
+            new_root(sweep, id, 0, 0);
+        symbol.print = node->operation == OP_ADD ? a + b : a - b;
+        return symbol;
+    case OP_XOR:
+        if (node->width != 64)
+            break;
+        new_root(sweep, id, 0, 0);
+        symbol.print = a ^ b;
+        return symbol;
+    case OP_MUL:
+    case OP_SHL:
+        symbol.print = node->operation == OP_MUL ? a * b : a << b % 64;
+        if (has_b && b < (node->operation == OP_MUL ? 1 << 16 : 16))
+            return symbol;
+        break;
+    case OP_SIGN_EXTEND:
+        if (b == 32)
+            return symbol;
+        break;
+    default:
+        break;
+    }
+    uint64_t seed = scramble(a + node->operation) + 3 * b + 5 * print_of(sweep, node->operands[2]);
+    return new_root(sweep, id, seed + node->width, symbol.parent);
+}
+
+/* An unknown drops out of a difference, and of a second exclusive or, as in malloc's lists. What is left is a
+ * number or an address, which a random print hardly ever is. */
+static void notice_cancellation(struct sweep *sweep, node_id id)
+{
+    enum {
+        ADDRESS_BITS = 47
+    };
+    struct graph *graph = sweep->graph;
+    struct node *node = &graph->nodes.items[id];
+    uint64_t print = print_of(sweep, id);
+    if ((print >> ADDRESS_BITS && !prints_are_close(print, 0)) || node->width < 32 || node->was_guessed ||
+        (node->operation != OP_SUB && node->operation != OP_ADD && node->operation != OP_XOR) ||
+        node_complete(graph, node->operands[0]) || node_complete(graph, node->operands[1]))
+        return;
+    node->was_guessed = true;
+    blame_id blame = assume(sweep->inference, RISK_STRANGER,
+                            (struct record){.kind = ASSUMED_CANCELLED, .earlier = sweep->access});
+    graph_begin_trial(graph);
+    graph_learn(graph, id, bits_constant(print & low_bits(node->width)), blame, cause_of(blame));
+    conclude_trial(sweep->inference, blame);
+}
+
+static void print_nodes_before(struct sweep *sweep, node_id end)
+{
+    for (; sweep->next_node < end; sweep->next_node++) {
+        const struct node *node = &sweep->graph->nodes.items[sweep->next_node];
+        sweep->found->symbols.items[sweep->next_node] =
+            bits_complete(node->bits)         ? (struct symbol){node->bits.value}
+            : node->operation == NO_OPERATION ? leaf_symbol(sweep, sweep->next_node, 0)
+                                              : operation_symbol(sweep, sweep->next_node);
+        if (!bits_complete(node->bits))
+            notice_cancellation(sweep, sweep->next_node);
+    }
+}
+
+static struct shape *shape_of(struct sweep *sweep, const struct access *access)
+{
+    uint32_t key = access->displacement * 16U + access->size;
+    return &sweep->shapes[key * 0x9e3779b1 >> (32 - SHAPE_BITS)];
+}
+
+static void note_store(struct sweep *sweep, const struct access *store, uint64_t print)
+{
+    struct shape *shape = shape_of(sweep, store);
+    if (!prints_are_close(shape->print, print))
+        shape->other = shape->latest;
+    shape->print = print;
+    shape->latest = sweep->access;
+}
+
+/* The latest store that has the access's shape and stems from another root. */
+static uint32_t latest_lookalike(struct sweep *sweep, const struct access *access, uint64_t print)
+{
+    const struct shape *shape = shape_of(sweep, access);
+    return prints_are_close(shape->print, print) ? shape->other : shape->latest;
+}
+
+static enum risk risk_between(struct sweep *sweep, uint32_t earlier, uint64_t print)
+{
+    const struct memory *memory = sweep->inference->memory;
+    const struct access *accesses = memory->accesses.items;
+    if (sweep->latest_range > earlier &&
+        (accesses[sweep->latest_range].kind == ACCESS_BARRIER ||
+         prints_are_close(address_print(sweep, &accesses[sweep->latest_range]), print)))
+        return RISK_FORBIDDEN;
+    bool crosses_lookalike = latest_lookalike(sweep, &accesses[sweep->access], print) > earlier ||
+                             latest_lookalike(sweep, &accesses[earlier], print) > earlier;
+    return crosses_lookalike ? RISK_WRITER : RISK_STRANGER;
+}
+
+static void link_to_earlier(struct sweep *sweep, struct access *load, uint64_t print, uint32_t earlier)
+{
+    const struct access *accesses = sweep->inference->memory->accesses.items;
+    for (unsigned walked = 0; earlier && walked < BUCKET_WALK;
+         earlier = sweep->next_in_bucket[earlier], walked++) {
+        const struct access *source = &accesses[earlier];
+        int64_t offset = print - address_print(sweep, source);
+        if (offset >= source->size || offset <= -load->size)
+            continue;
+        unsigned bytes = offset >= 0 ? low_bits(load->size) << offset : low_bits(load->size) >> -offset;
+        struct link link = {source->value, load->value, .bytes = bytes & low_bits(source->size),
+                            .shift = -offset};
+        if (source->extent || link_is_redundant(sweep->graph, &link))
+            return;
+        enum risk risk = risk_between(sweep, earlier, print);
+        if (risk > sweep->allowed)
+            return;
+        load->linked_symbolically = true;
+        admit_link(sweep->inference, link,
+                   (struct record){.kind = ASSUMED_SAME_PLACE, .earlier = earlier, .later = sweep->access},
+                   risk);
+        return;
+    }
+}
+
+static void visit_access(struct sweep *sweep, struct access *access)
+{
+    if (!(access->base & NODE_CONSTANT))
+        print_nodes_before(sweep, access->base + 1);
+    if (!access->size) {
+        if (access_writes(access) && !access->resolved)
+            sweep->latest_range = sweep->access;
+        return;
+    }
+    uint64_t print = address_print(sweep, access);
+    if (access_writes(access) && !(access->resolved && access->uses_frame))
+        note_store(sweep, access, print);
+    if (!access->resolved) {
+        uint32_t *bucket = &sweep->buckets[scramble(print / 8) & sweep->bucket_mask];
+        if (!access_writes(access) && !access->extent && !access->linked_symbolically && !access->distrusted)
+            link_to_earlier(sweep, access, print, *bucket);
+        sweep->next_in_bucket[sweep->access] = *bucket;
+        *bucket = sweep->access;
+    }
+    node_id value = access->value;
+    if (access_writes(access) || value & NODE_CONSTANT || value < sweep->next_node)
+        return;
+    print_nodes_before(sweep, value);
+    const struct node *node = &sweep->graph->nodes.items[value];
+    if (node->operation == NO_OPERATION && !bits_complete(node->bits))
+        sweep->found->symbols.items[sweep->next_node++] =
+            leaf_symbol(sweep, value, node_complete(sweep->graph, access->base) ? 0 : access->base);
+    print_nodes_before(sweep, value + 1);
+}
+
+static size_t bucket_count(const struct memory *memory)
+{
+    return UINT64_C(1) << (64 - __builtin_clzll(memory->accesses.count / 8 + 1024));
+}
+
+void symbolic_link(struct inference *inference, struct symbols_found *found, enum risk allowed)
+{
+    struct memory *memory = inference->memory;
+    struct graph *graph = inference->graph;
+    AUTO_FREE uint32_t *buckets = calloc(bucket_count(memory), sizeof *buckets);
+    AUTO_FREE uint32_t *next_in_bucket = calloc(memory->accesses.count, sizeof *next_in_bucket);
+    found->symbols.count = found->roots.count = 0;
+    if (!graph_grew(graph, buckets && next_in_bucket && array_reserve(&found->symbols, graph->nodes.count)))
+        return;
+    found->symbols.count = graph->nodes.count;
+    struct sweep sweep = {
+        inference, graph, found, allowed, .buckets = buckets, next_in_bucket, bucket_count(memory) - 1};
+    for (sweep.access = 1; sweep.access < memory->accesses.count; sweep.access++)
+        visit_access(&sweep, &memory->accesses.items[sweep.access]);
+    sweep.access = memory->accesses.count - 1;
+    print_nodes_before(&sweep, graph->nodes.count);
+}
+
+static void weigh_accesses(struct inference *inference, struct symbol *symbols)
+{
+    struct memory *memory = inference->memory;
+    size_t mask = bucket_count(memory) - 1;
+    AUTO_FREE struct {
+        uint32_t tag : 24, bytes : 8;
+    } *stored = calloc(mask + 1, sizeof *stored);
+    if (!graph_grew(inference->graph, stored))
+        return;
+    for (struct access *access = &array_last(&memory->accesses); access > memory->accesses.items; access--) {
+        if (access->resolved || access->base & NODE_CONSTANT)
+            continue;
+        symbols[access->base].weight++;
+        uint64_t print = symbols[access->base].print + access->displacement, hash = scramble(print / 8);
+        uint8_t bytes = low_bits(access->size) << print % 8;
+        uint8_t later = stored[hash & mask].tag == hash >> 40 ? stored[hash & mask].bytes : 0;
+        access->superseded = later & bytes;
+        if (access_writes(access)) {
+            stored[hash & mask].tag = hash >> 40;
+            stored[hash & mask].bytes = later | bytes;
+        }
+    }
+}
+
+static int by_weight(const void *left, const void *right, void *context)
+{
+    const struct symbol *symbols = context;
+    node_id a = ((const struct root *)left)->node, b = ((const struct root *)right)->node;
+    return (int)(symbols[b].weight - symbols[a].weight) ?: (int)(a - b);
+}
+
+void symbolic_weigh(struct inference *inference, struct symbols_found *found, uint32_t least)
+{
+    struct symbol *symbols = found->symbols.items;
+    if (inference->graph->failed)
+        return;
+    weigh_accesses(inference, symbols);
+    for (size_t id = found->symbols.count; --id;)
+        symbols[symbols[id].parent].weight += symbols[id].weight;
+    size_t kept = 0;
+    array_for_each (root, &found->roots)
+        if (symbols[root->node].weight >= least)
+            found->roots.items[kept++] = *root;
+    found->roots.count = kept;
+    if (kept)
+        qsort_r(found->roots.items, kept, sizeof *found->roots.items, by_weight, symbols);
+}
+
+void symbolic_free(struct symbols_found *found)
+{
+    array_free(&found->symbols);
+    array_free(&found->roots);
+}

@@ -1,0 +1,203 @@
+#include "diagnose/origin/definition.h"
+
+static const struct output *output_to(const struct lifted *lifted, unsigned reg)
+{
+    for (size_t i = 0; i < lifted->meaning.output_count; i++)
+        if (lifted->meaning.outputs[i].target == reg)
+            return &lifted->meaning.outputs[i];
+    return NULL;
+}
+
+static bool defines(const struct lifted *lifted, unsigned reg)
+{
+    if (lifted->flow == CONTROL_SYSTEM_CALL)
+        return reg == R_RAX || reg == R_RCX || reg == R_R11;
+    return reg == R_RFLAGS         ? lifted->meaning.flags.change == FLAGS_REPLACED
+           : reg < R_GENERAL_COUNT ? lifted->writes >> reg & 1 && output_to(lifted, reg)
+                                   : output_to(lifted, reg) != NULL;
+}
+
+static void find_sources(struct query_context *query, const struct datum *datum, uint32_t index,
+                         struct definition *found)
+{
+    struct effects effects;
+    effects_of(query, datum->thread, index, &effects);
+    const struct flags_output *flags = &effects.lifted->meaning.flags;
+    if (datum->reg != R_RFLAGS) {
+        effects_sources(&effects, output_to(effects.lifted, datum->reg)->value, datum->mask, &found->sources);
+    } else if (flags->kind == FLAGS_LOGIC) {
+        effects_sources(&effects, flags->result, low_bits(flags->width), &found->sources);
+    } else {
+        effects_sources(&effects, flags->a, low_bits(flags->width ?: 64), &found->sources);
+        effects_sources(&effects, flags->b, low_bits(flags->width ?: 64), &found->sources);
+    }
+}
+
+/* If the instruction ends a call or a handler that gave the register back unchanged, the index of its start.
+ */
+static uint32_t start_of_preserving(struct query_context *query, const struct datum *datum, uint32_t index,
+                                    bool *is_exact)
+{
+    const struct frames *frames = &query->history->frames.items[datum->thread];
+    const struct frame *frame = &frames->frames.items[frames_at(frames, index)];
+    if (frame->end != index || frame->call == NO_INDEX || frame->was_jumped_out_of)
+        return NO_INDEX;
+    const unsigned preserved = 1 << R_RBX | 1 << R_RSP | 1 << R_RBP | 0xf << R_R12;
+    bool is_handler = !query_site(query, datum->thread, frame->call)->lifted;
+    if (!is_handler && !(datum->reg < R_GENERAL_COUNT && preserved >> datum->reg & 1))
+        return NO_INDEX;
+    struct partial_value before =
+        query_register(query, datum->thread, datum->reg, query_step(query, datum->thread, frame->call));
+    if ((before.value ^ datum->value.value) & before.known & datum->value.known & datum->mask)
+        return NO_INDEX;
+    *is_exact &= (before.exact & datum->value.exact & datum->mask) == datum->mask;
+    return frame->call;
+}
+
+static struct definition of_register(struct query_context *query, const struct datum *datum)
+{
+    struct definition found = {BEFORE_WINDOW, datum->thread, query_first_step(query), true};
+    uint32_t first = query_index(query, datum->thread, found.step);
+    for (uint32_t index = query_index(query, datum->thread, datum->step); index-- > first;) {
+        const struct site *site = query_site(query, datum->thread, index);
+        const struct lifted *lifted = site->lifted;
+        bool may_end_frame =
+            lifted && (lifted->flow == CONTROL_RETURN || lifted->flow == CONTROL_SYSTEM_CALL);
+        uint32_t start = may_end_frame ? start_of_preserving(query, datum, index, &found.is_exact) : NO_INDEX;
+        if (start != NO_INDEX) {
+            index = start;
+        } else if (!lifted || defines(lifted, datum->reg)) {
+            found.step = query_step(query, datum->thread, index);
+            found.kind = !lifted ? (site->event == PATH_GAP ? NOT_FOUND : BY_SIGNAL)
+                         : lifted->flow == CONTROL_SYSTEM_CALL ? BY_SYSTEM_CALL
+                                                               : BY_INSTRUCTION;
+            if (found.kind == BY_INSTRUCTION)
+                find_sources(query, datum, index, &found);
+            break;
+        }
+    }
+    return found;
+}
+
+/* The bits of `mask`, at `address`, as those of the word at `other`. */
+static uint64_t mask_at(uint64_t mask, uint64_t address, uint64_t other)
+{
+    return address - other < 8   ? mask << 8 * (address - other)
+           : other - address < 8 ? mask >> 8 * (other - address)
+                                 : 0;
+}
+
+/* False if the instruction stored something else there. */
+static bool follow_store(const struct effects *effects, const struct datum *datum, struct definition *found)
+{
+    for_each_uop (uop, effects->lifted) {
+        struct partial_value address = uop->kind == UOP_APPLY || uop->kind == UOP_CONDITION
+                                           ? (struct partial_value){0}
+                                           : effects_address(effects, uop);
+        if (uop->kind == UOP_COPY) {
+            struct partial_value from =
+                partial_plus(effects_value(effects, uop->c), datum->address.value - found->start);
+            struct datum source = {found->thread, found->step, true, 0, from, datum->mask, datum->value};
+            found->sources = (struct sources){{{source, COPIED, uop}}, 1};
+        } else if (uop->kind == UOP_FILL) {
+            effects_sources(effects, uop->c, UINT64_MAX, &found->sources);
+        } else if (uop->kind == UOP_CLOBBER || uop->kind == UOP_SAVE_STATE) {
+            found->sources.is_partial = true;
+        } else if (uop_stores(uop) && partial_is_whole(address) && !found->sources.count) {
+            uint64_t mask = mask_at(datum->mask, datum->address.value, address.value) &
+                            (uop->kind == UOP_STORE ? low_bits(8 * uop->size) : UINT64_MAX);
+            struct partial_value stored = effects_value(effects, uop->b);
+            uint64_t differing =
+                stored.value ^ mask_at(datum->value.value, datum->address.value, address.value);
+            if (uop->kind == UOP_STORE &&
+                differing & mask & stored.known &
+                    mask_at(datum->value.known, datum->address.value, address.value))
+                return false;
+            effects_sources(effects, uop->b, mask, &found->sources);
+        }
+    }
+    return true;
+}
+
+static struct definition of_write(struct query_context *query, const struct datum *datum,
+                                  const struct access_report *write)
+{
+    struct step step = timeline_step(query_timeline(query), write->step);
+    struct definition found = {BY_INSTRUCTION,
+                               step.thread,
+                               write->step,
+                               write->exact && (step.thread == datum->thread || !step.run->overlaps),
+                               .start = write->address,
+                               .size = write->size};
+    struct effects effects;
+    if (!step.site->lifted || !effects_of(query, step.thread, step.index, &effects))
+        found.kind = BY_SIGNAL;
+    else if (effects.lifted->flow == CONTROL_SYSTEM_CALL)
+        found.kind = BY_SYSTEM_CALL;
+    else if (!follow_store(&effects, datum, &found))
+        found = (struct definition){NOT_FOUND, datum->thread, datum->step};
+    return found;
+}
+
+/* Between its timestamps a thread may see a store that is shown later. */
+static struct definition of_concurrent_write(struct query_context *query, const struct datum *datum,
+                                             struct access_search search)
+{
+    const struct timeline *timeline = query_timeline(query);
+    const struct run *run =
+        datum->step < timeline->step_count ? timeline_step(timeline, datum->step).run : NULL;
+    search.to = timeline->step_count;
+    struct access_report write;
+    for (; run && run->overlaps && partial_has(datum->value, datum->mask) && search.from < search.to &&
+           history_find_access(query->history, &search, &write);
+         search.from = write.step + 1) {
+        struct step step = timeline_step(timeline, write.step);
+        if (step.run->piece.begin > run->piece.end)
+            break;
+        struct definition found =
+            step.thread == datum->thread ? (struct definition){NOT_FOUND} : of_write(query, datum, &write);
+        if (found.kind == BY_INSTRUCTION && partial_is_whole(write.value))
+            return found;
+    }
+    return (struct definition){NOT_FOUND, datum->thread, datum->step};
+}
+
+static struct definition of_memory(struct query_context *query, const struct datum *datum)
+{
+    if (!partial_is_whole(datum->address) || !datum->mask)
+        return (struct definition){NOT_FOUND, datum->thread, datum->step};
+    const struct memory *memory = query->history->analysis->memory;
+    struct access_search search = {datum->step,
+                                   query_first_step(query),
+                                   false,
+                                   true,
+                                   query->exact_only,
+                                   datum->address.value + __builtin_ctzll(datum->mask) / 8,
+                                   datum->address.value + 8 - __builtin_clzll(datum->mask) / 8};
+    struct access_report write;
+    bool is_written = search.from > search.to && history_find_access(query->history, &search, &write);
+    struct definition found = is_written ? of_write(query, datum, &write)
+                                         : (struct definition){BEFORE_WINDOW, datum->thread, search.to, true};
+    if (found.kind >= BEFORE_WINDOW) {
+        struct definition concurrent = of_concurrent_write(query, datum, search);
+        if (concurrent.kind != NOT_FOUND || found.kind == NOT_FOUND)
+            return concurrent;
+    }
+    found.is_exact &= partial_is_exact(datum->address) &&
+                      !memory_count_unplaced(memory, found.step + is_written, datum->step, true);
+    return found;
+}
+
+struct definition definition_of(struct query_context *query, const struct datum *datum)
+{
+    struct definition found = datum->in_memory ? of_memory(query, datum) : of_register(query, datum);
+    return found.is_exact || !query->exact_only ? found
+                                                : (struct definition){NOT_FOUND, datum->thread, datum->step};
+}
+
+struct definition decision_of(struct query_context *query, uint32_t thread, uint32_t index)
+{
+    struct datum flags =
+        register_datum(query, thread, query_step(query, thread, index), R_RFLAGS, STATUS_FLAGS);
+    return definition_of(query, &flags);
+}

@@ -1,0 +1,103 @@
+/* A query context asks a history about the program's own terms: calls, frames, variables and causes. It holds
+ * what such questions share. */
+#pragma once
+
+#include "base/map.h"
+#include "base/util.h"
+#include "history/history.h"
+
+struct calls;
+
+struct query_context {
+    struct history *history;
+    bool exact_only;     /* inferred values read as unknown */
+    bool redacts;        /* text leaves out the contents of memory and registers */
+    struct calls *calls; /* once they are listed */
+};
+
+void query_free(struct query_context *query);
+
+static inline bool partial_has(struct partial_value partial, uint64_t mask)
+{
+    return (partial.known & mask) == mask;
+}
+
+static inline bool partial_is_whole(struct partial_value partial)
+{
+    return partial.known == UINT64_MAX;
+}
+
+static inline bool partial_is_exact(struct partial_value partial)
+{
+    return partial.exact == partial.known;
+}
+
+static inline struct partial_value partial_of(uint64_t value)
+{
+    return (struct partial_value){value, UINT64_MAX, UINT64_MAX};
+}
+
+/* `partial`, trusted no more than `ground`, on which it rests. */
+struct partial_value partial_resting_on(struct partial_value partial, struct partial_value ground);
+/* An operation of dataflow/graph/operation.h. */
+struct partial_value partial_apply(unsigned operation, unsigned width, struct partial_value a,
+                                   struct partial_value b, struct partial_value c);
+struct partial_value partial_plus(struct partial_value partial, uint64_t number);
+
+struct partial_value query_trusted(const struct query_context *query, struct partial_value partial);
+struct partial_value query_register(const struct query_context *query, uint32_t thread, unsigned reg,
+                                    uint32_t step);
+struct partial_value query_memory(const struct query_context *query, uint32_t step,
+                                  struct partial_value address, unsigned size);
+/* The text at `address`, as far as it is known and fits. Returns whether it is whole. */
+bool query_string(const struct query_context *query, uint32_t step, struct partial_value address, char *text,
+                  size_t size, bool *is_exact);
+
+/* Whether the code that was at `address` before `step` was unloaded or rewritten later. The symbols there are
+ * then those of its successor. */
+bool query_code_is_gone(const struct query_context *query, uint32_t step, uint64_t address);
+/* Whether the analysed part reaches back to the start of the process. */
+bool query_sees_start(const struct query_context *query);
+
+static inline const struct timeline *query_timeline(const struct query_context *query)
+{
+    return &query->history->timeline;
+}
+
+static inline const struct thread *query_thread(const struct query_context *query, uint32_t thread)
+{
+    return &query_timeline(query)->threads.items[thread];
+}
+
+/* The oldest step that has values. */
+static inline uint32_t query_first_step(const struct query_context *query)
+{
+    return MAX(query->history->analysis->first_step, query_timeline(query)->first_step);
+}
+
+static inline uint32_t query_last_step(const struct query_context *query)
+{
+    return query_timeline(query)->step_count;
+}
+
+static inline uint32_t query_index(const struct query_context *query, uint32_t thread, uint32_t step)
+{
+    return timeline_index_at(query_timeline(query), query_thread(query, thread), step);
+}
+
+/* The step of a thread's instruction, or the last step for the one that it had not completed. */
+static inline uint32_t query_step(const struct query_context *query, uint32_t thread, uint32_t index)
+{
+    return index < query_thread(query, thread)->sites.count
+               ? timeline_step_of(query_timeline(query), query_thread(query, thread), index)
+               : query_last_step(query);
+}
+
+/* `index` may be that of the instruction after the thread's last. */
+static inline const struct site *query_site(const struct query_context *query, uint32_t thread,
+                                            uint32_t index)
+{
+    const struct thread *path = query_thread(query, thread);
+    return &query_timeline(query)
+                ->sites.items[index < path->sites.count ? path->sites.items[index] : path->next_site];
+}

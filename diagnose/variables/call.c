@@ -1,0 +1,247 @@
+/* Arguments and results. DWARF gives their types, and the System V ABI where they travel. */
+#include "diagnose/variables/object.h"
+
+enum {
+    INTEGER_ARGUMENTS = 6,
+    VECTOR_ARGUMENTS = 8,
+    MAX_CLASSED_DEPTH = 16,
+    ARITY_REACH = 300,
+};
+
+static const uint8_t argument_registers[INTEGER_ARGUMENTS] = {R_RDI, R_RSI, R_RDX, R_RCX, R_R8, R_R9};
+static const uint8_t result_registers[] = {R_RAX, R_RDX};
+
+/* In the order in which they win over each other. */
+enum passing_class {
+    PASS_NOTHING,
+    PASS_VECTOR,
+    PASS_INTEGER,
+    PASS_MEMORY,
+    PASS_REFERENCE,
+    PASS_UNKNOWN,
+};
+
+struct passing {
+    enum passing_class words[2], worst;
+};
+
+struct allocation {
+    unsigned integers, vectors;
+    uint64_t stack;
+    bool is_lost; /* after an argument that we cannot place */
+};
+
+static void merge(struct passing *passing, uint64_t offset, enum passing_class class)
+{
+    if (offset < 16)
+        passing->words[offset / 8] = MAX(passing->words[offset / 8], class);
+    passing->worst = MAX(passing->worst, offset < 16 ? class : MAX(class, PASS_MEMORY));
+}
+
+static void classify(const struct type *type, uint64_t offset, struct passing *passing, unsigned depth)
+{
+    type = type_completed(type);
+    if (depth == MAX_CLASSED_DEPTH || type->is_vector || type->is_declaration || type->kind == TYPE_OTHER ||
+        (type->kind == TYPE_FLOAT && type->size > 8)) {
+        merge(passing, offset, PASS_UNKNOWN);
+    } else if (type->kind == TYPE_ARRAY) {
+        for (uint64_t i = 0; i < MIN(type->count, 17); i++)
+            classify(type->target, offset + i * type->target->size, passing, depth + 1);
+    } else if (type->kind == TYPE_STRUCT || type->kind == TYPE_UNION) {
+        if (type_members(type)->has_own_copying)
+            merge(passing, offset, PASS_REFERENCE);
+        array_for_each (member, &type_members(type)->list) {
+            if (member->bit_size)
+                merge(passing, offset + member->bit_offset / 8, PASS_INTEGER);
+            else
+                classify(member->type, offset + member->bit_offset / 8, passing, depth + 1);
+        }
+    } else if (type->size) {
+        enum passing_class class = offset % type->size        ? PASS_MEMORY
+                                   : type->kind == TYPE_FLOAT ? PASS_VECTOR
+                                                              : PASS_INTEGER;
+        merge(passing, offset, class);
+        merge(passing, offset + type->size - 1, class);
+    }
+}
+
+static struct passing passing_of(const struct type *type)
+{
+    struct passing passing = {.worst = type->size > 16 ? PASS_MEMORY : PASS_NOTHING};
+    classify(type, 0, &passing, 0);
+    return passing;
+}
+
+static void take_registers(struct query_context *query, struct passing passing, const uint8_t *integers,
+                           struct allocation *used, struct object *object)
+{
+    object->residence = HELD;
+    for (unsigned i = 0; i < 2; i++) {
+        if (passing.words[i] == PASS_NOTHING)
+            continue;
+        object->reg =
+            passing.words[i] == PASS_INTEGER ? integers[used->integers++] : R_LANE(used->vectors++, 0);
+        object->has_register = !i;
+        object->register_step = object->step;
+        object->words[i] = query_register(query, object->thread, object->reg, object->step);
+    }
+}
+
+static void place_argument(struct query_context *query, struct allocation *used, struct object *object)
+{
+    struct passing passing = passing_of(object->type);
+    if ((used->is_lost |= passing.worst == PASS_UNKNOWN))
+        return;
+    bool is_reference = passing.worst == PASS_REFERENCE;
+    if (is_reference)
+        passing = passing_of(&word_type);
+    unsigned integers = (passing.words[0] == PASS_INTEGER) + (passing.words[1] == PASS_INTEGER);
+    unsigned vectors = (passing.words[0] == PASS_VECTOR) + (passing.words[1] == PASS_VECTOR);
+    if (passing.worst < PASS_MEMORY && used->integers + integers <= INTEGER_ARGUMENTS &&
+        used->vectors + vectors <= VECTOR_ARGUMENTS) {
+        take_registers(query, passing, argument_registers, used, object);
+    } else {
+        object->residence = IN_MEMORY;
+        object->address =
+            partial_plus(query_register(query, object->thread, R_RSP, object->step), 8 + used->stack);
+        used->stack += is_reference ? 8 : roundup(object->type->size, 8);
+    }
+    if (is_reference) {
+        object->address = object_bits(query, object, 0, 64);
+        object->residence = IN_MEMORY;
+        object->has_register = false;
+    }
+}
+
+static const struct scope *function_of(struct query_context *query, const struct call *call)
+{
+    const struct callee *callee = call_callee(calls_of(query), call);
+    const struct scope *scope =
+        callee->module ? symbols_scope(query->history->symbols, callee->address) : NULL;
+    while (scope && scope->parent)
+        scope = scope->parent;
+    return scope && scope->has_signature ? scope : NULL;
+}
+
+/* The compiler's clones, such as "f.isra.0", have conventions of their own. */
+static bool is_clone(struct query_context *query, const struct call *call)
+{
+    const char *name = call_callee(calls_of(query), call)->own_name;
+    return name && (strstr(name, ".isra") || strstr(name, ".constprop") || strstr(name, ".part"));
+}
+
+static const struct type *result_type(const struct scope *function)
+{
+    return function->result.dwarf ? type_completed(type_at(function->info, function->result)) : &void_type;
+}
+
+static struct object by_location(struct query_context *query, const struct call *call,
+                                 const struct scope *function, const struct variable *parameter)
+{
+    uint64_t address = call_callee(calls_of(query), call)->address;
+    struct source_frame frame = {address,
+                                 address,
+                                 .scope = function,
+                                 .thread = call->thread,
+                                 .step = call->entry,
+                                 .moment = call->entry,
+                                 .call = call->step,
+                                 .entry = call->entry,
+                                 .address =
+                                     partial_plus(query_register(query, call->thread, R_RSP, call->entry), 8),
+                                 .is_exact = true};
+    return object_of_variable(query, &(struct frame_registers){&frame}, parameter);
+}
+
+bool object_of_argument(struct query_context *query, const struct call *call, size_t index,
+                        struct object *object)
+{
+    const struct scope *function = function_of(query, call);
+    if (!function) {
+        if (index >= INTEGER_ARGUMENTS)
+            return false;
+        *object = (struct object){
+            register_name(argument_registers[index]), &word_type, HELD, call->thread, call->entry, true};
+        place_argument(query, &(struct allocation){index}, object);
+        return true;
+    }
+    enum passing_class result = passing_of(result_type(function)).worst;
+    struct allocation used = {result == PASS_MEMORY || result == PASS_REFERENCE,
+                              .is_lost =
+                                  is_clone(query, call) ||
+                                  (result == PASS_UNKNOWN && result_type(function)->kind != TYPE_FLOAT)};
+    array_for_each (parameter, &function->variables) {
+        if (!parameter->is_parameter)
+            continue;
+        *object = (struct object){parameter->name, type_completed(type_at(parameter->info, parameter->type)),
+                                  OPTIMISED_OUT,   call->thread,
+                                  call->entry,     true};
+        place_argument(query, &used, object);
+        if (index--)
+            continue;
+        /* A single place in memory is where the prologue will put it. */
+        struct object located = by_location(query, call, function, parameter);
+        if (!parameter->location.is_single || located.residence != IN_MEMORY)
+            *object = located;
+        return true;
+    }
+    return false;
+}
+
+bool object_of_result(struct query_context *query, const struct call *call, struct object *object)
+{
+    const struct scope *function = function_of(query, call);
+    const struct type *type = function ? result_type(function) : &word_type;
+    if (!call->has_returned || call->is_signal || type->kind == TYPE_VOID)
+        return false;
+    *object = (struct object){function ? "" : "rax", type, OPTIMISED_OUT, call->thread, call->end};
+    struct passing passing = passing_of(type);
+    const char *name = call_callee(calls_of(query), call)->own_name;
+    if (passing.worst == PASS_UNKNOWN || (function && name && strstr(name, ".isra")))
+        return true;
+    if (passing.worst < PASS_MEMORY) {
+        take_registers(query, passing, result_registers, &(struct allocation){0}, object);
+    } else {
+        object->residence = IN_MEMORY;
+        object->address = query_register(query, call->thread, R_RAX, call->end);
+    }
+    return true;
+}
+
+/* How many argument registers the call is seen to use before it sets them. */
+static size_t seen_arity(struct query_context *query, const struct call *call)
+{
+    uint32_t first = query_index(query, call->thread, call->entry);
+    uint32_t end = call->end == NO_INDEX ? query_thread(query, call->thread)->sites.count
+                                         : query_index(query, call->thread, call->end);
+    unsigned used = 0, set = 0;
+    for (uint32_t index = first; index <= MIN(end, first + ARITY_REACH); index++) {
+        const struct lifted *lifted = query_site(query, call->thread, index)->lifted;
+        if (!lifted)
+            break;
+        used |= (lifted->flow == CONTROL_SYSTEM_CALL ? lifted->reads : lifted->uses) & ~set;
+        set |= lifted->writes;
+    }
+    size_t count = INTEGER_ARGUMENTS;
+    while (count && !(used >> argument_registers[count - 1] & 1))
+        count--;
+    return count;
+}
+
+void call_print(struct query_context *query, const struct call *call, FILE *stream)
+{
+    char name[256];
+    callee_describe(call_callee(calls_of(query), call), name, sizeof name);
+    fprintf(stream, "%s(", name);
+    struct object object;
+    size_t count = function_of(query, call) ? SIZE_MAX : seen_arity(query, call);
+    for (size_t i = 0; i < count && object_of_argument(query, call, i, &object); i++) {
+        fprintf(stream, "%s%s%s", i ? ", " : "", object.name, object.name[0] ? "=" : "");
+        object_print(query, &object, stream);
+    }
+    fputc(')', stream);
+    if (object_of_result(query, call, &object)) {
+        fprintf(stream, object.name[0] ? " leaves %s=" : " = %s", object.name);
+        object_print(query, &object, stream);
+    }
+}

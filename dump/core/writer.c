@@ -1,0 +1,130 @@
+/* Adding notes and segments. staged.c writes them out. */
+#include "dump/core/writer.h"
+
+#include <elf.h>
+#include <zstd.h>
+
+#include "base/util.h"
+
+struct part {
+    const void *bytes;
+    size_t size;
+};
+
+static void append(struct writer *writer, const void *bytes, size_t size)
+{
+    writer->out_of_memory |= !array_append(&writer->notes, bytes, size);
+}
+
+static void align(struct writer *writer)
+{
+    append(writer, "\0\0\0", -writer->notes.count % 4);
+}
+
+static void add_parts(struct writer *writer, const char *owner, uint32_t type, const struct part *parts,
+                      size_t count)
+{
+    Elf64_Nhdr header = {.n_namesz = strlen(owner) + 1, .n_type = type};
+    for (size_t i = 0; i < count; i++)
+        header.n_descsz += parts[i].size;
+    append(writer, &header, sizeof header);
+    append(writer, owner, header.n_namesz);
+    align(writer);
+    for (size_t i = 0; i < count; i++)
+        append(writer, parts[i].bytes, parts[i].size);
+    align(writer);
+}
+
+static struct part text(const char *string)
+{
+    return (struct part){string, strlen(string) + 1};
+}
+
+#define ADD_OWN(writer, type, note, ...)                                                                     \
+    do {                                                                                                     \
+        (note).size = sizeof(note);                                                                          \
+        const struct part parts[] = {{&(note), sizeof(note)}, __VA_ARGS__};                                  \
+        add_parts(writer, NOTE_OWNER, type, parts, COUNT_OF(parts));                                         \
+    } while (0)
+
+void writer_free(struct writer *writer)
+{
+    array_free(&writer->notes);
+    array_free(&writer->segments);
+}
+
+void writer_add_note(struct writer *writer, const char *owner, uint32_t type, const void *bytes, size_t size)
+{
+    add_parts(writer, owner, type, &(struct part){bytes, size}, 1);
+}
+
+void writer_add_segment(struct writer *writer, struct writer_segment segment)
+{
+    writer->out_of_memory |= !array_push(&writer->segments, segment);
+}
+
+void writer_add_summary(struct writer *writer, struct note_summary note, const char *backend,
+                        const char *program, const char *command_line)
+{
+    note.version = FORMAT_VERSION;
+    ADD_OWN(writer, NOTE_SUMMARY, note, text(backend), text(program), text(command_line));
+}
+
+void writer_add_cpu(struct writer *writer, struct note_cpu note)
+{
+    ADD_OWN(writer, NOTE_CPU, note);
+}
+
+void writer_add_thread(struct writer *writer, struct note_thread note)
+{
+    ADD_OWN(writer, NOTE_THREAD, note);
+}
+
+void writer_add_chunk(struct writer *writer, const struct chunk *chunk)
+{
+    struct note_chunk note = chunk->note;
+    ADD_OWN(writer, NOTE_CHUNK, note, {chunk->trace, note.trace_size}, {chunk->facts, note.facts_size});
+}
+
+void writer_add_region(struct writer *writer, struct note_region note, const char *path)
+{
+    ADD_OWN(writer, NOTE_REGION, note, text(path));
+}
+
+void writer_add_mapping(struct writer *writer, struct note_mapping note, const char *path,
+                        const char *build_id)
+{
+    ADD_OWN(writer, NOTE_MAPPING, note, text(path), text(build_id));
+}
+
+void writer_add_lock(struct writer *writer, struct note_lock note, const uint8_t *stack)
+{
+    ADD_OWN(writer, NOTE_LOCK, note, {stack, note.stack_size});
+}
+
+void writer_add_module(struct writer *writer, struct note_mapping note, const char *path,
+                       const char *build_id, const char *copy)
+{
+    ADD_OWN(writer, NOTE_MAPPING, note, text(path), text(build_id), text(copy));
+}
+
+void writer_add_warning(struct writer *writer, const char *warning)
+{
+    struct note_warning note;
+    ADD_OWN(writer, NOTE_WARNING, note, text(warning));
+}
+
+void writer_add_bytes(struct writer *writer, enum note_type type, struct note_bytes note, const void *bytes)
+{
+    if (!bytes) {
+        ADD_OWN(writer, type, note);
+        return;
+    }
+    size_t room = ZSTD_compressBound(note.length);
+    AUTO_FREE void *frame = malloc(room);
+    size_t size = frame ? ZSTD_compress(frame, room, bytes, note.length, 1) : 0;
+    if (!frame || ZSTD_isError(size))
+        writer->out_of_memory = true;
+    else
+        ADD_OWN(writer, type, note, {frame, size});
+}

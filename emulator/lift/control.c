@@ -1,0 +1,142 @@
+/* Branches, system calls, and the instructions that save and restore the processor's state. */
+#include "emulator/lift/builder.h"
+
+static bool lift_branch(struct builder *b, const struct form *form)
+{
+    b->lifted.flow = form->operation;
+    b->lifted.target = b->operands[0].value;
+    b->lifted.meaning.condition = b->instruction->condition;
+    return true;
+}
+
+enum counted_branch {
+    IF_COUNT_IS_ZERO,
+    WHILE_COUNTING,
+    WHILE_EQUAL,
+    WHILE_UNEQUAL,
+};
+
+static bool lift_counted_branch(struct builder *b, const struct form *form)
+{
+    unsigned width = 8 * b->instruction->address_size;
+    slot taken = apply_number(b, OP_EQUAL, width, R_RCX, form->operation != IF_COUNT_IS_ZERO);
+    if (form->operation != IF_COUNT_IS_ZERO) {
+        set(b, R_RCX, apply_number(b, OP_SUB, width, R_RCX, 1));
+        taken = apply_number(b, OP_XOR, 1, taken, 1);
+    }
+    if (form->operation >= WHILE_EQUAL)
+        taken = apply(b, OP_AND, 1, taken, holds(b, IF_ZERO + (form->operation == WHILE_UNEQUAL)));
+    b->lifted.flow = CONTROL_BRANCH;
+    b->lifted.target = b->operands[0].value;
+    b->lifted.meaning.taken = taken;
+    return true;
+}
+
+static bool lift_transfer(struct builder *b, const struct form *form)
+{
+    b->lifted.flow = form->operation;
+    if (b->operands[0].kind == OPERAND_IMMEDIATE)
+        b->lifted.target = b->operands[0].value;
+    else
+        b->lifted.meaning.destination = get(b, &b->operands[0]);
+    if (form->operation == CONTROL_CALL) {
+        store(b, (struct place){R_RSP, -8}, 0, 8, constant(b, b->lifted.address + b->lifted.length));
+        set(b, R_RSP, apply_number(b, OP_SUB, 64, R_RSP, 8));
+        b->lifted.addresses_frame = true;
+    }
+    return true;
+}
+
+static bool lift_return(struct builder *b, const struct form *form)
+{
+    b->lifted.flow = form->operation;
+    b->lifted.addresses_frame = true;
+    b->lifted.meaning.destination = load(b, (struct place){R_RSP, 0}, 0, 8);
+    uint16_t released = b->instruction->operand_count ? b->operands[0].value : 0;
+    set(b, R_RSP, apply_number(b, OP_ADD, 64, R_RSP, 8 + released));
+    return true;
+}
+
+static bool lift_special(struct builder *b, const struct form *form)
+{
+    touch_range(b, form->operation, NO_SLOT, NO_SLOT, NO_SLOT);
+    b->lifted.flow = form->size;
+    b->lifted.is_fence = form->size == CONTROL_SYSTEM_CALL;
+    return true;
+}
+
+static bool lift_barrier(struct builder *b, const struct form *form)
+{
+    lift_unmodelled(b);
+    return lift_special(b, form);
+}
+
+static bool lift_save_state(struct builder *b, const struct form *form)
+{
+    emit(b, (struct uop){UOP_SAVE_STATE, form->operation, .a = address_of(b, place_of(b, &b->operands[0])),
+                         .b = inserted(b, R_RAX, R_RDX, 32, 32), .c = NO_SLOT});
+    return true;
+}
+
+static bool lift_restore_state(struct builder *b, const struct form *form UNUSED)
+{
+    lift_unmodelled(b);
+    for (unsigned target = R_K0; target < R_COUNT; target++)
+        set(b, target, unknown(b, 64));
+    set(b, SLOT_MXCSR, unknown(b, 16));
+    return true;
+}
+
+static bool lift_mxcsr(struct builder *b, const struct form *form)
+{
+    if (form->operation == UOP_LOAD)
+        set(b, SLOT_MXCSR, apply_number(b, OP_AND, 16, get(b, &b->operands[0]), MXCSR_CONTROL));
+    else
+        put(b, &b->operands[0], inserted(b, SLOT_MXCSR, unknown(b, 6), 0, 6));
+    return true;
+}
+
+static bool lift_ptwrite(struct builder *b, const struct form *form UNUSED)
+{
+    const struct operand *operand = &b->operands[0];
+    emit(b,
+         (struct uop){UOP_REPORT, .size = operand->size, .a = get(b, operand), .b = NO_SLOT, .c = NO_SLOT});
+    return true;
+}
+
+const struct form control_forms[] = {
+    {"jcc", lift_branch, CONTROL_BRANCH},
+    {"jrcxz", lift_counted_branch, IF_COUNT_IS_ZERO},
+    {"jecxz", lift_counted_branch, IF_COUNT_IS_ZERO},
+    {"loop", lift_counted_branch, WHILE_COUNTING},
+    {"loope", lift_counted_branch, WHILE_EQUAL},
+    {"loopne", lift_counted_branch, WHILE_UNEQUAL},
+    {"jmp", lift_transfer, CONTROL_JUMP},
+    {"call", lift_transfer, CONTROL_CALL},
+    {"ret", lift_return, CONTROL_RETURN},
+    {"syscall", lift_special, UOP_SYSTEM_CALL, CONTROL_SYSTEM_CALL},
+    {"sysenter", lift_special, UOP_GAP, CONTROL_SYSTEM_CALL},
+    {"int", lift_special, UOP_GAP, CONTROL_SYSTEM_CALL},
+    {"far", lift_special, UOP_GAP, CONTROL_JUMP},
+    {"iretq", lift_special, UOP_GAP, CONTROL_JUMP},
+    {"iretd", lift_special, UOP_GAP, CONTROL_JUMP},
+    {"enclu", lift_special, UOP_GAP},
+    {"ptwrite", lift_ptwrite},
+    {"enter", lift_barrier, UOP_BARRIER},
+    {"clzero", lift_barrier, UOP_BARRIER},
+    {"xsave", lift_save_state, false},
+    {"xsave64", lift_save_state, false},
+    {"xsaveopt", lift_save_state, false},
+    {"xsaveopt64", lift_save_state, false},
+    {"xsavec", lift_save_state, true},
+    {"xsavec64", lift_save_state, true},
+    {"xrstor", lift_restore_state},
+    {"xrstor64", lift_restore_state},
+    {"fxrstor", lift_restore_state},
+    {"fxrstor64", lift_restore_state},
+    {"ldmxcsr", lift_mxcsr, UOP_LOAD},
+    {"vldmxcsr", lift_mxcsr, UOP_LOAD},
+    {"stmxcsr", lift_mxcsr, UOP_STORE},
+    {"vstmxcsr", lift_mxcsr, UOP_STORE},
+    {0},
+};

@@ -1,0 +1,105 @@
+"""Starting the server for a dump, and setting GDB up for it."""
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Callable, Optional
+
+import gdb
+
+from . import server, symbols
+
+on_first_connection: list[Callable[[], None]] = []
+
+
+def find_command() -> str:
+    plugin = Path(__file__).resolve().parents[2]
+    installed, built = plugin.parents[2] / "bin" / "reverse", plugin.parent / "cli" / "reverse"
+    found = next((str(path) for path in (installed, built) if path.is_file()), shutil.which("reverse"))
+    if not found:
+        raise gdb.GdbError("Cannot find the `reverse` command. Put it on the PATH.")
+    return found
+
+
+def distrust_binaries() -> None:
+    """A dump chooses its binaries, and GDB would run their scripts. The system's pretty-printers stay.
+
+    The dump's own folders are for debug files only, though GDB's $debugdir would trust them too."""
+    brought = [folder for folder in os.environ.get("REVERSE_DEBUG_FOLDERS", "").split(":")
+               if folder.isprintable()]
+    system = [folder for folder in str(gdb.parameter("debug-file-directory")).split(":")
+              if folder not in brought]
+    for setting in ("safe-path", "scripts-directory"):
+        gdb.execute(f"set auto-load {setting} " + ":".join([*system, "$datadir/auto-load"]))
+    gdb.execute("set debug-file-directory " + ":".join(filter(None, system + brought)))
+    if os.environ.get("DEBUGINFOD_URLS") and "ask" in server.quietly("show debuginfod enabled"):
+        with contextlib.suppress(gdb.error):  # It may be built without the client.
+            gdb.execute("set debuginfod enabled on")
+
+
+def check_program() -> None:
+    """The user may have named one to GDB."""
+    expected = server.ask("program")[0]
+    loaded = gdb.objfiles()[0].build_id if gdb.current_progspace().filename else expected
+    if expected and loaded != expected:
+        server.write_lines([
+            f"warning: GDB's program has build id {loaded}, and the dump's has {expected}, so names, lines "
+            "and variables are wrong. `reverse gdb DUMP` finds the right file."])
+
+
+def complete_symbols() -> None:
+    if not server.state().reads_xml:
+        symbols.use_only([(bytes.fromhex(library["name"]), bytes.fromhex(library["file"]))
+                          for library in server.ask("libraries")])
+    for objfile in gdb.objfiles():
+        if objfile.owner is None and os.path.isfile(objfile.filename):
+            path = os.fsencode(os.path.realpath(objfile.filename))
+            symbols.add_names(objfile, server.ask("nameless", path.hex()))
+
+
+def connect() -> None:
+    """Opens the dump that REVERSE_DUMP names."""
+    if "REVERSE_COMMAND" not in os.environ:
+        os.environ["REVERSE_COMMAND"] = find_command()
+    if "REVERSE_DEBUG_FOLDERS" not in os.environ:
+        # If it fails, the server will say why.
+        os.environ["REVERSE_DEBUG_FOLDERS"] = os.fsdecode(subprocess.run(
+            [os.environ["REVERSE_COMMAND"], "serve", "--from-environment", "--debug-folders"],
+            stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout)
+    distrust_binaries()
+    for setting in ("sysroot", "remotetimeout 600", "breakpoint auto-hw off"):
+        gdb.execute("set " + setting)
+    server.start()
+    # This makes GDB say which thread it steps. All of them still move through time.
+    gdb.execute("set scheduler-locking step")
+    check_program()
+    complete_symbols()
+    while on_first_connection:
+        on_first_connection.pop()()
+    server.ask("summary")
+
+
+def open_core() -> Optional[str]:
+    found = re.search(r"^Local core dump file:\n\t`(.*?)',\s+file type", server.quietly("info target"),
+                      re.MULTILINE | re.DOTALL)
+    return found[1] if found else None
+
+
+def connect_to_core() -> bool:
+    """After `gdb PROGRAM DUMP`, swaps the core for the server, on the same thread and frame."""
+    core = open_core()
+    if not core:
+        return False
+    tid, level = server.current_tid(), gdb.selected_frame().level()
+    os.environ["REVERSE_DUMP"] = core
+    connect()
+    server.select_thread(tid)
+    gdb.execute(f"select-frame level {level}")
+    return True
+
+
+def require() -> None:
+    if not server.is_connected() and not connect_to_core():
+        raise gdb.GdbError("No dump is open. Start with `reverse gdb DUMP`, or `gdb PROGRAM DUMP`.")

@@ -1,0 +1,86 @@
+"""What happens before and after GDB's own commands."""
+import re
+from typing import Optional
+
+import gdb
+
+from . import connection, server, unavailable, unwinder
+
+# How each command steps; see server/stride.h. A reverse command runs the hook of its forward one too.
+STRIDES = {"step": "step", "next": "next", "stepi": "none", "nexti": "nexti", "continue": "continue",
+           "finish": "finish"}
+OTHER_MOVES = ["until", "advance"]
+WATCH_COMMANDS = ["watch", "rwatch", "awatch"]
+
+forced_stride: Optional[str] = None
+
+
+def user_breakpoints() -> list[str]:
+    return re.findall(r"^[\d.]+ [a-z ]* y +(0x[0-9a-f]+)", server.quietly("info breakpoints"), re.MULTILINE)
+
+
+def must_see_every_step() -> bool:
+    """GDB checks a software watchpoint itself, and does not tell where a catchpoint lies."""
+    return any(point.enabled and point.type in (gdb.BP_WATCHPOINT, gdb.BP_CATCHPOINT)
+               for point in gdb.breakpoints())
+
+
+def begin_stride(kind: str) -> None:
+    call = 0
+    if kind == "finish" and gdb.selected_frame().type() == gdb.INLINE_FRAME:
+        kind = "nexti"
+    elif kind == "finish":
+        call = unwinder.describe(gdb.selected_frame()).get("call", 0)
+    unwinder.allow_placeholders(kind not in ("none", "continue"))
+    server.ask("stride", forced_stride or ("none" if must_see_every_step() else kind), server.current_tid(),
+               call, int(bool(gdb.newest_frame().find_sal().symtab)), *user_breakpoints())
+
+
+def before(command: str) -> None:
+    if server.is_connected():
+        unavailable.suspend()
+        begin_stride(STRIDES.get(command, "none"))
+
+
+def before_reverse() -> None:
+    if not server.is_connected():
+        connection.connect_to_core()
+
+
+def after() -> None:
+    if server.is_connected():
+        server.ask("stride none")
+        unwinder.allow_placeholders(False)
+        unavailable.refresh()
+
+
+def after_backtrace() -> None:
+    if server.is_connected():
+        server.write_lines(unwinder.describe_lost_frames())
+
+
+def add_hook(name: str, call: str) -> None:
+    """Keeps what the user's own hook does."""
+    try:
+        own = server.quietly("show user " + name).partition("\n")[2]
+    except gdb.error:
+        own = ""
+    own = re.sub(r"\n+\Z", "\n", own)
+    with gdb.with_parameter("confirm", False):
+        gdb.execute(f"define {name}\npython __import__('reverse_gdb').hooks.{call}\n{own}end")
+
+
+def hook_other_commands() -> None:
+    for command in [*STRIDES, *OTHER_MOVES, *WATCH_COMMANDS]:
+        add_hook("hook-" + command, f"before({command!r})")
+    for command in WATCH_COMMANDS:
+        add_hook("hookpost-" + command, "after()")
+    add_hook("hook-stop", "after()")
+    add_hook("hookpost-backtrace", "after_backtrace()")
+
+
+def install() -> None:
+    """Every GDB on the machine may load this, so ordinary commands are left alone until a dump is open."""
+    for command in STRIDES:
+        add_hook("hook-reverse-" + command, "before_reverse()")
+    connection.on_first_connection.append(hook_other_commands)

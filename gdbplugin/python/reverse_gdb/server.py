@@ -1,0 +1,137 @@
+"""Talking to `reverse serve`. gdbplugin/server/monitor.h describes the exchange."""
+import functools
+import json
+import os
+import re
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Callable, Iterable, NamedTuple, Optional
+
+import gdb
+
+# Paths reach the server through the environment, so that no shell or GDB command ever parses one.
+TARGET = 'target remote | exec "$REVERSE_COMMAND" serve --from-environment 2>"$REVERSE_PIPES/errors"'
+PROGRESS_SECONDS = 1
+
+
+class State(NamedTuple):
+    position: int
+    start: int
+    tid: int
+    trust: str
+    order_certain: bool
+    reads_xml: bool
+    first_certain: int
+
+    @property
+    def is_guessed(self) -> bool:
+        return self.position < self.first_certain
+
+
+def is_connected() -> bool:
+    connection = gdb.selected_inferior().connection
+    details = connection.details if connection and connection.is_valid() else None
+    return "serve --from-environment" in (details or "")
+
+
+def print_progress(text: str) -> None:
+    write_lines([text])
+    gdb.flush()
+
+
+show_progress: Callable[[str], None] = print_progress
+
+
+class Pipes:
+    def __init__(self, folder: str) -> None:
+        queries, answers = os.path.join(folder, "queries"), os.path.join(folder, "answers")
+        os.mkfifo(queries)
+        os.mkfifo(answers)
+        # In these ways, opening does not wait for the server.
+        self.queries = open(queries, "r+b", buffering=0)
+        self.answers = open(os.open(answers, os.O_RDONLY | os.O_NONBLOCK), "rb")
+        os.set_blocking(self.answers.fileno(), True)
+
+    def exchange(self, command: str) -> Any:
+        shown_at = time.monotonic()
+        try:
+            self.queries.write(command.encode() + b"\n")
+            for line in self.answers:
+                if not (answer := json.loads(line)):
+                    continue
+                if "progress" not in answer:
+                    return answer
+                if time.monotonic() > shown_at + PROGRESS_SECONDS:
+                    shown_at = time.monotonic()
+                    show_progress(answer["progress"])
+        except KeyboardInterrupt:
+            self.queries.write(b"\n")
+            while self.answers.readline() not in (b"null\n", b""):
+                continue
+            raise
+        raise gdb.GdbError("The server has gone.")
+
+
+_pipes: Optional[Pipes] = None
+
+
+def start() -> None:
+    global _pipes
+    with tempfile.TemporaryDirectory(prefix="reverse-") as folder:
+        os.environ["REVERSE_PIPES"] = folder
+        _pipes = Pipes(folder)
+        try:
+            stop_quietly("with confirm off -- " + TARGET)
+        except gdb.error as error:
+            errors = Path(folder, "errors")
+            said = errors.read_text(errors="backslashreplace").strip() if errors.exists() else ""
+            raise gdb.GdbError(said or str(error)) from None
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    """GDB's encoding follows the locale, and may not hold every name."""
+    charset = gdb.host_charset()
+    for line in lines:
+        gdb.write(line.encode(charset, "backslashreplace").decode(charset) + "\n")
+
+
+def ask(*words: object) -> list[Any]:
+    """Runs one of the server's commands, prints its notes, and returns its results."""
+    assert _pipes
+    answer = _pipes.exchange(" ".join(map(str, words)))
+    write_lines(answer["notes"])
+    if answer["errors"]:
+        raise gdb.GdbError(answer["errors"][0])
+    return list(answer["results"])
+
+
+def state() -> State:
+    return State(**ask("state")[0])
+
+
+def current_tid() -> int:
+    return int(gdb.selected_thread().ptid[1])
+
+
+def select_thread(tid: int) -> bool:
+    # Listing them brings GDB's own list up to date.
+    for thread in gdb.selected_inferior().threads():
+        if thread.ptid[1] == tid:
+            thread.switch()
+            return True
+    return False
+
+
+def quietly(command: str) -> str:
+    return str(gdb.execute(command, to_string=True))
+
+
+@functools.cache
+def is_under_mi() -> bool:
+    return bool(re.search(rb"\0--?i(nterpreter)?[=\0]mi", Path("/proc/self/cmdline").read_bytes()))
+
+
+def stop_quietly(command: str) -> None:
+    """Runs a command that ends in a stop, of which only an MI front end is told."""
+    gdb.execute("with suppress-cli-notifications on -- " + command, to_string=not is_under_mi())

@@ -1,8 +1,0 @@
-modules = [
-  '__init__', 'connection', 'hooks', 'inquiries', 'listing', 'moving', 'navigation', 'past', 'paths', 'places',
-  'server', 'settings', 'solving', 'symbols', 'trust', 'unavailable', 'unwinder', 'values', 'writes',
-]
-foreach name : modules
-  plugin_files += fs.copyfile(name + '.py', install: true, install_dir: plugin_folder / 'reverse_gdb')
-endforeach
-subdir('dap')

@@ -1,0 +1,139 @@
+/* The documents that GDB reads in parts. */
+#include <signal.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "gdbplugin/server/session.h"
+
+static void write_attribute(FILE *stream, const char *text)
+{
+    for (; *text; text++)
+        if (strchr("<>&'\"", *text))
+            fprintf(stream, "&#%d;", *text);
+        else
+            fputc(*text, stream);
+}
+
+/* Only files whose build id matches, so that GDB never reads symbols from another build. */
+static void write_libraries(struct session *session, FILE *stream)
+{
+    const rv_module *module;
+    fputs("<library-list-svr4 version='1.0'", stream);
+    for (size_t i = 0; (module = rv_get_module(session->history, i)); i++)
+        if (module->is_program && module->link_map)
+            fprintf(stream, " main-lm='0x%lx'", module->link_map);
+    fputs(">", stream);
+    for (size_t i = 0; (module = rv_get_module(session->history, i)); i++) {
+        const char *file = module->is_program ? NULL : file_for_gdb(session, module);
+        if (!file || !module->dynamic || !text_is_printable(file))
+            continue;
+        fputs("<library name='", stream);
+        write_attribute(stream, file);
+        fprintf(stream, "' lm='0x%lx' l_addr='0x%lx' l_ld='0x%lx' lmid='0x0'/>",
+                module->link_map ?: module->start, module->bias, module->dynamic);
+    }
+    fputs("</library-list-svr4>", stream);
+}
+
+static void write_features(struct session *session, FILE *stream)
+{
+    write_target_description(session, stream);
+}
+
+static void write_auxiliary_vector(struct session *session, FILE *stream)
+{
+    if (session->process->auxv)
+        fwrite(session->process->auxv, 1, session->process->auxv_size, stream);
+}
+
+static void write_program(struct session *session, FILE *stream)
+{
+    fputs(session->process->program_file ?: "", stream);
+}
+
+static void write_signal(struct session *session, FILE *stream)
+{
+    siginfo_t signal = {.si_signo = session->process->signal, .si_code = session->process->signal_code};
+    signal.si_addr = (void *)session->process->fault_address;
+    fwrite(&signal, sizeof signal, 1, stream);
+}
+
+static void write_mappings(struct session *session, FILE *stream)
+{
+    const rv_region *region;
+    for (size_t i = 0; (region = rv_get_region(session->history, i)); i++) {
+        fprintf(stream, "%lx-%lx %c%c%cp %08lx 00:00 0 ", region->start, region->end,
+                region->readable ? 'r' : '-', region->writable ? 'w' : '-', region->executable ? 'x' : '-',
+                region->file_offset);
+        text_print(stream, region->path);
+        fputc('\n', stream);
+    }
+}
+
+static void compose(struct session *session, void (*write_document)(struct session *, FILE *))
+{
+    free(TAKE(session->document));
+    session->document_size = 0;
+    FILE *stream = open_memstream(&session->document, &session->document_size);
+    if (stream) {
+        write_document(session, stream);
+        fclose(stream);
+    }
+}
+
+/* Escapes may double it. */
+static size_t part_size(const struct session *session, size_t offset, size_t wanted)
+{
+    return offset < session->document_size
+               ? MIN(MIN(wanted, PACKET_SIZE / 2 - 16), session->document_size - offset)
+               : 0;
+}
+
+/* "OBJECT:read:ANNEX:OFFSET,LENGTH" */
+void transfer_document(struct session *session, char *arguments)
+{
+    static const struct {
+        const char *name;
+        void (*write)(struct session *session, FILE *stream);
+    } documents[] = {
+        {"features:read:", write_features},
+        {"auxv:read:", write_auxiliary_vector},
+        {"libraries-svr4:read:", write_libraries},
+        {"exec-file:read:", write_program},
+        {"traceframe-info:read:", write_known_memory},
+        {"siginfo:read:", write_signal},
+    };
+    for (size_t i = 0; i < COUNT_OF(documents); i++) {
+        if (strncmp(arguments, documents[i].name, strlen(documents[i].name)) != 0)
+            continue;
+        size_t offset = strtoull(strrchr(arguments, ':') + 1, &arguments, 16);
+        if (!offset)
+            compose(session, documents[i].write);
+        size_t size = part_size(session, offset, strtoull(arguments + !!*arguments, NULL, 16));
+        reply_text(&session->link, offset + size < session->document_size ? "m" : "l");
+        reply_binary(&session->link, size ? session->document + offset : "", size);
+        return;
+    }
+}
+
+/* The one file is /proc's list of mappings, by which GDB finds the vDSO. It would otherwise read this
+ * machine's. */
+void open_file(struct session *session, char *arguments)
+{
+    const char *path = text_of_hex(arguments);
+    bool is_mappings = strncmp(path, "/proc/", 6) == 0 && strcmp(basename(path), "maps") == 0;
+    reply_text(&session->link, is_mappings ? "F1" : "F-1,2");
+}
+
+/* "DESCRIPTOR,COUNT,OFFSET" */
+void read_file(struct session *session, char *arguments)
+{
+    arguments = strchrnul(arguments, ',');
+    size_t wanted = strtoull(arguments + !!*arguments, &arguments, 16),
+           offset = strtoull(arguments + !!*arguments, NULL, 16);
+    if (!offset)
+        compose(session, write_mappings);
+    size_t size = part_size(session, offset, wanted);
+    reply_text(&session->link, "F%zx;", size);
+    reply_binary(&session->link, size ? session->document + offset : "", size);
+}

@@ -1,0 +1,250 @@
+/* The table of packets, and those that need no more than a line. */
+#include "base/util.h"
+#include "gdbplugin/server/monitor.h"
+
+int parse_thread(char **text)
+{
+    if (**text == 'p') {
+        strtol(*text + 1, text, 16);
+        if (**text != '.')
+            return 0;
+        ++*text;
+    }
+    long tid = strtol(*text, text, 16);
+    return tid > 0 && tid <= INT32_MAX ? tid : 0;
+}
+
+void reply_thread(struct session *session, int tid)
+{
+    if (session->is_multiprocess)
+        reply_text(&session->link, "p%x.", session->process->pid ?: 1);
+    reply_text(&session->link, "%x", tid);
+}
+
+const rv_thread *thread_with(const struct session *session, int tid)
+{
+    const rv_thread *thread;
+    for (size_t i = 0; (thread = rv_get_thread(session->history, i)) && thread->tid != tid;)
+        i++;
+    return thread;
+}
+
+/* GDB can do nothing with a thread that has no pc. */
+bool thread_exists(const struct session *session, int tid)
+{
+    return rv_read_register(session->history, session->position, tid, RV_RIP).known;
+}
+
+void go_to(struct session *session, rv_position position, int tid)
+{
+    rv_step step;
+    for (session->position = position; !thread_exists(session, tid); session->position++) {
+        if (!rv_get_step(session->history, session->position, &step)) {
+            tid = rv_get_thread(session->history, 0)->tid;
+            break;
+        }
+        if (thread_exists(session, tid = step.tid))
+            break;
+    }
+    session->tid = tid;
+}
+
+static void negotiate(struct session *session, char *arguments)
+{
+    session->is_multiprocess = strstr(arguments, "multiprocess+");
+    reply_text(&session->link,
+               "PacketSize=%x;QStartNoAckMode+;ReverseStep+;ReverseContinue+;swbreak+;hwbreak+;",
+               PACKET_SIZE);
+    /* A GDB without XML support would only warn of these. */
+    if ((session->reads_xml = strstr(arguments, "xmlRegisters=")))
+        reply_text(&session->link,
+                   "qXfer:features:read+;qXfer:libraries-svr4:read+;qXfer:traceframe-info:read+;");
+    reply_text(&session->link, "qXfer:auxv:read+;qXfer:exec-file:read+;qXfer:siginfo:read+;vContSupported+%s",
+               session->is_multiprocess ? ";multiprocess+" : "");
+}
+
+static void stop_acknowledging(struct session *session, char *arguments UNUSED)
+{
+    session->link.skips_acknowledgements = true;
+    reply_text(&session->link, "OK");
+}
+
+static void choose_thread(struct session *session, char *arguments)
+{
+    bool is_for_resuming = *arguments == 'c';
+    arguments += !!*arguments;
+    int tid = parse_thread(&arguments);
+    if (is_for_resuming)
+        session->resumed_tid = tid;
+    else if (thread_with(session, tid))
+        session->tid = tid;
+    reply_text(&session->link, !tid || thread_with(session, tid) ? "OK" : "E01");
+}
+
+static void check_thread(struct session *session, char *arguments)
+{
+    reply_text(&session->link, thread_exists(session, parse_thread(&arguments)) ? "OK" : "E01");
+}
+
+static void name_current_thread(struct session *session, char *arguments UNUSED)
+{
+    reply_text(&session->link, "QC");
+    reply_thread(session, session->tid);
+}
+
+static void list_threads(struct session *session, char *arguments UNUSED)
+{
+    const char *separator = "m";
+    const rv_thread *thread;
+    for (size_t i = 0; (thread = rv_get_thread(session->history, i)); i++) {
+        if (thread_exists(session, thread->tid)) {
+            reply_text(&session->link, "%s", separator);
+            reply_thread(session, thread->tid);
+            separator = ",";
+        }
+    }
+    if (*separator == 'm')
+        reply_text(&session->link, "l");
+}
+
+static void find_thread_local(struct session *session, char *arguments)
+{
+    int tid = parse_thread(&arguments);
+    uint64_t offset = strtoull(arguments + !!*arguments, &arguments, 16);
+    uint64_t link_map = strtoull(arguments + !!*arguments, NULL, 16), address = 0;
+    const rv_module *module;
+    for (size_t i = 0; !address && (module = rv_get_module(session->history, i)); i++)
+        if (link_map ? module->link_map == link_map : module->is_program)
+            address = rv_thread_local(session->history, tid, module, offset);
+    reply_text(&session->link, address ? "%lx" : "E01", address);
+}
+
+/* GDB forbids running while a trace frame with a real number is selected, and not with a negative one. It
+ * asks for the known memory again only if the number changes. */
+static void select_trace_frame(struct session *session, char *arguments)
+{
+    int32_t number = strtoul(arguments, NULL, 16);
+    if (number >= 0)
+        number = -2 - (int32_t)(session->trace_frames++ % 2);
+    reply_text(&session->link, number == -1 ? "OK" : "F-%xT1", -number);
+}
+
+static void leave(struct session *session, char *arguments UNUSED)
+{
+    session->has_left = true;
+    reply_text(&session->link, "OK");
+}
+
+static const struct packet {
+    const char *name;
+    packet_handler *handle;
+    const char *fixed_reply;
+} packets[] = {
+    {"qSupported", negotiate},
+    {"QStartNoAckMode", stop_acknowledging},
+    {"qAttached", NULL, "1"},
+    {"qSymbol", NULL, "OK"},
+    {"?", report_position},
+    {"g", read_all_registers},
+    {"p", read_one_register},
+    {"m", read_memory},
+    /* The past cannot be changed. */
+    {"G", NULL, "E01"},
+    {"P", NULL, "E01"},
+    {"M", NULL, "E01"},
+    {"X", NULL, "E01"},
+    {"H", choose_thread},
+    {"T", check_thread},
+    {"qC", name_current_thread},
+    {"qfThreadInfo", list_threads},
+    {"qsThreadInfo", NULL, "l"},
+    {"qGetTLSAddr:", find_thread_local},
+    {"Z", insert_point},
+    {"z", remove_point},
+    {"bs", step_back},
+    {"bc", continue_back},
+    {"s", step_forward},
+    {"S", step_forward},
+    {"c", continue_forward},
+    {"C", continue_forward},
+    {"vCont?", NULL, "vCont;c;C;s;S;r"},
+    {"vCont;", resume_threads},
+    {"qXfer:", transfer_document},
+    {"vFile:setfs:", NULL, "F0"},
+    {"vFile:open:", open_file},
+    {"vFile:pread:", read_file},
+    {"vFile:close:", NULL, "F0"},
+    {"QTFrame:", select_trace_frame},
+    {"qRcmd,", run_monitor_command},
+
+    {"D", leave},
+    {"k", leave},
+    {"vKill", leave},
+};
+
+static void answer(struct session *session, char *text)
+{
+    for (const struct packet *packet = packets; packet < packets + COUNT_OF(packets); packet++) {
+        size_t length = strlen(packet->name);
+        if (strncmp(text, packet->name, length) != 0 ||
+            (packet->handle == name_current_thread && text[length]))
+            continue;
+        if (packet->handle)
+            packet->handle(session, text + length);
+        else
+            reply_text(&session->link, "%s", packet->fixed_reply);
+        break;
+    }
+    session->may_print = false;
+    link_send_reply(&session->link);
+}
+
+static void converse(struct session *session)
+{
+    while (!session->has_left) {
+        char *packet;
+        if (!link_await(&session->link, session->plugin.queries))
+            session->has_left = !answer_queries(session);
+        else if ((packet = link_receive(&session->link)))
+            answer(session, packet);
+        else
+            session->has_left = true;
+    }
+}
+
+bool gdb_serve(const char *dump, rv_options options, rv_trust trust, const char *pipes, rv_error *error)
+{
+    AUTO_FREE struct session *session = calloc(1, sizeof *session);
+    if (!session) {
+        *error = (rv_error){"out of memory"};
+        return false;
+    }
+    session->link.output = STDOUT_FILENO;
+    options.defer_analysis = true;
+    options.progress = report_progress;
+    options.progress_context = session;
+    session->dump = dump;
+    session->options = options;
+    if (!(session->history = rv_open(dump, &options, error)))
+        return false;
+    session->process = rv_get_process(session->history);
+    session->tid = rv_get_thread(session->history, 0)->tid;
+    stride_open(&session->stride, session->history);
+    rv_set_trust(session->history, session->trust = trust);
+    session->plugin.queries = -1;
+    bool is_ready = !pipes || open_plugin_pipes(&session->plugin, pipes);
+    if (!is_ready)
+        snprintf(error->message, sizeof error->message, "cannot open the plugin's pipes in %s: %m", pipes);
+    else if ((is_ready = analyse_newest(session, error)))
+        converse(session);
+    close_plugin_pipes(&session->plugin);
+    rv_close(session->history);
+    array_free(&session->link.reply);
+    array_free(&session->breakpoints);
+    array_free(&session->watchpoints);
+    array_free(&session->missed_pages);
+    stride_free(&session->stride);
+    forget_unwinding(session);
+    free(session->document);
+    return is_ready;
+}

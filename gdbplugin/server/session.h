@@ -1,0 +1,111 @@
+/* One conversation with GDB: where in time it is, and what it has asked us to stop at. */
+#pragma once
+
+#include <jansson.h>
+
+#include "gdbplugin/server/link.h"
+#include "gdbplugin/server/server.h"
+#include "gdbplugin/server/stride.h"
+
+struct watchpoint {
+    rv_range range;
+    unsigned kinds;
+};
+
+/* An inferred value that GDB has been given, in case deeper analysis refutes it. */
+struct shown_value {
+    rv_position position;
+    int tid; /* 0 for memory, or NO_PLACE if it cannot be read again */
+    uint64_t place;
+    rv_value value;
+};
+
+struct plugin_pipes {
+    int queries; /* or -1 */
+    FILE *answers;
+    byte_array received;
+};
+
+/* The call stack that GDB is unwinding, and its level for each frame that it has reached. */
+struct unwinding {
+    rv_position position;
+    int tid;
+    ARRAY(rv_frame) frames;
+    ARRAY(unsigned) levels;
+};
+
+enum {
+    REMEMBERED_VALUES = 4096,
+    NO_PLACE = -1,
+};
+
+struct session {
+    struct link link;
+    const char *dump;
+    rv_options options;
+    rv_history *history;
+    const rv_process *process;
+    rv_trust trust;
+    uint32_t doubted; /* an assumption whose values are hidden, or 0 */
+    rv_position position;
+    int tid;         /* whose registers are read */
+    int resumed_tid; /* or 0 for all */
+    bool has_left, is_multiprocess, reads_xml, may_print, has_told_of_order, has_told_of_guess;
+    double next_progress_time;
+    unsigned trace_frames;
+    struct plugin_pipes plugin;
+    json_t *answer; /* while the plugin waits for one */
+
+    range_array breakpoints;
+    ARRAY(struct watchpoint) watchpoints;
+    struct stride stride;
+    struct unwinding unwinding;
+
+    struct shown_value shown[REMEMBERED_VALUES];
+    size_t shown_count, shown_before_doubt;
+    ARRAY(uint64_t) missed_pages; /* where a read failed */
+
+    char *document; /* the one that GDB is reading in parts */
+    size_t document_size;
+};
+
+/* A packet's handler gets what follows its name, and leaves the reply in the link. */
+typedef void packet_handler(struct session *session, char *arguments);
+
+packet_handler read_all_registers, read_one_register, read_memory;
+packet_handler insert_point, remove_point, step_back, continue_back, step_forward, continue_forward,
+    resume_threads;
+packet_handler report_position, transfer_document, open_file, read_file, run_monitor_command;
+
+void write_target_description(const struct session *session, FILE *stream);
+void write_known_memory(struct session *session, FILE *stream);
+
+/* "pPID.TID" or "TID". 0 for any or all. */
+int parse_thread(char **text);
+void reply_thread(struct session *session, int tid);
+bool thread_exists(const struct session *session, int tid);
+const rv_thread *thread_with(const struct session *session, int tid);
+/* Moves there, and makes sure that the current thread exists. */
+void go_to(struct session *session, rv_position position, int tid);
+
+/* Prints a line on GDB's console, if it is listening. The text is escaped. */
+void say(struct session *session, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void fail(struct session *session, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Says how far long work has come. False if the user wants it stopped. */
+bool say_progress(struct session *session, const char *text);
+
+bool analyse_newest(struct session *session, rv_error *error);
+/* Analyses far enough back for the position. False after saying why not. */
+bool analyse_back_to(struct session *session, rv_position position);
+void begin_long_work(struct session *session);
+/* `work` is what is being done to `total` instructions. False if the user wants it stopped. */
+bool tell_progress(struct session *session, const char *work, uint64_t done, uint64_t total);
+rv_progress report_progress;
+/* What GDB may be given of a value at the current position. It is remembered if it is inferred. */
+rv_value disclose(struct session *session, int tid, uint64_t place, rv_value value);
+
+/* What GDB may read the module's symbols from, or NULL. */
+static inline const char *file_for_gdb(struct session *session, const rv_module *module)
+{
+    return module->file ?: rv_get_stand_in(session->history, module);
+}

@@ -1,0 +1,262 @@
+/* The births and ends of threads and processes. */
+#include <elf.h>
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+
+#include "base/util.h"
+#include "recorder/monitor.h"
+#include "recorder/ptrace/tracer.h"
+#include "recorder/snap.h"
+
+enum {
+    KEPT_EXITED_THREADS = 16,
+    CODE_SEGMENT_64 = 0x33,
+};
+
+static struct process *process_of(const struct tracer *tracer, int pid)
+{
+    array_for_each (process, &tracer->processes)
+        if ((*process)->pid == pid)
+            return *process;
+    return NULL;
+}
+
+static struct process *add_process(struct tracer *tracer, int pid)
+{
+    struct process *process = array_reserve(&tracer->processes, 1) ? calloc(1, sizeof *process) : NULL;
+    if (!process)
+        return NULL;
+    process->pid = pid;
+    process->tracer = tracer;
+    process->memory = proc_open(pid, "mem", O_RDWR);
+    process->snap_listener = snap_listen(pid);
+    return tracer->processes.items[tracer->processes.count++] = process;
+}
+
+struct tracee *add_tracee(struct tracer *tracer, int pid, int tid)
+{
+    struct process *process = process_of(tracer, pid) ?: add_process(tracer, pid);
+    struct tracee *tracee = process && array_reserve(&process->threads, 1) ? calloc(1, sizeof *tracee) : NULL;
+    if (!tracee)
+        return NULL;
+    *tracee = (struct tracee){tid, process, TRACEE_RUNNING};
+    return process->threads.items[process->threads.count++] = tracee;
+}
+
+static void free_tracee(struct tracee *tracee)
+{
+    if (tracee->own)
+        tracee->process->tracer->engine->free_thread(tracee);
+    free(tracee);
+}
+
+static void remove_process(struct tracer *tracer, struct process *process)
+{
+    array_for_each (thread, &process->threads)
+        free_tracee(*thread);
+    if (process->own && tracer->engine->free_process)
+        tracer->engine->free_process(process);
+    array_free(&process->threads);
+    output_discard(&process->fault.dump);
+    map_free(&process->fault.survived);
+    close_descriptor(&process->memory);
+    close_descriptor(&process->snap_listener);
+    size_t kept = 0;
+    array_for_each (other, &tracer->processes)
+        if (*other != process)
+            tracer->processes.items[kept++] = *other;
+    tracer->processes.count = kept;
+    free(process);
+}
+
+/* Returns how many threads live. */
+static size_t forget_old_threads(struct process *process)
+{
+    size_t exited = 0, oldest = 0;
+    for (size_t i = 0; i < process->threads.count; i++) {
+        const struct tracee *thread = process->threads.items[i];
+        if (thread->state == TRACEE_EXITED &&
+            (!exited++ || thread->exit_time < process->threads.items[oldest]->exit_time))
+            oldest = i;
+    }
+    size_t living = process->threads.count - exited;
+    if (exited > KEPT_EXITED_THREADS && living) {
+        struct tracee **place = &process->threads.items[oldest];
+        process->unlisted_threads_until = MAX(process->unlisted_threads_until, (*place)->exit_time);
+        free_tracee(*place);
+        memmove(place, place + 1, (--process->threads.count - oldest) * sizeof(struct tracee *));
+    }
+    return living;
+}
+
+void drop_finished(struct tracer *tracer)
+{
+    for (size_t i = tracer->processes.count; tracer->has_finished && i--;) {
+        struct process *process = tracer->processes.items[i];
+        if (forget_old_threads(process))
+            continue;
+        if (process->is_first)
+            monitor_release_standard_error();
+        remove_process(tracer, process);
+    }
+    tracer->has_finished = false;
+}
+
+static void start_tracee(struct tracee *tracee, enum origin origin, struct tracee *parent)
+{
+    const struct engine *engine = tracee->process->tracer->engine;
+    struct error error;
+    if (!engine->start(tracee, origin, parent, &error)) {
+        bool was_killed = !tracee_get_registers(tracee) || stop_event(tracee->status) == PTRACE_EVENT_EXIT;
+        release_process(tracee->process, was_killed ? NULL : error.message);
+    } else if (tracee->process->is_released || (origin == ORIGIN_THREAD && parent->process->is_released)) {
+        release_process(tracee->process, NULL);
+    } else {
+        engine->resume(tracee, 0);
+    }
+}
+
+static bool gains_privileges(int pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    CLEANUP(free_bytes) byte_array status = {0};
+    struct stat file;
+    struct statvfs volume;
+    if (stat(path, &file) || statvfs(path, &volume) || volume.f_flag & ST_NOSUID ||
+        (!(file.st_mode & (S_ISUID | S_ISGID)) && getxattr(path, "security.capability", NULL, 0) <= 0) ||
+        !proc_read(pid, "status", &status) || proc_status_number(&status, "NoNewPrivs", 10))
+        return false;
+    uint64_t user = proc_status_number(&status, "Uid", 10), group = proc_status_number(&status, "Gid", 10);
+    return (file.st_mode & S_ISUID && file.st_uid != user) ||
+           (file.st_mode & S_ISGID && file.st_gid != group) ||
+           (!(file.st_mode & (S_ISUID | S_ISGID)) && user);
+}
+
+/* The kernel withheld the privileges because the process is traced, so it executes itself again, untraced. */
+static void execute_again(struct tracee *tracee)
+{
+    struct process *process = tracee->process;
+    struct user_regs_struct *registers = &tracee->registers;
+    char program[PATH_MAX];
+    proc_program(process->pid, program, sizeof program);
+    uint64_t instruction = process_find_system_call(process),
+             name = registers->rsp - RED_ZONE - sizeof program;
+    if (proc_auxiliary(process->pid, AT_EUID) != proc_auxiliary(process->pid, AT_UID) || geteuid() == 0 ||
+        !instruction || pwrite(process->memory, program, strlen(program) + 1, name) < 0)
+        return;
+    registers->rip = instruction;
+    registers->rax = SYS_execve;
+    registers->rdi = name;
+    registers->rsi = registers->rsp + 8;
+    registers->rdx = registers->rsi + 8 * (process_word(process, registers->rsp) + 1);
+    tracee_set_registers(tracee);
+}
+
+void handle_exec(struct tracer *tracer, int pid)
+{
+    struct process *old = process_of(tracer, pid);
+    bool is_first = old && old->is_first;
+    if (old)
+        remove_process(tracer, old);
+    struct tracee *tracee = add_tracee(tracer, pid, pid);
+    if (!tracee) {
+        ptrace(PTRACE_DETACH, pid, 0, 0);
+        return;
+    }
+    tracee->process->is_first = is_first;
+    /* Registers hold only once the system call has ended. */
+    tracee_resume(tracee, PTRACE_SYSCALL, 0);
+    if (!tracee_wait(tracee) || !tracee_get_registers(tracee))
+        return;
+    if (tracee->registers.cs != CODE_SEGMENT_64) {
+        release_process(tracee->process, "it is a 32-bit program");
+    } else if (gains_privileges(pid)) {
+        execute_again(tracee);
+        release_process(tracee->process, "it is setuid, setgid or has file capabilities");
+    } else if (tracee->process->memory < 0) {
+        release_process(tracee->process, "its memory cannot be read, as when its file cannot");
+    } else {
+        start_tracee(tracee, ORIGIN_EXEC, NULL);
+    }
+}
+
+static struct clone_args clone_arguments(const struct tracee *parent)
+{
+    const struct user_regs_struct *registers = &parent->registers;
+    if (registers->orig_rax == SYS_clone3)
+        return (struct clone_args){
+            process_word(parent->process, registers->rdi),
+            .child_tid =
+                process_word(parent->process, registers->rdi + offsetof(struct clone_args, child_tid))};
+    if (registers->orig_rax == SYS_clone)
+        return (struct clone_args){registers->rdi, .child_tid = registers->r10};
+    return (struct clone_args){registers->orig_rax == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0};
+}
+
+void handle_birth(struct tracee *parent)
+{
+    struct tracer *tracer = parent->process->tracer;
+    unsigned long tid;
+    if (ptrace(PTRACE_GETEVENTMSG, parent->tid, 0, &tid) || !tracee_get_registers(parent))
+        return;
+    struct clone_args arguments = clone_arguments(parent);
+    bool has_vforked = stop_event(parent->status) == PTRACE_EVENT_VFORK;
+    struct tracee *child =
+        add_tracee(tracer, arguments.flags & CLONE_THREAD ? parent->process->pid : (int)tid, tid);
+    if (child && arguments.flags & CLONE_CHILD_CLEARTID)
+        child->clear_tid_address = arguments.child_tid;
+    if (child && arguments.flags & CLONE_VM && !(arguments.flags & CLONE_THREAD)) {
+        child->process->unlisted_threads_until = UINT64_MAX;
+        if (!has_vforked)
+            parent->process->unlisted_threads_until = UINT64_MAX;
+    }
+    /* While its stop is in the list, releasing the process leaves the parent to us. */
+    put_back_stop(parent);
+    if (child && tracee_wait(child) && tracee_get_registers(child))
+        start_tracee(child, arguments.flags & CLONE_VM ? ORIGIN_THREAD : ORIGIN_FORK, parent);
+    take_stop(tracer, parent->tid, &parent->status);
+    if (parent->process->is_released) {
+        release_thread(parent, 0);
+        return;
+    }
+    if (has_vforked)
+        parent->state = TRACEE_IN_VFORK;
+    tracer->engine->resume(parent, 0);
+}
+
+void note_kernel_words(struct tracee *tracee)
+{
+    struct __ptrace_rseq_configuration rseq = {0};
+    if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tracee->tid, sizeof rseq, &rseq) > 0)
+        tracee->rseq_address = rseq.rseq_abi_pointer;
+}
+
+void handle_exit(struct tracee *tracee)
+{
+    struct process *process = tracee->process;
+    unsigned long status = 0;
+    ptrace(PTRACE_GETEVENTMSG, tracee->tid, 0, &status);
+    size_t living = 0;
+    array_for_each (thread, &process->threads)
+        living += (*thread)->state != TRACEE_EXITED;
+    if (tracee->own && !process->is_released && tracee_get_registers(tracee)) {
+        if (WIFEXITED(status) && (tracee->registers.orig_rax == SYS_exit_group || living == 1))
+            dump_before_exit(tracee);
+        else if (WIFSIGNALED(status) && tracee->tid == process->fault.tid)
+            publish_first_fault(process);
+        note_kernel_words(tracee);
+        if (process->tracer->engine->finish)
+            process->tracer->engine->finish(tracee);
+    }
+    /* A leader that has exited must stay ours, or a sibling's exec would be lost. */
+    ptrace(PTRACE_CONT, tracee->tid, 0, 0);
+    tracee->state = TRACEE_EXITED;
+    tracee->exit_time = read_clock();
+    process->tracer->has_finished = true;
+}

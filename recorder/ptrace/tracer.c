@@ -1,0 +1,222 @@
+/* The monitor's main loop. */
+#include "recorder/ptrace/tracer.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+
+#include "base/util.h"
+#include "recorder/monitor.h"
+
+enum {
+    OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE |
+              PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD,
+    STOPS_BETWEEN_POLLS = 256,
+    LONGEST_SLEEP_MS = 1000,
+};
+
+#define PTRACE_REMEDY                                                                                        \
+    "it may be traced already, or ptrace is forbidden (kernel.yama.ptrace_scope, or a container's seccomp "  \
+    "profile)"
+
+static void handle_group_stop(struct tracee *tracee)
+{
+    tracee->was_in_group_stop = WSTOPSIG(tracee->status) != SIGTRAP;
+    if (!tracee->was_in_group_stop) {
+        tracee->process->tracer->engine->resume(tracee, 0);
+        return;
+    }
+    tracee_resume(tracee, PTRACE_LISTEN, 0);
+    tracee->state = TRACEE_LISTENING;
+}
+
+static void handle_stop(struct tracee *tracee)
+{
+    const struct engine *engine = tracee->process->tracer->engine;
+    int event = stop_event(tracee->status);
+    if (event == PTRACE_EVENT_EXIT) {
+        handle_exit(tracee);
+    } else if (event == PTRACE_EVENT_STOP) {
+        handle_group_stop(tracee);
+    } else if (event == PTRACE_EVENT_CLONE || event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK) {
+        handle_birth(tracee);
+    } else if (tracee->process->is_released) {
+        release_thread(tracee, is_signal_stop(tracee->status) ? WSTOPSIG(tracee->status) : 0);
+    } else if (event || (engine->absorb && engine->absorb(tracee)) || !is_signal_stop(tracee->status)) {
+        engine->resume(tracee, 0);
+    } else {
+        handle_signal(tracee, WSTOPSIG(tracee->status));
+    }
+}
+
+/* A child may stop before its parent tells of it, and then waits in the list. */
+static bool handle_next_stop(struct tracer *tracer)
+{
+    array_for_each (next, &tracer->stops) {
+        struct stop stop = *next;
+        struct tracee *tracee = tracee_of(tracer, stop.tid);
+        if (!tracee && WIFSTOPPED(stop.status) && stop_event(stop.status) == PTRACE_EVENT_STOP)
+            continue;
+        take_stop(tracer, stop.tid, &stop.status);
+        if (WIFSTOPPED(stop.status) && stop_event(stop.status) == PTRACE_EVENT_EXEC) {
+            handle_exec(tracer, stop.tid);
+        } else if (tracee && WIFSTOPPED(stop.status)) {
+            tracee->state = TRACEE_STOPPED;
+            tracee->status = stop.status;
+            tracee->is_held = false;
+            if (tracee->process->is_released && stop_event(stop.status) == PTRACE_EVENT_STOP)
+                release_thread(tracee, 0);
+            else
+                handle_stop(tracee);
+        } else if (tracee) {
+            tracee->state = TRACEE_EXITED;
+            tracee->process->unlisted_threads_until = UINT64_MAX;
+            tracer->has_finished = true;
+        } else if (WIFSTOPPED(stop.status)) {
+            ptrace(PTRACE_DETACH, stop.tid, 0, 0);
+        }
+        return true;
+    }
+    return false;
+}
+
+static void wait_for_requests(struct tracer *tracer, int timeout_ms)
+{
+    size_t count = tracer->processes.count;
+    AUTO_FREE struct pollfd *sources = calloc(count + 3, sizeof *sources);
+    if (!sources)
+        return;
+    for (size_t i = 0; i < count; i++)
+        sources[i] = (struct pollfd){tracer->processes.items[i]->snap_listener, POLLIN};
+    sources[count] = (struct pollfd){tracer->child_signals, POLLIN};
+    sources[count + 1] = (struct pollfd){tracer->attention, POLLIN};
+    sources[count + 2] = (struct pollfd){tracer->engine_events, POLLIN};
+    poll(sources, count + 3, timeout_ms);
+    struct signalfd_siginfo ignored;
+    for (size_t i = 0; i < count + 2; i++)
+        if (sources[i].revents && i < count)
+            answer_snap(tracer->processes.items[i]);
+        else if (sources[i].revents && read(sources[i].fd, &ignored, sizeof ignored) < 0)
+            continue;
+}
+
+static void follow(struct tracer *tracer)
+{
+    double deadline = tracer->options->timeout ? read_seconds() + tracer->options->timeout : 0;
+    for (unsigned handled = 0; tracer->processes.count; drop_finished(tracer)) {
+        bool is_busy = handle_next_stop(tracer) || collect_stop(tracer);
+        if (tracer->engine->attend)
+            tracer->engine->attend(tracer);
+        if (is_busy && ++handled % STOPS_BETWEEN_POLLS)
+            continue;
+        double now = read_seconds(),
+               wake = tracer->wake_time > now ? tracer->wake_time : now + LONGEST_SLEEP_MS / 1e3;
+        if (deadline && now >= deadline) {
+            dump_and_end_all(tracer);
+            deadline = 0;
+        }
+        /* Attending may have collected stops. */
+        if (!is_busy && !handle_next_stop(tracer))
+            wait_for_requests(tracer, 1 + 1000 * MAX(MIN(deadline ?: wake, wake) - now, 0));
+        else
+            wait_for_requests(tracer, 0);
+    }
+}
+
+static bool seize(struct tracer *tracer, int pid, int tid, struct error *error)
+{
+    if (ptrace(PTRACE_SEIZE, tid, 0, OPTIONS))
+        return FAIL(error, "cannot trace process %d: %m; " PTRACE_REMEDY, pid);
+    struct tracee *tracee = add_tracee(tracer, pid, tid);
+    if (!tracee)
+        return FAIL_NO_MEMORY(error);
+    tracee->process->is_first = true;
+    return true;
+}
+
+static bool open_tracer(struct tracer *tracer, struct error *error)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    tracer->child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    tracer->attention = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (tracer->child_signals < 0 || tracer->attention < 0)
+        return FAIL(error, "cannot start the monitor: %m");
+    if (tracer->options->truth_path && !(tracer->truth = truth_open(tracer->options->truth_path, error)))
+        return false;
+    return !tracer->engine->prepare || tracer->engine->prepare(tracer, error);
+}
+
+static void run_monitor(struct monitor *monitor, pid_t program, void *context, struct error *error)
+{
+    struct tracer *tracer = context;
+    if (!open_tracer(tracer, error) || !seize(tracer, program, program, error))
+        return;
+    /* Until it has executed the program, it is still `reverse`. */
+    monitor_ready(monitor);
+    for (int status; waitpid(program, &status, __WALL) > 0 && WIFSTOPPED(status);) {
+        if (stop_event(status) == PTRACE_EVENT_EXEC) {
+            handle_exec(tracer, program);
+            follow(tracer);
+            break;
+        }
+        ptrace(PTRACE_CONT, program, 0, (long)(is_signal_stop(status) ? WSTOPSIG(status) : 0));
+    }
+}
+
+/* Threads that are born meanwhile are traced already, as their parent's children. */
+static bool attach(struct tracer *tracer, int pid, struct error *error)
+{
+    if (!open_tracer(tracer, error) || !seize(tracer, pid, pid, error))
+        return false;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    for (bool found_more = true; found_more;) {
+        found_more = false;
+        DIR *folder = opendir(path);
+        for (struct dirent *entry; folder && (entry = readdir(folder));) {
+            int tid = (int)strtol(entry->d_name, NULL, 10);
+            found_more |= tid && !tracee_of(tracer, tid) && seize(tracer, pid, tid, error);
+        }
+        if (folder)
+            closedir(folder);
+    }
+    struct process *process = tracer->processes.items[0];
+    process->unlisted_threads_until = read_clock();
+    hold_process(process);
+    array_for_each (thread, &process->threads)
+        if (!tracer->engine->start(*thread, ORIGIN_ATTACH, NULL, error))
+            return false;
+    resume_held(process);
+    follow(tracer);
+    return true;
+}
+
+bool tracer_record(const struct engine *engine, const struct record_options *options, struct error *error)
+{
+    struct tracer tracer = {options, engine, .engine_events = -1};
+    if (options->attach_pid)
+        return attach(&tracer, options->attach_pid, error);
+    if (!monitor_start(run_monitor, &tracer, error))
+        recorder_say("%s runs WITHOUT BEING RECORDED: %s", options->command[0], error->message);
+    exec_program(options->command);
+}
+
+bool tracer_probe(struct error *error)
+{
+    pid_t child = fork();
+    if (!child)
+        for (;;)
+            pause();
+    bool works = child > 0 && ptrace(PTRACE_SEIZE, child, 0, 0) == 0;
+    if (!works)
+        error_set(error, "cannot trace a child process: %m; " PTRACE_REMEDY);
+    if (child > 0 && kill(child, SIGKILL) == 0)
+        waitpid(child, NULL, __WALL);
+    return works;
+}

@@ -1,0 +1,74 @@
+/* The tracer follows a program and its children under ptrace, and decides when to dump: the same for every
+ * back end. A back end's *engine* gets the path out of each thread. Hooks are given stopped threads. */
+#pragma once
+
+#include "recorder/ptrace/tracee.h"
+
+enum origin {
+    ORIGIN_EXEC,
+    ORIGIN_ATTACH,
+    ORIGIN_THREAD, /* or any other child that shares its parent's memory */
+    ORIGIN_FORK,
+};
+
+struct engine {
+    const char *name;
+    /* Optional: in the monitor, before the program starts. */
+    bool (*prepare)(struct tracer *tracer, struct error *error);
+    /* If this fails, the process goes on natively. `parent` may be NULL. */
+    bool (*start)(struct tracee *tracee, enum origin origin, struct tracee *parent, struct error *error);
+    /* `signal` is 0, or has no handler. */
+    void (*resume)(struct tracee *tracee, int signal);
+    /* Optional: whether the latest stop is of the engine's own making. It must not resume. */
+    bool (*absorb)(struct tracee *tracee);
+    /* Optional: at each turn of the main loop. It may stop threads. */
+    void (*attend)(struct tracer *tracer);
+    /* Runs the signal's handler, and returns the address of its frame, or 0. */
+    uint64_t (*deliver)(struct tracee *tracee, int signal);
+    /* Fills in the program's own registers, and where its path goes on. */
+    void (*view)(struct tracee *tracee, struct snapshot_thread *view);
+    /* Optional: the thread is about to exit. */
+    void (*finish)(struct tracee *tracee);
+    /* Adds the chunks of each thread, in the order of `threads`, and what else the dump needs. They last
+     * until the next call. */
+    void (*describe)(struct process *process, struct tracee **threads, struct snapshot *snapshot);
+    /* Optional: leaves the thread as it would be natively. */
+    void (*release)(struct tracee *tracee);
+    void (*free_thread)(struct tracee *tracee);
+    /* Optional. */
+    void (*free_process)(struct process *process);
+};
+
+/* As a back end's `record` and `probe`. */
+bool tracer_record(const struct engine *engine, const struct record_options *options, struct error *error);
+bool tracer_probe(struct error *error);
+
+/* Holding stops every thread of a process. A thread that is seen to exit meanwhile is not held. */
+bool hold_thread(struct tracee *tracee);
+void hold_process(struct process *process);
+void resume_held(struct process *process);
+
+/* Lets a process go on natively, and says why unless `why` is NULL. */
+void release_process(struct process *process, const char *why);
+void release_thread(struct tracee *tracee, int signal);
+
+/* For an engine that sees a process about to exit. */
+void dump_before_exit(struct tracee *tracee);
+/* Returns whether the handler of a fault is still running, so that it was a crash. */
+bool publish_first_fault(struct process *process);
+/* Dumps every process, and kills it. */
+void dump_and_end_all(struct tracer *tracer);
+void answer_snap(struct process *process);
+
+/* Whether the signal does by default. */
+bool dumps_core(int signal);
+/* The main loop's handling of a signal on its way to a thread. */
+void handle_signal(struct tracee *tracee, int signal);
+
+/* The main loop's handling of the births and ends of threads. */
+struct tracee *add_tracee(struct tracer *tracer, int pid, int tid);
+void note_kernel_words(struct tracee *tracee);
+void handle_exec(struct tracer *tracer, int pid);
+void handle_birth(struct tracee *parent);
+void handle_exit(struct tracee *tracee);
+void drop_finished(struct tracer *tracer);

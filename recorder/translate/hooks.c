@@ -1,0 +1,125 @@
+#include "recorder/translate/hooks.h"
+
+#include <stdio.h>
+
+#include "base/util.h"
+#include "dump/core/elf_file.h"
+#include "dump/dump.h"
+
+#define TAKES(kind) ((kind) << HOOK_LOCK_SHIFT)
+
+static const char lock_prefix[] = "pthread_";
+static const struct {
+    const char *name;
+    uint32_t hook;
+} lock_functions[] = {
+    {"mutex_lock", TAKES(LOCK_MUTEX)},
+    {"mutex_trylock", TAKES(LOCK_MUTEX)},
+    {"mutex_timedlock", TAKES(LOCK_MUTEX)},
+    {"mutex_clocklock", TAKES(LOCK_MUTEX)},
+    {"rwlock_rdlock", TAKES(LOCK_FOR_READING)},
+    {"rwlock_tryrdlock", TAKES(LOCK_FOR_READING)},
+    {"rwlock_timedrdlock", TAKES(LOCK_FOR_READING)},
+    {"rwlock_clockrdlock", TAKES(LOCK_FOR_READING)},
+    {"rwlock_wrlock", TAKES(LOCK_FOR_WRITING)},
+    {"rwlock_trywrlock", TAKES(LOCK_FOR_WRITING)},
+    {"rwlock_timedwrlock", TAKES(LOCK_FOR_WRITING)},
+    {"rwlock_clockwrlock", TAKES(LOCK_FOR_WRITING)},
+    {"mutex_unlock", HOOK_UNLOCK},
+    {"rwlock_unlock", HOOK_UNLOCK},
+};
+
+static void add(struct hooks *hooks, uint64_t address, uint32_t hook)
+{
+    if (!map_put(&hooks->at, address, map_get(&hooks->at, address) | hook))
+        hooks->refusal = "the monitor is out of memory";
+}
+
+static uint32_t hook_of_function(const char *name)
+{
+    bool may_lock = name && strncmp(name, lock_prefix, strlen(lock_prefix)) == 0;
+    for (size_t i = 0; may_lock && i < COUNT_OF(lock_functions); i++)
+        if (strcmp(name + strlen(lock_prefix), lock_functions[i].name) == 0)
+            return lock_functions[i].hook;
+    return 0;
+}
+
+static uint64_t first_address(const struct elf_file *file)
+{
+    struct cursor headers = image_program_headers(cursor_over(file->file.bytes, file->file.size));
+    for (Elf64_Phdr segment; cursor_read(&headers, &segment, sizeof segment);)
+        if (segment.p_type == PT_LOAD)
+            return segment.p_vaddr - segment.p_offset;
+    return 0;
+}
+
+static bool has_section(const struct elf_file *file, const char *name)
+{
+    GElf_Shdr header;
+    return elf_file_section(file, name, &header);
+}
+
+/* They are in the C library, or in a program that needs no versions of it because it holds its own copy. */
+static void find_lock_functions(struct hooks *hooks, const struct elf_file *file, const char *name,
+                                uint64_t base)
+{
+    bool is_library = strncmp(name, "libc.so", 7) == 0 || strncmp(name, "libc-", 5) == 0 ||
+                      strncmp(name, "libpthread", 10) == 0;
+    if (!is_library && has_section(file, ".gnu.version_r"))
+        return;
+    GElf_Shdr header;
+    Elf_Data *symbols =
+        elf_getdata(elf_file_section(file, is_library ? ".dynsym" : ".symtab", &header), NULL);
+    GElf_Sym symbol;
+    for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
+        bool is_function = GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF;
+        uint32_t hook =
+            is_function ? hook_of_function(elf_strptr(file->elf, header.sh_link, symbol.st_name)) : 0;
+        if (hook)
+            add(hooks, base - first_address(file) + symbol.st_value, hook);
+    }
+}
+
+static uint64_t hash_of(const struct proc_mapping *mapping)
+{
+    uint64_t hash = mapping->start;
+    for (const char *at = mapping->path; *at; at++)
+        hash = hash * 1000003 + *at;
+    return hash;
+}
+
+void hooks_survey(struct hooks *hooks, int tid, const proc_mappings *mappings,
+                  const struct proc_mapping *code)
+{
+    if (code->path[0] != '/' || code->shared || map_get(&hooks->surveyed, hash_of(code)))
+        return;
+    map_put(&hooks->surveyed, hash_of(code), 1);
+    const struct proc_mapping *first = code;
+    while (first > mappings->items && (first->file_offset || strcmp(first->path, code->path) != 0))
+        first--;
+    /* Some linkers put several segments in the file's first page. */
+    while (first > mappings->items && !first[-1].file_offset && strcmp(first[-1].path, code->path) == 0)
+        first--;
+    const char *name = basename(code->path);
+    for (size_t i = 0; hooks->chosen && i < hooks->chosen->count; i++) {
+        const struct chosen_value *value = &hooks->chosen->items[i];
+        if (strcmp(value->module, name) == 0)
+            add(hooks, first->start + value->offset, 1 << value->reg);
+    }
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "/proc/%d/root%s", tid, code->path);
+    CLEANUP(elf_file_close) struct elf_file file;
+    if (!elf_file_open(path, &file))
+        return;
+    /* The kernel would not see that a thread is inside one. These sections are the convention for them. */
+    if (has_section(&file, "__rseq_cs") || has_section(&file, "__rseq_table"))
+        hooks->refusal = "it has restartable sequences (rseq), which must run at their own addresses";
+    if (hooks->follows_locks)
+        find_lock_functions(hooks, &file, name, first->start);
+}
+
+void hooks_free(struct hooks *hooks)
+{
+    map_free(&hooks->at);
+    map_free(&hooks->surveyed);
+}

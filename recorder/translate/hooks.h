@@ -1,0 +1,27 @@
+/* Instructions that are special for where they are: the starts of the C library's lock functions, and those
+ * whose results the user chose. A module is surveyed before its first instruction is translated.
+ *
+ * Those of a module that has been unloaded stay. They can only make its successor log more. */
+#pragma once
+
+#include "base/map.h"
+#include "recorder/chosen_values.h"
+#include "recorder/ptrace/proc.h"
+
+/* The low 16 bits are the chosen registers. */
+enum {
+    HOOK_UNLOCK = 1 << 16,
+    HOOK_LOCK_SHIFT = 17, /* of an enum lock_kind */
+};
+
+struct hooks {
+    const chosen_values *chosen; /* or NULL */
+    bool follows_locks;
+    struct map at;       /* by address */
+    struct map surveyed; /* mappings, by a hash of their place and path */
+    const char *refusal; /* why the process must go on natively, or NULL */
+};
+
+void hooks_survey(struct hooks *hooks, int tid, const proc_mappings *mappings,
+                  const struct proc_mapping *code);
+void hooks_free(struct hooks *hooks);

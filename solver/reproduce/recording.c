@@ -1,0 +1,425 @@
+#include "solver/reproduce/recording.h"
+
+#include <signal.h>
+
+enum {
+    MOST_RETREATS = 1000,
+    /* With logged values, a history of more steps than this costs more than it adds. */
+    LONGEST_ANALYSIS = 4 << 20,
+};
+
+static const struct site *site_at(const struct timeline *timeline, const struct thread *thread,
+                                  uint32_t index)
+{
+    return &timeline->sites.items[thread->sites.items[index]];
+}
+
+bool recording_is_whole(const struct history *history)
+{
+    bool has_start = false;
+    array_for_each (thread, &history->timeline.threads) {
+        has_start |= thread->path.from_process_start;
+        if (!thread->path.from_thread_start && !thread->path.from_process_start)
+            return false;
+        for (uint32_t index = 0; index < thread->sites.count; index++) {
+            const struct site *site = site_at(&history->timeline, thread, index);
+            if (!site->lifted && site->event == PATH_GAP)
+                return false;
+        }
+    }
+    return has_start && !history->timeline.first_step && !dump_summary(history->dump)->unlisted_threads_until;
+}
+
+struct failure failure_of_dump(struct dump *dump)
+{
+    size_t count;
+    const struct dump_summary *summary = dump_summary(dump);
+    const struct dump_thread *threads = dump_threads(dump, &count);
+    struct failure failure = {summary->signal, count ? threads->registers[R_RIP] : 0,
+                              summary->reason == DUMP_EXIT};
+    const struct dump_region *region = dump_region_at(dump, failure.pc);
+    failure.is_wild = failure.signal == SIGSEGV && (!region || !(region->flags & REGION_EXECUTE));
+    return failure;
+}
+
+/* The schedule */
+
+struct scheduler {
+    struct recording *recording;
+    uint32_t *done; /* for each thread, how many of its steps are scheduled */
+    struct map
+        births; /* for the address after a system call, 1 more than how many threads may yet start there */
+};
+
+static bool schedule_until(struct scheduler *scheduler, uint32_t number, uint32_t end)
+{
+    const struct timeline *timeline = &scheduler->recording->history->timeline;
+    const struct thread *thread = &timeline->threads.items[number];
+    uint32_t first = scheduler->done[number];
+    for (uint32_t index = first; timeline->threads.count > 1 && index < end; index++) {
+        const struct lifted *lifted = site_at(timeline, thread, index)->lifted;
+        uint64_t after = lifted && lifted->flow == CONTROL_SYSTEM_CALL ? lifted->address + lifted->length : 0;
+        if (after && !map_put(&scheduler->births, after, (map_get(&scheduler->births, after) ?: 1) + 1))
+            return false;
+    }
+    scheduler->done[number] = MAX(first, end);
+    return first >= end || array_push(&scheduler->recording->schedule,
+                                      (struct stretch){number, first, end - first,
+                                                       timeline_step_of(timeline, thread, first)});
+}
+
+/* Runs are in the order in which they ended, so a thread's first may come before the call that made it. */
+static bool schedule_birth(struct scheduler *scheduler, const struct run *first_run)
+{
+    const struct timeline *timeline = &scheduler->recording->history->timeline;
+    uint64_t start = thread_address_at(timeline, &timeline->threads.items[first_run->piece.thread], 0);
+    for (const struct run *run = first_run;
+         run <= &array_last(&timeline->runs) && map_get(&scheduler->births, start) < 2; run++) {
+        uint32_t number = run->piece.thread, end = run->first_index + run->count;
+        for (uint32_t index = scheduler->done[number]; index && index < end; index++) {
+            const struct lifted *lifted = site_at(timeline, &timeline->threads.items[number], index)->lifted;
+            if (!lifted || lifted->address + lifted->length != start)
+                continue;
+            array_for_each (own, &timeline->threads.items[number].runs)
+                if (!schedule_until(scheduler, number,
+                                    MIN(index + 1, timeline->runs.items[*own].first_index +
+                                                       timeline->runs.items[*own].count)))
+                    return false;
+            break;
+        }
+    }
+    return map_put(&scheduler->births, start, MAX(map_get(&scheduler->births, start), 2) - 1);
+}
+
+static bool build_schedule(struct recording *recording)
+{
+    const struct timeline *timeline = &recording->history->timeline;
+    AUTO_FREE uint32_t *done = calloc(timeline->threads.count + 1, sizeof *done);
+    struct scheduler scheduler = {recording, done};
+    bool fits = done;
+    for (size_t i = 0; fits && i < timeline->threads.count; i++)
+        done[i] = timeline_index_at(timeline, &timeline->threads.items[i], recording->first_step);
+    for (const struct run *run = timeline->runs.items;
+         fits && run < timeline->runs.items + timeline->runs.count; run++) {
+        const struct path *path = &timeline->threads.items[run->piece.thread].path;
+        if (!done[run->piece.thread] && path->from_thread_start && !path->from_process_start)
+            fits = schedule_birth(&scheduler, run);
+        fits = fits && schedule_until(&scheduler, run->piece.thread, run->first_index + run->count);
+    }
+    map_free(&scheduler.births);
+    array_for_each (stretch, &recording->schedule)
+        for (uint32_t i = 0; i < stretch->count; i++)
+            recording->follower.length +=
+                !!site_at(timeline, &timeline->threads.items[stretch->thread], stretch->first_index + i)
+                      ->lifted;
+    return fits;
+}
+
+/* The guide */
+
+struct bits recording_trusted(const struct recording *recording, struct partial_value partial)
+{
+    uint64_t known = recording->reliance.on_inferred ? partial.known : partial.exact;
+    return (struct bits){partial.value & known, known};
+}
+
+static const struct fact *find_fact(const struct recording *recording, enum fact_kind kind, unsigned place)
+{
+    for (const struct fact *fact = recording->facts; fact < recording->facts_end; fact++)
+        if (fact->kind == kind && fact->slot == place)
+            return fact;
+    return NULL;
+}
+
+static uint32_t thread_number(const struct recording *recording)
+{
+    return recording->thread - recording->history->timeline.threads.items;
+}
+
+static struct partial_value ask_history(const struct recording *recording, struct question question)
+{
+    bool is_result = question.kind == ASK_RESULT;
+    if (question.kind == ASK_MEMORY)
+        return history_memory(recording->history, recording->step + 1, question.subject, question.size);
+    const struct fact *fact =
+        find_fact(recording, is_result ? FACT_LOADED : FACT_REGISTER_AFTER, is_result ? 0 : question.subject);
+    if (fact)
+        return (struct partial_value){fact->value, UINT64_MAX, UINT64_MAX};
+    struct partial_value partial =
+        history_register(recording->history, thread_number(recording), is_result ? R_RAX : question.subject,
+                         recording->step + 1);
+    /* Programs look only at the low half of most results, which fit in an int. */
+    if (is_result && partial.known != UINT64_MAX && (uint32_t)partial.known == UINT32_MAX &&
+        (int16_t)partial.value == (int32_t)partial.value &&
+        !((partial.value ^ (int32_t)partial.value) & partial.known))
+        partial = (struct partial_value){(int32_t)partial.value, UINT64_MAX};
+    return partial;
+}
+
+static bool answer(void *context, struct question question, uint64_t *value)
+{
+    struct recording *recording = context;
+    struct partial_value partial = ask_history(recording, question);
+    uint64_t wanted = low_bits(8 * question.size);
+    bool is_known = (partial.known & wanted) == wanted;
+    if (is_known || question.kind == ASK_PROCESSOR)
+        *value = ((*value & ~partial.known) | partial.value) & wanted;
+    is_known |= question.kind == ASK_PROCESSOR && recording->reliance.on_processor;
+    recording->answers.count = recording->follower.at.words[AT_ANSWER];
+    recording->follower.at.words[AT_ANSWER] +=
+        array_push(&recording->answers, (struct answer){question.kind, is_known, question.subject, *value});
+    return is_known;
+}
+
+static bool recall(void *context, unsigned reg, uint64_t *value)
+{
+    const struct recording *recording = context;
+    struct partial_value partial =
+        history_register(recording->history, thread_number(recording), reg, recording->step);
+    *value = partial.value;
+    return (recording->follower.guide.prefers_recall ? recording_trusted(recording, partial).known
+                                                     : partial.known) == UINT64_MAX;
+}
+
+static struct bits check_load(void *context, const struct uop *uop, struct value address, struct value value)
+{
+    const struct recording *recording = context;
+    const struct fact *fact =
+        uop->kind == UOP_LOAD ? find_fact(recording, FACT_LOADED, uop->operation) : NULL;
+    if (fact && fact->size >= uop->size)
+        return bits_constant(fact->value);
+    if (!value.term || address.term)
+        return (struct bits){0};
+    struct partial_value partial = history_memory(recording->history, recording->step, address.number,
+                                                  uop->kind == UOP_LOAD ? uop->size : 1);
+    /* A run from the start needs no guesses, and a window has little else. */
+    return recording->note_step ? recording_trusted(recording, partial)
+                                : (struct bits){partial.value & partial.exact, partial.exact};
+}
+
+/* The route */
+
+static void take_turn(struct recording *recording, struct state *state, struct turn turn)
+{
+    turn.step = state->steps;
+    recording->turns.count = recording->follower.at.words[AT_TURN];
+    recording->follower.at.words[AT_TURN] += array_push(&recording->turns, turn);
+    follower_play(state, turn);
+}
+
+static void enter_thread(struct recording *recording, struct state *state, const struct thread *thread)
+{
+    if (running_thread(state)->tid != thread->core->tid)
+        take_turn(recording, state, (struct turn){.kind = TURN_SWITCH, thread->core->tid});
+}
+
+static void find_facts(struct recording *recording, const struct thread *thread, uint32_t index)
+{
+    const struct fact *facts = thread->path.facts.items, *end = facts + thread->path.facts.count;
+    bool is_next = recording->thread == thread && recording->index + 1 == index;
+    recording->facts =
+        is_next ? recording->facts_end : facts + FIRST_WHERE(i, end - facts, facts[i].index >= index);
+    for (recording->facts_end = recording->facts;
+         recording->facts_end < end && recording->facts_end->index == index;)
+        recording->facts_end++;
+    recording->thread = thread;
+    recording->index = index;
+}
+
+static void advance(struct recording *recording)
+{
+    uint64_t *at = recording->follower.at.words;
+    if (++at[AT_OFFSET] == recording->schedule.items[at[AT_STRETCH]].count) {
+        at[AT_STRETCH]++;
+        at[AT_OFFSET] = 0;
+    }
+}
+
+static void adopt(struct recording *recording, struct state *state, enum fact_kind kind)
+{
+    if (!recording->reliance.on_values &&
+        (kind != FACT_REGISTER_AFTER || dump_summary(recording->history->dump)->policy != LOG_CHOSEN))
+        return;
+    for (const struct fact *fact = recording->facts; fact < recording->facts_end; fact++) {
+        if (fact->kind != kind || fact->slot == R_RIP || fact->slot == R_RFLAGS || fact->slot >= R_COUNT)
+            continue;
+        struct value *reg = &registers_of(state)[fact->slot];
+        if (reg->term)
+            state_assume(state, *reg, fact->value);
+        *reg = number_value(fact->value);
+    }
+}
+
+static void adopt_position(struct recording *recording, struct state *state, unsigned reg)
+{
+    struct value *value = &registers_of(state)[reg];
+    struct partial_value partial =
+        history_register(recording->history, thread_number(recording), reg, recording->step + 1);
+    if ((recording_trusted(recording, partial).known & possible_bits(terms_of(state), *value)) !=
+            possible_bits(terms_of(state), *value) ||
+        partial.value > 64)
+        return;
+    state_assume(state, *value, partial.value);
+    *value = number_value(partial.value);
+    state->code->note = SITE_IS_OPEN;
+    recording->positions.count = recording->follower.at.words[AT_POSITION];
+    recording->follower.at.words[AT_POSITION] +=
+        array_push(&recording->positions, (struct position){recording->step, partial.value});
+}
+
+/* Without the number of a signal, the handler's address tells which it was. */
+static int signal_for(const struct state *state, const struct site *site, uint64_t handler)
+{
+    array_for_each (known, &state->kernel.handlers)
+        if (!site->value && known->words[0] == handler)
+            return known - state->kernel.handlers.items;
+    return site->value;
+}
+
+static bool approach(struct path_follower *follower, struct state *state)
+{
+    struct recording *recording = (struct recording *)follower;
+    const struct timeline *timeline = &recording->history->timeline;
+    for (uint64_t *at = follower->at.words; at[AT_STRETCH] < recording->schedule.count && !state->stop;
+         advance(recording)) {
+        const struct stretch *stretch = &recording->schedule.items[at[AT_STRETCH]];
+        const struct thread *thread = &timeline->threads.items[stretch->thread];
+        enter_thread(recording, state, thread);
+        find_facts(recording, thread, stretch->first_index + at[AT_OFFSET]);
+        recording->step = stretch->first_step + at[AT_OFFSET];
+        const struct site *site = site_at(timeline, thread, recording->index);
+        if (site->lifted) {
+            running_thread(state)->pc = site->address;
+            adopt(recording, state, FACT_REGISTER_BEFORE);
+            return false;
+        }
+        int signal = signal_for(state, site, thread_address_at(timeline, thread, recording->index + 1));
+        if (site->event == PATH_SIGNAL || (site->event == PATH_DIVERSION && signal))
+            take_turn(recording, state, (struct turn){.kind = TURN_SIGNAL, signal, site->address});
+    }
+    enter_thread(recording, state, timeline->threads.items);
+    recording->thread = timeline->threads.items;
+    recording->step = timeline->step_count;
+    recording->facts = recording->facts_end = NULL;
+    if (follower->failure.is_wild)
+        state->code = state_code_at(state, follower->failure.pc);
+    else
+        running_thread(state)->pc = follower->failure.pc;
+    return true;
+}
+
+static enum lead follow(struct path_follower *follower, struct state *state, uint64_t *address)
+{
+    struct recording *recording = (struct recording *)follower;
+    const struct timeline *timeline = &recording->history->timeline;
+    if (follower->at.words[AT_STRETCH] == recording->schedule.count)
+        return LEAD_ASTRAY;
+    adopt(recording, state, FACT_REGISTER_AFTER);
+    unsigned reg = position_register(state->code);
+    if (reg != NO_REGISTER && registers_of(state)[reg].term)
+        adopt_position(recording, state, reg);
+    if (recording->note_step)
+        recording->note_step(recording, state);
+    advance(recording);
+    if (recording->thread->core->exited && recording->index + 1 == recording->thread->sites.count)
+        take_turn(recording, state, (struct turn){.kind = TURN_EXIT});
+    const struct lifted *lifted = state->code->lifted;
+    *address = thread_address_at(timeline, recording->thread, recording->index + 1);
+    bool is_wild = follower->failure.is_wild && recording->thread == timeline->threads.items &&
+                   recording->index + 1 == recording->thread->sites.count;
+    if (!*address || is_wild || (lifted->flow != CONTROL_BRANCH && lifted->meaning.destination == NO_SLOT))
+        return LEAD_OPEN;
+    if (state->choice.term || running_thread(state)->pc != *address)
+        state->code->note = SITE_IS_OPEN;
+    return LEAD_KNOWN;
+}
+
+bool recording_open(struct recording *recording, struct history *history, uint32_t first_step,
+                    struct error *error)
+{
+    const struct timeline *timeline = &history->timeline;
+    *recording = (struct recording){{.failure = failure_of_dump(history->dump),
+                                     .approach = approach,
+                                     .follow = follow,
+                                     .most_retreats = MOST_RETREATS},
+                                    history,
+                                    .first_step = first_step};
+    const struct thread *first = timeline->threads.items;
+    struct failure *failure = &recording->follower.failure;
+    if (!timeline->threads.count || !first->sites.count)
+        return FAIL(error, "the dump holds no path");
+    failure->pc = failure->is_wild ? thread_address_at(timeline, first, first->sites.count - 1)
+                                   : first->path.next_address ?: failure->pc;
+    bool needs_history = first_step || dump_summary(history->dump)->policy != LOG_LOADS ||
+                         timeline->step_count < LONGEST_ANALYSIS;
+    if (needs_history && history->analysis->first_step > first_step &&
+        !history_analyse(history, first_step, error))
+        return false;
+    return build_schedule(recording) || FAIL_NO_MEMORY(error);
+}
+
+void recording_close(struct recording *recording)
+{
+    array_free(&recording->schedule);
+    array_free(&recording->turns);
+    array_free(&recording->answers);
+    array_free(&recording->positions);
+}
+
+void recording_rewind(struct recording *recording, struct reliance reliance)
+{
+    recording->reliance = reliance;
+    recording->thread = NULL;
+    recording->follower.at = (struct bookmark){0};
+    recording->follower.guide = (struct guide){answer, NULL, recall, reliance.on_values ? check_load : NULL,
+                                               .prefers_recall = reliance.on_values};
+}
+
+struct state *recording_lead(struct recording *recording, struct world *world, bool uses_values,
+                             struct error *error)
+{
+    const struct reliance attempts[] = {
+        {uses_values, true, true},
+        {false, false, false},
+        {uses_values, true, true, .is_lenient = true},
+    };
+    struct state *state = NULL;
+    enum logging_policy policy = dump_summary(recording->history->dump)->policy;
+    for (size_t i = 0; i < COUNT_OF(attempts); i++) {
+        /* Logged values are facts, so a conflict with them is the model's fault. */
+        if (uses_values && !attempts[i].on_values && (policy == LOG_LOADS || policy == LOG_ALL))
+            continue;
+        state_free(state);
+        recording_rewind(recording, attempts[i]);
+        array_for_each (code, &world->code)
+            (*code)->runs = (*code)->note = 0;
+        if (!(state = state_launch(world, &recording->follower.guide, error)))
+            return NULL;
+        state->is_lenient = attempts[i].is_lenient;
+        recording->follower.guide.only_walks = !uses_values;
+        state->pins_pointers = uses_values && !i;
+        state = follower_lead(&recording->follower, state);
+        if (!state->stop || state->stop == STOP_STALL || world->reasoner.budget.spent)
+            break;
+    }
+    return state;
+}
+
+bool recording_chosen(const struct recording *recording, chosen_list *chosen)
+{
+    const struct timeline *timeline = &recording->history->timeline;
+    CLEANUP(map_free) struct map seen = {0};
+    if (dump_summary(recording->history->dump)->policy != LOG_CHOSEN)
+        return true;
+    array_for_each (thread, &timeline->threads)
+        array_for_each (fact, &thread->path.facts) {
+            if (fact->kind != FACT_REGISTER_AFTER || fact->slot >= R_GENERAL_COUNT ||
+                fact->index >= thread->sites.count)
+                continue;
+            struct chosen site = {site_at(timeline, thread, fact->index)->address, fact->slot};
+            uint64_t key = site.address * R_GENERAL_COUNT + site.reg;
+            if (!map_get(&seen, key) && (!map_put(&seen, key, 1) || !array_push(chosen, site)))
+                return false;
+        }
+    return true;
+}

@@ -1,0 +1,54 @@
+/* A report is what is left of a dump after scrubbing: enough to follow its path again with the binaries, and
+ * neither memory nor input. docs/reproducing.md lists what it holds.
+ *
+ * The file is one zstd frame. In it the magic is followed by unsigned LEB128 numbers, and by runs of bytes
+ * that each begin with their length. */
+#pragma once
+
+#include "solver/reproduce/recording.h"
+
+struct report {
+    struct launch launch;
+    struct failure failure;
+    uint64_t length; /* in instructions */
+    bool is_lenient, is_partial;
+    number_list sites; /* the branches and indirect jumps whose every outcome it holds; they rise */
+    chosen_list chosen;
+    ARRAY(struct turn) turns;
+    uint64_t outcome_count;
+    byte_array outcomes; /* a bit for each run of a conditional site */
+    number_list targets; /* for each run of an indirect one */
+    number_list answers; /* for each question its tag, and then the value if that says so */
+    number_list values;  /* for each run of a chosen instruction, 1 more than its value; or 0 if not known */
+    uint64_t
+        logged_count; /* of the first of `chosen` that `record --values` logged; the rest give positions */
+};
+
+/* Its lowest bit says whether the answer is known. */
+static inline uint64_t answer_tag(enum question_kind kind, uint64_t subject)
+{
+    return (kind == ASK_RESULT ? 4 * subject + kind : kind) << 1;
+}
+
+bool is_report(const struct file *file);
+/* Free it even after a failure. */
+bool report_read(struct report *report, const struct file *file, struct error *error);
+/* Never over an existing file. */
+bool report_write(struct report *report, const char *path, uint64_t *size, struct error *error);
+void report_free(struct report *report);
+
+/* Fills in all but the launch, from a recording whose state has walked to its end. It keeps `percent` of the
+ * conditional sites. False if memory ran out. */
+bool report_from_walk(struct report *report, const struct recording *recording, const struct world *world,
+                      unsigned percent);
+
+/* The route of a report. */
+struct report_follower {
+    struct path_follower follower;
+    const struct report *report;
+    bool is_astray;
+};
+
+/* NULL on an error. */
+struct state *report_follow(struct report_follower *reader, const struct report *report, struct world *world,
+                            struct error *error);

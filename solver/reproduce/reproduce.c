@@ -1,0 +1,255 @@
+#include "solver/reproduce/reproduce.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "solver/reproduce/report.h"
+#include "solver/reproduce/search.h"
+#include "solver/reproduce/stall.h"
+#include "solver/reproduce/window.h"
+
+/* One dump or report in hand. */
+struct job {
+    const struct solver_options *options;
+    struct budget budget;
+    struct report report; /* for a dump, only its launch */
+    struct history *history;
+    struct recording recording;
+    struct report_follower reader;
+    struct search_result search;
+    struct window *window;
+    struct world world;
+    const struct path_follower *follower;
+    struct failure failure;
+    struct state *state;
+};
+
+static void close_job(struct job *job)
+{
+    state_free(job->state);
+    window_free(job->window);
+    world_close(&job->world);
+    recording_close(&job->recording);
+    history_close(job->history);
+    report_free(&job->report);
+}
+
+/* All jobs of a command share its time. */
+static bool open_world(struct job *job, struct error *error)
+{
+    bool is_open = world_open(&job->world, &job->report.launch, job->options->sysroot, &job->budget, error);
+    job->world.reasoner.budget.started = job->budget.started;
+    return is_open;
+}
+
+static bool open_dump(struct job *job, const char *path, struct error *error)
+{
+    const struct budget *budget = &job->budget;
+    struct history_options options = {job->options->sysroot, job->options->last, .progress = budget->progress,
+                                      .progress_context = budget->progress_context};
+    return (job->history = history_open(path, &options, error));
+}
+
+static bool walk_whole_dump(struct job *job, bool only_walks, struct error *error)
+{
+    if (!launch_from_dump(&job->report.launch, job->history->dump, true, error))
+        return false;
+    /* A report has no salt, and its walk must be like the one that made it. */
+    if (only_walks)
+        memset(job->report.launch.salt, 0, sizeof job->report.launch.salt);
+    if (!open_world(job, error) || !recording_open(&job->recording, job->history, 0, error))
+        return false;
+    array_for_each (module, &job->report.launch.modules)
+        if (module->path[0] == '/' && !world_module(&job->world, module, error))
+            return false;
+    job->follower = &job->recording.follower;
+
+    return (job->state = recording_lead(&job->recording, &job->world, !only_walks, error));
+}
+
+static bool walk_report(struct job *job, const struct file *file, struct error *error)
+{
+    if (!report_read(&job->report, file, error) || !open_world(job, error))
+        return false;
+    array_for_each (module, &job->report.launch.modules)
+        if (module->path[0] == '/' && !world_module(&job->world, module, error))
+            return false;
+    job->follower = &job->reader.follower;
+    return (job->state = report_follow(&job->reader, &job->report, &job->world, error));
+}
+
+static bool walk_window(struct job *job, struct reproduction *result, struct error *error)
+{
+    struct solver_options options = *job->options;
+    options.budget.seconds -= budget_elapsed(&job->budget);
+    result->reach = WITHIN_A_WINDOW;
+    if (!(job->window = window_solve(
+              job->history, window_start(job->history, job->history->timeline.first_step), &options, error)))
+        return false;
+    job->follower = &job->window->recording.follower;
+    job->state = TAKE(job->window->state);
+    return true;
+}
+
+static bool search_core(struct job *job, struct reproduction *result, struct error *error)
+{
+    result->reach = BY_SEARCH;
+    if (!launch_from_dump(&job->report.launch, job->history->dump, true, error))
+        return false;
+    launch_hide_vdso(&job->report.launch);
+    bool is_found = open_world(job, error) &&
+                    search_for_failure(&job->world, job->history, job->options, &job->search, error);
+    job->state = job->search.state;
+    job->failure = job->search.failure;
+    result->retreats = job->search.paths;
+    return is_found;
+}
+
+/* A window says nothing of the inputs that a schedule needs. */
+static bool needs_search(const struct job *job)
+{
+    return !job->history->timeline.step_count ||
+           (job->options->leaves_order && !recording_is_whole(job->history));
+}
+
+static bool walk(struct job *job, const char *path, struct reproduction *result, struct error *error)
+{
+    CLEANUP(file_close) struct file file = {0};
+    if (!file_open(path, &file, error))
+        return false;
+    bool is_scrubbed = is_report(&file);
+    if (!is_scrubbed)
+        file_close(&file);
+    if (!is_scrubbed && !open_dump(job, path, error))
+        return false;
+    bool is_walked = is_scrubbed                        ? walk_report(job, &file, error)
+                     : needs_search(job)                ? search_core(job, result, error)
+                     : recording_is_whole(job->history) ? walk_whole_dump(job, false, error)
+                                                        : walk_window(job, result, error);
+    if (!is_walked)
+        error_prefix(error, "%s", path);
+    if (job->follower) {
+        job->failure = job->follower->failure;
+        result->retreats = job->follower->retreats;
+    }
+    return is_walked;
+}
+
+static void explain_stall(struct job *job, const char *folder, struct reproduction *result,
+                          struct error *error)
+{
+    char obstacle[512], path[PATH_MAX];
+    struct error cause = *error;
+    chosen_list *chosen = &job->report.chosen;
+    chosen->count = job->report.logged_count;
+    if (job->history && !recording_chosen(job->window ? &job->window->recording : &job->recording, chosen))
+        return;
+    size_t old_count = chosen->count;
+    bool has_stalled = job->state->stop == STOP_STALL;
+    result->value_bytes = has_stalled ? analyse_stall(job->state, chosen, obstacle, sizeof obstacle) : 0;
+    if (job->follower->retreats)
+        result->value_bytes +=
+            analyse_retreats(job->state, chosen, obstacle, has_stalled ? 0 : sizeof obstacle);
+    snprintf(path, sizeof path, "%s/values", folder);
+    if (chosen->count > old_count && !write_chosen(job->state->world->launch, chosen, path, error))
+        return;
+    result->new_values = chosen->count - old_count;
+    if (has_stalled || result->new_values)
+        error_set(error, "%s; in its way were %s", cause.message, obstacle);
+}
+
+static void describe_failure(const struct job *job, struct reproduction *result)
+{
+    const struct launch *launch = job->state->world->launch;
+    const struct symbolic_thread *thread = running_thread(job->state);
+    result->signal = job->failure.signal;
+    result->has_exited = job->failure.has_exited;
+    result->is_wild = job->failure.is_wild;
+    result->places[0] = launch_name_place(launch, job->failure.pc);
+    result->place_count = 1;
+    /* A wild jump may be a return, through a stack that is overwritten. */
+    for (size_t i = job->failure.is_wild ? 0 : thread->calls.count; i-- && result->place_count < MOST_PLACES;)
+        result->places[result->place_count++] =
+            launch_name_place(launch, thread->calls.items[i].return_address);
+    result->ignored_conflicts = job->state->ignored_conflicts;
+    if (job->state->unmodelled_code)
+        result->unmodelled = launch_name_place(
+            launch, job->state->world->code.items[job->state->unmodelled_code - 1]->lifted->address);
+}
+
+static bool reproduce_one(struct job *job, const char *path, const char *folder, bool explains,
+                          struct reproduction *result, struct error *error)
+{
+    if (!walk(job, path, result, error))
+        return false;
+    result->steps = job->state->steps;
+    result->queries = job->state->world->reasoner.query_count;
+    if (job->follower && !has_reached_failure(job->state, job->follower, error)) {
+        if (explains &&
+            (job->state->stop == STOP_STALL || (job->follower->retreats && !job->report.is_partial)))
+            explain_stall(job, folder, result, error);
+        error_prefix(error, "%s", path);
+        return false;
+    }
+    if (result->reach != WITHIN_A_WINDOW)
+        constraints_tidy(&job->state->constraints);
+    describe_failure(job, result);
+    return write_inputs(job->state, folder, job->options->socket_library, &result->written, error);
+}
+
+bool reproduce(const char *const *paths, size_t count, const char *folder,
+               const struct solver_options *options, struct reproduction *result, struct error *error)
+{
+    struct budget budget = options->budget;
+    budget_start(&budget);
+    if (!prepare_folder(folder, error))
+        return false;
+    for (size_t i = count; i--;) {
+        CLEANUP(close_job) struct job job = {options, budget};
+        struct reproduction attempt = {0};
+        struct error cause;
+        bool is_latest = i == count - 1,
+             is_done = reproduce_one(&job, paths[i], folder, is_latest, &attempt, &cause);
+        if (is_latest || is_done)
+            *result = attempt;
+        if (is_done)
+            return true;
+        if (is_latest)
+            *error = cause;
+    }
+    return false;
+}
+
+static bool make_report(struct job *job, const char *dump, struct error *error)
+{
+    if (!open_dump(job, dump, error))
+        return false;
+    bool is_walked = (recording_is_whole(job->history) ||
+                      FAIL(error, "its window does not reach the start of the process, which a report needs; "
+                                  "record with a larger --buffer")) &&
+                     walk_whole_dump(job, true, error) &&
+                     has_reached_failure(job->state, job->follower, error);
+    if (!is_walked)
+        error_prefix(error, "%s", dump);
+    return is_walked &&
+           (report_from_walk(&job->report, &job->recording, &job->world, job->options->branch_percent) ||
+            FAIL_NO_MEMORY(error));
+}
+
+bool scrub(const char *dump, const char *path, const struct solver_options *options, struct scrubbing *result,
+           struct error *error)
+{
+    CLEANUP(close_job) struct job job = {options, options->budget};
+    budget_start(&job.budget);
+    if (!access(path, F_OK))
+        return FAIL(error, "%s exists already; choose another name", path);
+    if (!make_report(&job, dump, error))
+        return false;
+    const struct report *report = &job.report;
+    *result =
+        (struct scrubbing){0, report->length, report->sites.count,
+                           report->outcome_count + report->targets.count, .values = report->logged_count};
+    for (size_t i = 0; i < job.recording.follower.at.words[AT_ANSWER]; i++)
+        result->system_calls += job.recording.answers.items[i].kind == ASK_RESULT;
+    return report_write(&job.report, path, &result->size, error);
+}

@@ -1,0 +1,47 @@
+#include "solver/terms/budget.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/util.h"
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static uint64_t resident_size(void)
+{
+    char text[128] = "";
+    AUTO_CLOSE int descriptor = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    const char *second = read(descriptor, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
+    return second ? strtoull(second, NULL, 10) * PAGE_BYTES : 0;
+}
+
+void budget_start(struct budget *budget)
+{
+    budget->started = now();
+    budget->memory_at_start = resident_size();
+    budget->spent = NULL;
+}
+
+double budget_elapsed(const struct budget *budget)
+{
+    return now() - budget->started;
+}
+
+bool budget_check(struct budget *budget)
+{
+    if (budget->spent)
+        return false;
+    if (budget_elapsed(budget) > budget->seconds)
+        budget->spent = "the time ran out; raise --timeout";
+    else if (resident_size() > budget->memory_at_start + budget->memory)
+        budget->spent = "the memory ran out; raise --memory";
+    else if (budget->progress && !budget->progress(budget->progress_context, budget->done, budget->total))
+        budget->spent = "it was interrupted";
+    return !budget->spent;
+}

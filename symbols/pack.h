@@ -1,0 +1,15 @@
+/* Writing a pack: a dump with the binaries and debug files that its symbols come from. */
+#pragma once
+
+#include "dump/dump.h"
+#include "dump/pack/layout.h"
+
+struct pack_options {
+    const char *sysroot;
+    /* Optional: told of what is left out. */
+    void (*warn)(void *context, const char *text);
+    void *context;
+};
+
+bool pack_dump(const char *dump_path, const struct pack_options *options, const char *path,
+               struct error *error);

@@ -1,0 +1,190 @@
+/* Inference on random programs of a little machine, against what they really did. */
+#include <string.h>
+
+#include "base/util.h"
+#include "dataflow/infer.h"
+#include "tests/unit.h"
+
+enum {
+    BASE = 0x10000,
+    BYTES = 256,
+    REGISTERS = 4,
+    STEPS = 120,
+    PROGRAMS = 1500,
+};
+
+struct state {
+    uint8_t memory[PAGE_BYTES];
+    uint64_t registers[REGISTERS];
+    node_id nodes[REGISTERS];
+};
+
+struct run {
+    uint64_t seed;
+    struct graph *graph;
+    struct memory *memory;
+    struct inference *inference;
+    struct state now;
+    struct {
+        uint8_t memory[BYTES];
+        uint64_t value; /* that the step gave a register */
+        node_id node;
+    } past[STEPS];
+};
+
+static struct final_page final_page(void *context, uint64_t address)
+{
+    struct run *run = context;
+    return address == BASE ? (struct final_page){PLACE_WRITABLE, run->now.memory}
+                           : (struct final_page){PLACE_UNMAPPED};
+}
+
+static struct final_word final_word(void *context, uint64_t address)
+{
+    struct final_page page = final_page(context, address - address % PAGE_BYTES);
+    struct final_word word = {page.kind, page.bytes ? 0xff : 0};
+    if (page.bytes)
+        memcpy(&word.value, page.bytes + address % PAGE_BYTES, sizeof word.value);
+    return word;
+}
+
+static uint64_t next_writable(void *context UNUSED, uint64_t address)
+{
+    return address <= BASE ? BASE : 0;
+}
+
+static node_id apply(struct run *run, enum operation operation, node_id a, uint64_t b)
+{
+    return graph_apply(run->graph, operation, 64, a, graph_constant(run->graph, b), 0);
+}
+
+static void take_step(struct run *run, struct state *state, uint32_t step)
+{
+    uint64_t choice = random_next(&run->seed);
+    unsigned target = choice % REGISTERS, other = (choice >> 4) % REGISTERS, size = 1 << (choice >> 8) % 4;
+    uint64_t mask = choice >> 12 & 1 ? BYTES / 2 - 8 : 0, *value = &state->registers[target];
+    struct address address = {apply(run, OP_ADD, apply(run, OP_AND, state->nodes[other], mask), BASE),
+                              (choice >> 16) % 32};
+    uint8_t *bytes = state->memory + (state->registers[other] & mask) + address.displacement;
+    memcpy(run->past[step].memory, state->memory, BYTES);
+    memory_begin_step(run->memory, step, 1 + step % 16);
+    unsigned kind = (choice >> 24) % 6;
+    if (kind < 2) {
+        *value = 0;
+        memcpy(value, bytes, size);
+        state->nodes[target] = memory_load(run->memory, address, size);
+    } else if (kind < 4) {
+        memcpy(bytes, value, size);
+        memory_store(run->memory, address, size, state->nodes[target]);
+    } else if (kind == 4) {
+        enum operation operation = choice >> 32 & 1 ? OP_SUB : OP_XOR;
+        *value = operation_evaluate(operation, 64, *value, state->registers[other], 0);
+        state->nodes[target] =
+            graph_apply(run->graph, operation, 64, state->nodes[target], state->nodes[other], 0);
+    } else {
+        graph_assert(run->graph, apply(run, OP_AND, state->nodes[target], 0x18),
+                     bits_constant(*value & 0x18));
+    }
+    graph_propagate(run->graph);
+    run->past[step].value = *value;
+    run->past[step].node = state->nodes[target];
+}
+
+static void start(struct run *run)
+{
+    run->graph = graph_create();
+    run->memory = memory_create(run->graph);
+    memory_set_final(run->memory,
+                     &(struct final_memory){final_word, run, final_page, next_writable, PAGE_BYTES});
+}
+
+static void stop(struct run *run)
+{
+    inference_free(run->inference);
+    memory_free(run->memory);
+    graph_free(run->graph);
+}
+
+static struct state play(struct run *run)
+{
+    uint64_t seed = run->seed;
+    struct state state = {0};
+    start(run);
+    for (size_t i = 0; i < BYTES; i++)
+        state.memory[i] = random_next(&run->seed);
+    for (size_t i = 0; i < REGISTERS; i++) {
+        state.registers[i] = random_next(&run->seed);
+        state.nodes[i] = graph_unknown(run->graph, 64);
+    }
+    for (uint32_t step = 0; step < STEPS; step++)
+        take_step(run, &state, step);
+    for (size_t i = 0; i < REGISTERS; i++)
+        graph_assert(run->graph, state.nodes[i], bits_constant(state.registers[i]));
+    run->seed = seed;
+    return state;
+}
+
+struct tally {
+    size_t exact, right, wrong;
+};
+
+static void judge(struct run *run, struct tally *tally, struct partial_value partial, uint64_t truth)
+{
+    struct assumption assumption;
+    assert_int_equal((partial.value ^ truth) & partial.exact, 0);
+    assert_true(partial.known == partial.exact ||
+                inference_assumption(run->inference, partial.assumption, &assumption));
+    tally->exact += partial.exact == UINT64_MAX;
+    tally->right += partial.known == UINT64_MAX && partial.value == truth;
+    tally->wrong += !!((partial.value ^ truth) & partial.known);
+}
+
+TEST(exact_bits_are_right_and_inferred_ones_say_why)
+{
+    struct tally tally = {0};
+    for (uint64_t seed = 0; seed < PROGRAMS; seed++) {
+        struct run run = {seed};
+        /* The final memory must be there from the first access on. */
+        run.now = play(&run);
+        stop(&run);
+        play(&run);
+        run.inference = inference_run(run.memory, &(struct inference_options){.paper_rules = seed % 4 == 0});
+        assert_int_equal(graph_contradictions(run.graph), 0);
+        for (uint32_t step = 0; step < STEPS; step++) {
+            uint64_t offset = random_next(&run.seed) % (BYTES / 2), truth = 0;
+            memcpy(&truth, run.past[step].memory + offset, 4);
+            judge(&run, &tally, inference_recall(run.inference, step, BASE + offset, 4), truth);
+            judge(&run, &tally, graph_partial(run.graph, run.past[step].node), run.past[step].value);
+        }
+        stop(&run);
+    }
+    assert_true(tally.exact > PROGRAMS * STEPS / 10 && tally.right > tally.exact &&
+                tally.wrong < tally.right / 4);
+}
+
+TEST(a_flipped_bit_is_listed_and_never_shown_as_exact)
+{
+    CLEANUP(stop) struct run run = {.now.memory = {[11] = 0x34, 0x12 ^ 0x40}};
+    start(&run);
+    memory_begin_step(run.memory, 5, 1);
+    memory_store(run.memory, (struct address){graph_constant(run.graph, BASE), 11}, 2,
+                 graph_constant(run.graph, 0x1234));
+    run.inference = inference_run(run.memory, &(struct inference_options){0});
+    size_t count;
+    const struct contradiction *found = inference_contradictions(run.inference, &count);
+    assert_int_equal(count, 1);
+    assert_true(found->address == BASE + 11 && found->size == 2);
+    assert_true(found->expected.value == 0x1234 && found->found.value == 0x5234 &&
+                found->found.known == 0xffff);
+    assert_true(found->first_step == 5 && found->last_step == UINT32_MAX);
+    assert_int_equal(inference_recall(run.inference, 6, BASE + 11, 2).known, ~UINT64_C(0x4000));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(exact_bits_are_right_and_inferred_ones_say_why),
+        cmocka_unit_test(a_flipped_bit_is_listed_and_never_shown_as_exact),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

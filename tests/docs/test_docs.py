@@ -1,0 +1,84 @@
+"""The manual's commands run, its links lead somewhere, and its table of folders is true."""
+import os
+import re
+import shutil
+
+import pytest
+
+import support
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These need Intel PT, a process to attach to, or a user's own files. Only their options are checked.
+CANNOT_RUN = re.compile(r"--perf-data|--bundle|--pt |--pid|next.dump|\b[A-Z]{3,}\b|\[")
+
+
+def commands_of(page):
+    lines = re.findall(r"^    (?:\$ )?((?:find .*\| parallel )?reverse [a-z].*)", page.read_text(),
+                       re.MULTILINE)
+    return [line.split("  #")[0].strip() for line in lines]
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """A folder with what the pages speak of: a program that crashes, under several names, and its dump."""
+    folder = tmp_path_factory.mktemp("example")
+    support.run("gcc", "-g", "-O2", "-o", folder / "bank", ROOT / "examples" / "bank.c")
+    (folder / "server").write_text(f"#!/bin/sh\nexec {folder}/bank\n")
+    (folder / "server").chmod(0o755)
+    (folder / "crashes").mkdir()
+    shutil.copy(support.record(folder / "crash.dump", [folder / "bank"]), folder / "crashes")
+    shutil.copy(support.ROOT / "testdata" / "crashes" / "dash-div-overflow" / "t.sh", folder / "script.sh")
+    support.dialogue(["gdb", folder / "bank"], ["run", f"gcore {folder / 'core'}"])
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
+def test_commands_run(page, example, tmp_path):
+    shutil.copytree(example, tmp_path, dirs_exist_ok=True)
+    environment = {**os.environ, "PATH": f"{support.REVERSE.parent}:{os.environ['PATH']}",
+                   "HOME": str(tmp_path)}
+    for command in commands_of(page):
+        if command.startswith("reverse record -o crash.dump"):
+            (tmp_path / "crash.dump").unlink()
+        name, *arguments = command.split("reverse ", 1)[1].split(" -- ")[0].split()
+        offered = support.reverse(name, "--help").stdout
+        options = [word.split("=")[0] for word in arguments if word.startswith("--") and name != "gdb"]
+        assert [option for option in options if option not in offered] == [], command
+        if not CANNOT_RUN.search(command):
+            result = support.run("bash", "-c", command.replace("/var/crash", "crashes"), status=None,
+                                 input="",
+                                 cwd=tmp_path, env=environment)
+            assert result.returncode == 0 or (name == "record" and "wrote" in result.stderr), (command,
+                                                                                               result)
+
+
+def test_readme_shows_what_explain_says(example):
+    shown = re.search(r"\$ reverse explain crash.dump\n(.*?)    \$", (ROOT / "README.md").read_text(),
+                      re.DOTALL)[1]
+    said = support.reverse("explain", example / "crash.dump").stdout.splitlines()
+    assert len(shown.splitlines()) == 4 and all(line[4:] in said for line in shown.splitlines())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-")
+                                        for text in headings]
+    assert page.name == "README.md" or f"(docs/{page.name})" in (ROOT / "README.md").read_text()
+
+
+def test_folders_use_only_what_they_may():
+    allowed = {}
+    for folder, uses in re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", (ROOT / "docs/design.md").read_text(),
+                                   re.MULTILINE):
+        named = set(re.findall(r"`([\w.]+)`", uses))
+        inherited = [allowed[name] for name in named] if "and what" in uses else []
+        allowed[folder] = named.union({folder, "base"}, *inherited)
+        for source in (ROOT / folder).rglob("*.[chS]"):
+            for include in re.findall(r'#include "(\w+/[\w./]+)"', source.read_text()):
+                assert {include.split("/")[0], include.split("/")[-1]} & allowed[folder], (source, include)
+    assert len(allowed) == 13

@@ -1,1 +1,0 @@
-unit_tests += {'form': [files('test_form.c'), recorder_dep]}
