@@ -45,6 +45,7 @@ struct dump_summary {
     uint64_t xcr0; /* the state components that xsave writes, or 0 if not known */
     const uint8_t *auxv;
     size_t auxv_size;
+    uint64_t ticks_per_second, time; /* of the TSC: its rate, and its reading at the dump; 0 if not known */
 };
 
 /* Thread 0 is the one that the dump is about. */

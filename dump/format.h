@@ -44,6 +44,7 @@ struct note_summary {
     uint64_t fault_address;
     uint64_t unlisted_threads_until;
     uint64_t xcr0;
+    uint64_t ticks_per_second, time;
 };
 
 /* A TSC packet holds only the low bits of the clock, and so do the times that are compared with it. */

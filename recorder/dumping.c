@@ -59,6 +59,11 @@ static void stage_dump(struct tracee *about, enum dump_reason reason, struct pen
         view_thread(threads[snapshot.threads.count], view);
     }
     snapshot.unlisted_threads_until = process->unlisted_threads_until;
+    struct clock_reading now = read_both_clocks();
+    snapshot.time = now.ticks;
+    if (now.seconds > tracer->start.seconds && now.ticks > tracer->start.ticks)
+        snapshot.ticks_per_second =
+            (double)(now.ticks - tracer->start.ticks) / (now.seconds - tracer->start.seconds);
     tracer->engine->describe(process, threads, &snapshot);
     if (tracer->truth)
         truth_flush(tracer->truth);

@@ -170,6 +170,8 @@ static void add_summary(struct writer *writer, const struct snapshot *snapshot)
         .policy = snapshot->policy,
         .fault_address = snapshot->signal.si_code > 0 ? (uintptr_t)snapshot->signal.si_addr : 0,
         .unlisted_threads_until = snapshot->unlisted_threads_until,
+        .ticks_per_second = snapshot->ticks_per_second,
+        .time = snapshot->time,
     };
     if (first->xsave.count > XSAVE_HEADER)
         memcpy(&note.xcr0, first->xsave.items + XSAVE_ENABLED, sizeof note.xcr0);

@@ -30,6 +30,7 @@ struct snapshot {
     const char *backend;
     enum logging_policy policy;
     uint64_t unlisted_threads_until;
+    uint64_t ticks_per_second, time;       /* by which all threads stood still */
     ARRAY(struct snapshot_thread) threads; /* the first is the one that the dump is about */
     ARRAY(struct snapshot_lock) locks;
     uint64_t hidden_start, hidden_end;  /* the recorder's own memory, which is left out */

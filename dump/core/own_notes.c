@@ -48,6 +48,8 @@ static enum outcome read_summary(struct dump *dump, struct cursor body, struct e
         .policy = MIN(note.policy, LOG_CHOSEN),
         .unlisted_threads_until = note.unlisted_threads_until,
         .xcr0 = note.xcr0,
+        .ticks_per_second = note.ticks_per_second,
+        .time = note.time,
     };
     dump->summary.program = cursor_string(&body);
     dump->summary.command_line = cursor_string(&body);

@@ -226,6 +226,13 @@ static size_t read_memory(void *dump, uint64_t address, void *into, size_t size)
     return dump_read(dump, address, into, size);
 }
 
+static uint64_t ticks_per_second(const struct note_cpu *cpu)
+{
+    return cpu->time_mult && cpu->time_shift < 64
+               ? ((unsigned __int128)1000000000 << cpu->time_shift) / cpu->time_mult
+               : 0;
+}
+
 static bool save(struct import *import, const char *path, struct error *error)
 {
     const struct dump *dump = import->dump;
@@ -241,7 +248,8 @@ static bool save(struct import *import, const char *path, struct error *error)
                                              .signal_code = summary->signal_code,
                                              .fault_address = summary->fault_address,
                                              .unlisted_threads_until = summary->unlisted_threads_until,
-                                             .xcr0 = summary->xcr0},
+                                             .xcr0 = summary->xcr0,
+                                             .ticks_per_second = ticks_per_second(&dump->cpu)},
                        "import", summary->program, summary->command_line);
     writer_add_cpu(writer, dump->cpu);
     for (size_t i = 0; i < dump->threads.count; i++) {

@@ -11,7 +11,8 @@
 #include "base/util.h"
 
 enum {
-    PATIENCE_MS = 100
+    PATIENCE_MS = 100,
+    CLOCK_TRIES = 4,
 };
 
 uint64_t read_clock(void)
@@ -27,6 +28,23 @@ double read_seconds(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+/* The tightest of a few tries, since we may be preempted between the two clocks. */
+struct clock_reading read_both_clocks(void)
+{
+    struct clock_reading best = {0};
+    uint64_t tightest = UINT64_MAX;
+    for (int i = 0; i < CLOCK_TRIES; i++) {
+        uint64_t before = read_clock();
+        double seconds = read_seconds();
+        uint64_t after = read_clock();
+        if (after - before < tightest) {
+            tightest = after - before;
+            best = (struct clock_reading){after, seconds};
+        }
+    }
+    return best;
 }
 
 struct tracee *tracee_of(const struct tracer *tracer, int tid)

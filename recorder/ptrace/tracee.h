@@ -56,6 +56,12 @@ struct stop {
     int tid, status;
 };
 
+/* Both clocks at one moment. */
+struct clock_reading {
+    uint64_t ticks;
+    double seconds;
+};
+
 struct tracer {
     const struct record_options *options;
     const struct engine *engine;
@@ -67,6 +73,7 @@ struct tracer {
     double wake_time;           /* when the engine is to be attended to, or 0 */
     bool has_finished;          /* some thread, since they were last dropped */
     struct truth_writer *truth; /* or NULL */
+    struct clock_reading start;
     void *own;
 };
 
@@ -125,3 +132,4 @@ bool tracee_enter_handler(struct tracee *tracee, int signal, uint64_t *resume_ad
 
 uint64_t read_clock(void); /* the TSC */
 double read_seconds(void);
+struct clock_reading read_both_clocks(void);

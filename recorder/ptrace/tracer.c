@@ -199,7 +199,7 @@ static bool attach(struct tracer *tracer, int pid, struct error *error)
 
 bool tracer_record(const struct engine *engine, const struct record_options *options, struct error *error)
 {
-    struct tracer tracer = {options, engine, .engine_events = -1};
+    struct tracer tracer = {options, engine, .engine_events = -1, .start = read_both_clocks()};
     if (options->attach_pid)
         return attach(&tracer, options->attach_pid, error);
     if (!monitor_start(run_monitor, &tracer, error))

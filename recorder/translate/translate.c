@@ -224,7 +224,7 @@ static void describe(struct process *process, struct tracee **threads, struct sn
             view->note.next_address = progress.next_address;
         if (view->note.flags & THREAD_IN_SYSTEM_CALL)
             thread->progress = (struct progress){view->note.next_address, progress.count - 1};
-        read_ring(thread, has_exited ? threads[i]->exit_time : read_clock(),
+        read_ring(thread, has_exited ? threads[i]->exit_time : snapshot->time,
                   process->is_first ? process->tracer->truth : NULL);
         describe_locks(thread, snapshot);
         thread->progress = progress;
