@@ -10,7 +10,7 @@
 #include "cli/goals.h"
 #include "cli/report.h"
 #include "cli/scheduling.h"
-#include "recorder/schedule/classify.h"
+#include "schedule/classify.h"
 
 static const char help[] =
     "Usage: reverse classify DUMP [OPTIONS] [-- PROGRAM [ARGS...]]\n"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libreverse/reverse.h"
-#include "recorder/schedule/goal.h"
+#include "schedule/goal.h"
 
 /* False if the address is in no module. */
 bool frame_at(rv_history *history, uint64_t address, struct goal_frame *frame);

@@ -33,6 +33,7 @@ cli_dependencies = [
   gdbplugin_dep,
   libreverse_dep,
   recorder_dep,
+  schedule_dep,
 ]
 
 # Relative to the executable, so that an installed tree works wherever it is.

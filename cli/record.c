@@ -7,8 +7,8 @@
 #include "cli/options.h"
 #include "cli/report.h"
 #include "recorder/monitor.h"
-#include "recorder/schedule/playback.h"
 #include "recorder/snap.h"
+#include "schedule/playback.h"
 
 static const char help[] =
     "Usage: reverse record [OPTIONS] -- PROGRAM [ARGS...]\n"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/solving.h"
-#include "recorder/schedule/search.h"
+#include "schedule/search.h"
 
 enum scheduling_option {
     OPTION_SCHEDULE = FIRST_SOLVING_OPTION + 64,

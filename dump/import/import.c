@@ -9,7 +9,7 @@ static void import_free(struct import *import)
 {
     dump_close(import->dump);
     capture_free(&import->capture);
-    schedule_free(&import->schedule);
+    attribution_free(&import->attribution);
     array_for_each (file, &import->files)
         file_close(file);
     array_free(&import->files);
@@ -75,7 +75,7 @@ static bool add_capture(struct import *import)
     if (!(options->perf_data ? read_perf_data : read_bundle)(path, capture, import->error))
         return false;
     import->dump->cpu = capture->cpu;
-    if (!schedule_build(&import->schedule, capture, import->error) || !choose_process(import) ||
+    if (!attribution_build(&import->attribution, capture, import->error) || !choose_process(import) ||
         !add_traces(import) || !add_address_space(import)) {
         error_prefix(import->error, "%s", path);
         return false;
@@ -88,12 +88,12 @@ static bool add_capture(struct import *import)
                                         "%s lacks records that the kernel had no room for, so code may be "
                                         "missing or out of date; give perf more pages with -m",
                                         path));
-    if (import->schedule.unplaced_count)
+    if (import->attribution.unplaced_count)
         warn_for_good(
             import,
             dump_text(import->dump,
                       "%zu stretches of %s are gaps, as its timestamps do not tell which thread ran them",
-                      import->schedule.unplaced_count, path));
+                      import->attribution.unplaced_count, path));
     return true;
 }
 

@@ -3,15 +3,15 @@
 #pragma once
 
 #include "dump/contents.h"
+#include "dump/import/attribution.h"
 #include "dump/import/import.h"
-#include "dump/import/schedule.h"
 
 struct import {
     const struct import_options *options;
     struct error *error;
     struct dump *dump;
     struct capture capture;
-    struct schedule schedule;
+    struct attribution attribution;
     int pid; /* in the capture */
     /* What the dump's additions lie in. */
     ARRAY(struct file) files;

@@ -42,7 +42,7 @@ bool choose_process(struct import *import)
     CLEANUP(map_free) struct map seen = {0};
     char list[400] = "";
     size_t count = 0;
-    array_for_each (turn, &import->schedule.turns) {
+    array_for_each (turn, &import->attribution.turns) {
         if (turn->is_missing)
             continue;
         if ((wanted && turn->pid == wanted) || (!options->pid && is_in_core(import, turn->tid))) {
@@ -59,7 +59,7 @@ bool choose_process(struct import *import)
         snprintf(list + strlen(list), sizeof list - strlen(list), "%s%d (%s)", count++ ? ", " : "", turn->pid,
                  name_of(&import->capture, turn->pid) ?: "no name");
     }
-    if (!count && import->schedule.unplaced_count)
+    if (!count && import->attribution.unplaced_count)
         return FAIL(import->error, "its timestamps are too few to tell the threads apart; record with "
                                    "--per-thread, or with the options tsc and mtc");
     if (!count)
@@ -102,7 +102,7 @@ static bool has_missed(const struct dealing *dealing, const struct growth *threa
 static bool add_run(struct dealing *dealing, const struct turn *turn)
 {
     struct import *import = dealing->import;
-    const struct bursts *bursts = &import->schedule.bursts;
+    const struct bursts *bursts = &import->attribution.bursts;
     if (!map_get(&dealing->thread_of_tid, turn->tid) &&
         !(array_push(&dealing->threads, (struct growth){turn->tid, .missing = BURST_LOST}) &&
           map_put(&dealing->thread_of_tid, turn->tid, dealing->threads.count)))
@@ -131,7 +131,7 @@ static bool add_run(struct dealing *dealing, const struct turn *turn)
 
 static void add_missing(struct dealing *dealing, const struct turn *turn)
 {
-    const struct burst *burst = &dealing->import->schedule.bursts.list.items[turn->burst];
+    const struct burst *burst = &dealing->import->attribution.bursts.list.items[turn->burst];
     uint32_t number = map_get(&dealing->thread_of_tid, turn->tid);
     if (turn->tid == ANY_THREAD && burst->kind != BURST_AFTER)
         dealing->anyone_until = MAX(dealing->anyone_until, burst->latest);
@@ -144,7 +144,7 @@ static void add_missing(struct dealing *dealing, const struct turn *turn)
  * came before the execve, it is kept only if tracing can have begun there. */
 static size_t first_turn(const struct import *import)
 {
-    const struct schedule *schedule = &import->schedule;
+    const struct attribution *attribution = &import->attribution;
     uint64_t time = 0;
     size_t lives = 0, first = 0;
     array_for_each (record, &import->capture.records) {
@@ -154,9 +154,9 @@ static size_t first_turn(const struct import *import)
             time = is_exec(record) ? perf_time_to_tsc(&import->capture.cpu, record->time) : 0;
         }
     }
-    for (size_t i = 0; i < schedule->turns.count && schedule->turns.items[i].time < time; i++) {
-        const struct turn *turn = &schedule->turns.items[i];
-        const struct burst *burst = &schedule->bursts.list.items[turn->burst];
+    for (size_t i = 0; i < attribution->turns.count && attribution->turns.items[i].time < time; i++) {
+        const struct turn *turn = &attribution->turns.items[i];
+        const struct burst *burst = &attribution->bursts.list.items[turn->burst];
         if (turn->pid == import->pid && !turn->is_missing && burst->earliest < time &&
             (burst->latest < time || lives > 1 || first))
             first = i + 1;
@@ -191,14 +191,14 @@ bool add_traces(struct import *import)
 {
     CLEANUP(dealing_free) struct dealing dealing = {import};
     struct dump *dump = import->dump;
-    const struct turn *turns = import->schedule.turns.items;
+    const struct turn *turns = import->attribution.turns.items;
     size_t first = first_turn(import), core_threads = dump->threads.count;
     /* With no core, the dump is about the thread that ran last. */
-    for (size_t i = import->schedule.turns.count; i-- > first && !dump->threads.count;)
+    for (size_t i = import->attribution.turns.count; i-- > first && !dump->threads.count;)
         if (turns[i].pid == import->pid && !turns[i].is_missing &&
             thread_index(dump, turns[i].tid, import->error) == SIZE_MAX)
             return false;
-    for (size_t i = first; i < import->schedule.turns.count; i++) {
+    for (size_t i = first; i < import->attribution.turns.count; i++) {
         if (turns[i].is_missing)
             add_missing(&dealing, &turns[i]);
         else if (turns[i].pid == import->pid && !add_run(&dealing, &turns[i]))

@@ -76,9 +76,10 @@ def test_folders_use_only_what_they_may():
     for folder, uses in re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", (ROOT / "docs/design.md").read_text(),
                                    re.MULTILINE):
         named = set(re.findall(r"`([\w.]+)`", uses))
-        inherited = [allowed[name] for name in named] if "and what" in uses else []
+        inherited = [allowed[name] for name in named & allowed.keys()] if "and what" in uses else []
         allowed[folder] = named.union({folder, "base"}, *inherited)
         for source in (ROOT / folder).rglob("*.[chS]"):
             for include in re.findall(r'#include "(\w+/[\w./]+)"', source.read_text()):
                 assert {include.split("/")[0], include.split("/")[-1]} & allowed[folder], (source, include)
-    assert len(allowed) == 13
+    with_code = {path.relative_to(ROOT).parts[0] for path in ROOT.glob("*/*.c")}
+    assert with_code - {"bench", "examples", "tests"} <= allowed.keys()

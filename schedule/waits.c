@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "base/util.h"
-#include "recorder/schedule/scheduler.h"
+#include "schedule/scheduler.h"
 
 enum {
     MUTEX_OWNER_OFFSET = 8,

@@ -1,4 +1,4 @@
-#include "dump/import/schedule.h"
+#include "dump/import/attribution.h"
 
 #include "base/util.h"
 
@@ -75,50 +75,50 @@ static struct span candidates_for(const struct burst *burst, const slice_array *
     return span;
 }
 
-static bool add_turn(struct schedule *schedule, size_t burst, struct slice slice, bool is_missing)
+static bool add_turn(struct attribution *attribution, size_t burst, struct slice slice, bool is_missing)
 {
-    uint64_t time = MAX(schedule->bursts.list.items[burst].start, slice.in);
-    return array_push(&schedule->turns, (struct turn){time, burst, slice.pid, slice.tid, is_missing});
+    uint64_t time = MAX(attribution->bursts.list.items[burst].start, slice.in);
+    return array_push(&attribution->turns, (struct turn){time, burst, slice.pid, slice.tid, is_missing});
 }
 
-static bool deal_stream(struct schedule *schedule, const struct stream *stream, const struct note_cpu *cpu,
-                        const slice_array *slices)
+static bool deal_stream(struct attribution *attribution, const struct stream *stream,
+                        const struct note_cpu *cpu, const slice_array *slices)
 {
-    size_t index = schedule->bursts.list.count;
-    if (!find_bursts(stream, cpu, &schedule->bursts))
+    size_t index = attribution->bursts.list.count;
+    if (!find_bursts(stream, cpu, &attribution->bursts))
         return false;
     size_t ran_end = 0, missed_end = 0; /* among the slices */
-    for (; index < schedule->bursts.list.count; index++) {
-        const struct burst *burst = &schedule->bursts.list.items[index];
+    for (; index < attribution->bursts.list.count; index++) {
+        const struct burst *burst = &attribution->bursts.list.items[index];
         struct span span = candidates_for(burst, slices);
         if (burst->kind == BURST_RUN && span.end == span.first + 1 &&
             slices->items[span.first].tid != ANY_THREAD) {
-            if (!add_turn(schedule, index, slices->items[span.first], false))
+            if (!add_turn(attribution, index, slices->items[span.first], false))
                 return false;
             ran_end = span.end;
             missed_end = MIN(missed_end, span.first);
             continue;
         }
-        schedule->unplaced_count += burst->kind == BURST_RUN;
+        attribution->unplaced_count += burst->kind == BURST_RUN;
         if (burst->kind == BURST_RUN && span.end <= span.first &&
-            !add_turn(schedule, index, (struct slice){.pid = ANY_THREAD, .tid = ANY_THREAD}, true))
+            !add_turn(attribution, index, (struct slice){.pid = ANY_THREAD, .tid = ANY_THREAD}, true))
             return false;
         if (burst->kind == BURST_AFTER)
             span.first = MAX(span.first, ran_end);
         for (missed_end = MAX(missed_end, span.first); missed_end < span.end; missed_end++)
-            if (!add_turn(schedule, index, slices->items[missed_end], true))
+            if (!add_turn(attribution, index, slices->items[missed_end], true))
                 return false;
     }
     return true;
 }
 
-static bool deal(struct schedule *schedule, const struct capture *capture, struct stream *stream)
+static bool deal(struct attribution *attribution, const struct capture *capture, struct stream *stream)
 {
     CLEANUP(slices_free) slice_array slices = {0};
     bool is_dealt =
         (stream->cpu >= 0 ? find_slices(capture, stream->cpu, &slices)
                           : add_slice(&slices, (struct slice){0, UINT64_MAX, stream->pid, stream->tid})) &&
-        deal_stream(schedule, stream, &capture->cpu, &slices);
+        deal_stream(attribution, stream, &capture->cpu, &slices);
     array_free(&stream->bytes);
     return is_dealt;
 }
@@ -154,14 +154,14 @@ static bool check_streams(const struct capture *capture, struct error *error)
     return true;
 }
 
-bool schedule_build(struct schedule *schedule, struct capture *capture, struct error *error)
+bool attribution_build(struct attribution *attribution, struct capture *capture, struct error *error)
 {
     array_sort(&capture->streams, by_owner);
     array_sort(&capture->switches, by_cpu_and_time);
     if (!check_streams(capture, error))
         return false;
     array_for_each (stream, &capture->streams)
-        if (!deal(schedule, capture, stream))
+        if (!deal(attribution, capture, stream))
             return FAIL_NO_MEMORY(error);
     /* What ran on a CPU that has no trace is missing. */
     bool is_per_cpu = capture->streams.count && array_last(&capture->streams).cpu >= 0;
@@ -169,15 +169,15 @@ bool schedule_build(struct schedule *schedule, struct capture *capture, struct e
         struct stream none = {next->cpu};
         if (is_per_cpu && (next == capture->switches.items || next[-1].cpu != next->cpu) &&
             !bsearch(&none, capture->streams.items, capture->streams.count, sizeof none, by_owner) &&
-            !deal(schedule, capture, &none))
+            !deal(attribution, capture, &none))
             return FAIL_NO_MEMORY(error);
     }
-    array_sort(&schedule->turns, by_time);
+    array_sort(&attribution->turns, by_time);
     return true;
 }
 
-void schedule_free(struct schedule *schedule)
+void attribution_free(struct attribution *attribution)
 {
-    bursts_free(&schedule->bursts);
-    array_free(&schedule->turns);
+    bursts_free(&attribution->bursts);
+    array_free(&attribution->turns);
 }

@@ -2,7 +2,7 @@
  * each of which departs from an earlier one at one more event. */
 #pragma once
 
-#include "recorder/schedule/trial_runner.h"
+#include "schedule/trial_runner.h"
 
 enum schedule_order {
     ORDER_GUIDED, /* by the goal's stacks */

@@ -1,5 +1,5 @@
 /* Which threads can run, which does by default, and whether any ever will. */
-#include "recorder/schedule/scheduler.h"
+#include "schedule/scheduler.h"
 
 enum {
     TURNS_BETWEEN_CHECKS = 256

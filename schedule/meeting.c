@@ -1,7 +1,7 @@
 /* Bringing two threads to the two accesses of a race at once, so that either can go first. Up to there,
  * trials with the same seed are the same. */
 #include "base/util.h"
-#include "recorder/schedule/trial.h"
+#include "schedule/trial.h"
 
 enum {
     HELD_IDLENESS = 300,

@@ -2,8 +2,8 @@
 #include <time.h>
 
 #include "base/util.h"
-#include "recorder/schedule/scheduler.h"
 #include "recorder/step/stepper.h"
+#include "schedule/scheduler.h"
 
 enum {
     STEPS_BETWEEN_PROBES = 500,

@@ -1,4 +1,4 @@
-#include "recorder/schedule/spin.h"
+#include "schedule/spin.h"
 
 #include "base/util.h"
 

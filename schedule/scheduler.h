@@ -9,8 +9,8 @@
 #pragma once
 
 #include "recorder/ptrace/tracer.h"
-#include "recorder/schedule/schedule.h"
-#include "recorder/schedule/spin.h"
+#include "schedule/schedule.h"
+#include "schedule/spin.h"
 
 enum activity {
     TURN_READY,

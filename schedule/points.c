@@ -1,7 +1,7 @@
 /* Between places and addresses, and the breakpoints at them. */
 #include "base/util.h"
-#include "recorder/schedule/scheduler.h"
 #include "recorder/step/stepper.h"
+#include "schedule/scheduler.h"
 #include "symbols/symbols.h"
 
 static const uint8_t trap_instruction = 0xcc;

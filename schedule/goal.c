@@ -1,7 +1,7 @@
-#include "recorder/schedule/goal.h"
+#include "schedule/goal.h"
 
 #include "base/util.h"
-#include "recorder/schedule/scheduler.h"
+#include "schedule/scheduler.h"
 
 enum {
     SCANNED_WORDS = 8192,

@@ -1,5 +1,5 @@
 /* A schedule's tables, and writing it as text. */
-#include "recorder/schedule/schedule.h"
+#include "schedule/schedule.h"
 
 #include <string.h>
 #include <sys/mman.h>

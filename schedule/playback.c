@@ -1,10 +1,10 @@
 /* The policy that follows a schedule. While the thread that a turn names cannot run, others do, except
  * those that earlier turns have left at a place. */
-#include "recorder/schedule/playback.h"
+#include "schedule/playback.h"
 
 #include "base/util.h"
 #include "recorder/monitor.h"
-#include "recorder/schedule/scheduler.h"
+#include "schedule/scheduler.h"
 
 enum {
     TRACED_TURNS = 16,

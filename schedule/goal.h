@@ -2,7 +2,7 @@
  * Those of the C library are left out, so it may be another build. */
 #pragma once
 
-#include "recorder/schedule/schedule.h"
+#include "schedule/schedule.h"
 
 enum {
     GOAL_FRAMES = 3,

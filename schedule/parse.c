@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "recorder/schedule/schedule.h"
+#include "schedule/schedule.h"
 
 enum {
     LONGEST_LINE = 8192

@@ -16,12 +16,12 @@ struct turn {
 };
 
 /* A zeroed one is empty. */
-struct schedule {
+struct attribution {
     struct bursts bursts;
     ARRAY(struct turn) turns; /* in order of time */
     size_t unplaced_count;    /* of bursts whose thread is not known */
 };
 
 /* The capture's streams are used up. */
-bool schedule_build(struct schedule *schedule, struct capture *capture, struct error *error);
-void schedule_free(struct schedule *schedule);
+bool attribution_build(struct attribution *attribution, struct capture *capture, struct error *error);
+void attribution_free(struct attribution *attribution);

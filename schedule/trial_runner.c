@@ -1,4 +1,4 @@
-#include "recorder/schedule/trial_runner.h"
+#include "schedule/trial_runner.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,8 +7,8 @@
 #include <sys/resource.h>
 
 #include "base/util.h"
-#include "recorder/schedule/playback.h"
-#include "recorder/schedule/trial.h"
+#include "schedule/playback.h"
+#include "schedule/trial.h"
 
 static const struct {
     const char *name;

@@ -1,4 +1,4 @@
-#include "recorder/schedule/trial.h"
+#include "schedule/trial.h"
 
 #include "base/util.h"
 

@@ -1,4 +1,4 @@
-#include "recorder/schedule/classify.h"
+#include "schedule/classify.h"
 
 #include <stdarg.h>
 

@@ -2,7 +2,7 @@
  * monitor writes what happened into the runner, which is shared memory. */
 #pragma once
 
-#include "recorder/schedule/goal.h"
+#include "schedule/goal.h"
 
 enum {
     MOST_POINTS = 512,

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "recorder/schedule/scheduler.h"
-#include "recorder/schedule/trial_runner.h"
+#include "schedule/scheduler.h"
+#include "schedule/trial_runner.h"
 
 enum {
     KEPT_ACCESSES = 4,

@@ -3,8 +3,8 @@
 #include <sys/syscall.h>
 
 #include "base/util.h"
-#include "recorder/schedule/scheduler.h"
 #include "recorder/step/stepper.h"
+#include "schedule/scheduler.h"
 
 static struct scheduler *scheduler_of(const struct process *process)
 {

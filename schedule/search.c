@@ -1,4 +1,4 @@
-#include "recorder/schedule/search.h"
+#include "schedule/search.h"
 
 #include "base/util.h"
 #include "recorder/ptrace/tracee.h"

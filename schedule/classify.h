@@ -1,7 +1,7 @@
 /* What a race does to the program, from runs that are alike but for the order of its two accesses. */
 #pragma once
 
-#include "recorder/schedule/trial_runner.h"
+#include "schedule/trial_runner.h"
 
 enum race_class {
     RACE_UNDECIDED,

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/util.h"
-#include "recorder/schedule/trial.h"
+#include "schedule/trial.h"
 
 enum {
     OWN_STACK = 1 << 16
