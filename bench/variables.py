@@ -85,7 +85,7 @@ def run(*command: object, **options: Any) -> str:
 def watch(case: Case, launcher: list[object], **plan: object) -> Stops:
     source, output = SOURCES[case.program], case.folder / f"stops-{os.getpid()}.json"
     has_threads, has_avx = case.has_threads, " avx " in Path("/proc/cpuinfo").read_text()
-    names = re.findall(r"^static (?!const|jmp_buf|sem_t|std::mutex|std::cond)[^(=\n]* \**(\w+)(?: =.*)?;$",
+    names = re.findall(r"^static (?!const|jmp_buf)[^(=\n]* \**(\w+)(?: =.*)?;$",
                        source.read_text(), re.MULTILINE)
     plan |= {"source": str(source), "output": str(output), "environment": ENVIRONMENT, "globals": names,
              "every": case.every, "hits": [1, 3], "has_threads": has_threads,
@@ -103,7 +103,7 @@ def watch(case: Case, launcher: list[object], **plan: object) -> Stops:
 def live_values(case: Case) -> Stops:
     """Builds the program. Scalars that cannot be compared are empty. The folder keeps the result."""
     source = SOURCES[case.program]
-    inputs = [case, ENVIRONMENT, *map(Path.read_text, (source, source.with_name("stage.h"), OBSERVER))]
+    inputs = [case, ENVIRONMENT, *map(Path.read_text, (source, OBSERVER, *sorted(source.parent.glob("*.h"))))]
     kept = case.folder / f"live-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]}.json"
     if not kept.exists():
         subprocess.run(["g++" if source.suffix == ".cpp" else "gcc", "-g", *LEVELS[case.level], "-pthread",

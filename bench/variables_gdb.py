@@ -86,6 +86,11 @@ def frames() -> Iterator[gdb.Frame]:
         return
 
 
+def describe(frame: gdb.Frame) -> str:
+    """Reverse makes up names for stripped functions, where GDB has none."""
+    return f"{frame.function()} {frame.pc():#x}"
+
+
 def is_ours(frame: gdb.Frame) -> bool:
     table = frame.find_sal().symtab
     return bool(table) and Path(table.filename).name == SOURCE.name
@@ -102,7 +107,7 @@ def variables_of(frame: gdb.Frame) -> Iterator[gdb.Symbol]:
 
 def source_values() -> Iterator[tuple[str, dict[str, str]]]:
     stack = list(frames())
-    yield "backtrace", {f"#{level}": f"{frame.name()} {frame.pc():#x}" for level, frame in enumerate(stack)}
+    yield "backtrace", {f"#{level}": describe(frame) for level, frame in enumerate(stack)}
     for level, frame in list(enumerate(stack))[:2]:
         for symbol in variables_of(frame) if is_ours(frame) else ():
             try:
@@ -132,8 +137,7 @@ def machine_values() -> Iterator[tuple[str, dict[str, str]]]:
 
 def set_breakpoints() -> None:
     table = gdb.lookup_global_symbol("main").symtab.linetable()
-    lines = [line for line in sorted(table.source_lines()) if not LINES[line - 1].endswith("unobserved")]
-    for line in lines[::PLAN["every"]]:
+    for line in sorted(table.source_lines())[::PLAN["every"]]:
         gdb.Breakpoint(f"{SOURCE.name}:{line}")
 
 
@@ -167,6 +171,7 @@ def observe() -> dict[str, Any]:
 
 def start_live() -> None:
     for command in ("set startup-with-shell off", "unset environment", "handle SIGUSR1 nostop noprint",
+                    "set displaced-stepping off",  # In GDB 13 it can crash a program that has threads.
                     *(f"set environment {name}={value}" for name, value in PLAN["environment"].items()),
                     "starti"):
         gdb.execute(command)

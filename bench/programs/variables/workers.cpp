@@ -3,15 +3,13 @@
 // wrapped.
 #include <atomic>
 #include <cmath>
-#include <condition_variable>
 #include <map>
-#include <mutex>
-#include <semaphore.h>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "stage.h"
+#include "turns.h"
 
 constexpr int WORKERS = 3, ROUNDS = 2;
 
@@ -21,27 +19,10 @@ struct Job {
     std::vector<float> samples;
 };
 
-static std::mutex lock;
-static std::condition_variable turn_changed;
-static sem_t ready, start, finished, never;
-static int turn;
 static double grand_total = 0.5;
 static std::map<int, std::string> results;
 static std::atomic<long> progress;
 static thread_local int jobs_done;
-
-static void wait_for_turn(int mine)
-{
-    std::unique_lock<std::mutex> held(lock);
-    turn_changed.wait(held, [=] { return turn == mine; }); // unobserved
-} // unobserved
-
-static void pass_turn()
-{
-    std::lock_guard<std::mutex> held(lock);
-    turn++; // unobserved
-    turn_changed.notify_all();
-}
 
 static __attribute__((noinline)) double deviation(const Job &job)
 {
@@ -83,10 +64,8 @@ static void worker(int id, long rounds)
     sem_wait(&start);
     work(job);
     job.samples.assign(2, 0);
-    sem_post(&finished);
-    if (id != 0)
-        sem_wait(&never); // unobserved
-} // unobserved
+    finish(id != 0);
+}
 
 int main(int, char **argv)
 {
