@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 #include "dump/contents.h"
-#include "dump/pack/tar.h"
+#include "dump/pack/layout.h"
 
 const char *dump_text(struct dump *dump, const char *format, ...)
 {

@@ -24,8 +24,9 @@ dump_sources = files(
   'import/perf_pieces.c',
   'import/perf_record.c',
   'import/threads.c',
-  'pack/tar.c',
+  'pack/libarchive.c',
   'pack/unpack.c',
+  'pack/writer.c',
   'pt/code_image.c',
   'pt/decode_counted.c',
   'pt/decode_hardware.c',
@@ -39,6 +40,7 @@ dump_needs = [
   base_dep,
   cc.find_library('ipt', has_headers: 'intel-pt.h'),
   dependency('jansson'),
+  dependency('libarchive').partial_dependency(compile_args: true), # loaded only for a pack
   dependency('libelf'),
   dependency('liblz4'),
   dependency('liblzma'),

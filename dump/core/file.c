@@ -11,7 +11,7 @@
 #include <zstd.h>
 
 #include "base/util.h"
-#include "dump/pack/tar.h"
+#include "dump/pack/layout.h"
 
 enum {
     BUFFER_SIZE = 1 << 20,
