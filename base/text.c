@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 static bool is_printable(uint32_t code)
 {
@@ -45,4 +46,14 @@ void text_print(FILE *stream, const char *text)
         else
             fprintf(stream, "\\x%02x", (uint8_t)*text++);
     }
+}
+
+struct short_text signal_name(int signal)
+{
+    struct short_text name;
+    if (sigabbrev_np(signal))
+        snprintf(name.text, sizeof name.text, "SIG%s", sigabbrev_np(signal));
+    else
+        snprintf(name.text, sizeof name.text, "signal %d", signal);
+    return name;
 }

@@ -12,3 +12,10 @@ bool text_is_printable(const char *text);
 
 /* Writes `text`, with each byte that is not safe to show as \xNN. */
 void text_print(FILE *stream, const char *text);
+
+struct short_text {
+    char text[32];
+};
+
+/* "SIGSEGV", or "signal 40". */
+struct short_text signal_name(int signal);

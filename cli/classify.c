@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -7,10 +6,10 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/commands.h"
-#include "cli/goals.h"
+#include "cli/reading.h"
 #include "cli/report.h"
-#include "cli/scheduling.h"
-#include "schedule/classify.h"
+#include "schedule/dump_goal.h"
+#include "schedule/dump_race.h"
 
 static const char help[] =
     "Usage: reverse classify DUMP [OPTIONS] [-- PROGRAM [ARGS...]]\n"
@@ -37,51 +36,25 @@ struct request {
     struct reading reading;
     size_t only_race; /* from 1, or 0 */
     const char *folder;
-    struct race_input inputs[MOST_INPUTS];
+    struct run_input inputs[MOST_INPUTS];
     struct race_question question;
-    char **command; /* or NULL */
     rv_history *history;
 };
 
 static void close_inputs(struct request *request)
 {
-    for (size_t i = 0; i < request->question.input_count; i++) {
-        close_descriptor(&request->inputs[i].descriptor);
-        free(request->inputs[i].command);
-    }
-}
-
-static bool open_input(const struct request *request, struct race_input *input)
-{
-    size_t count = 0;
-    while (request->command[count])
-        count++;
-    if (!(input->command = calloc(count + 1, sizeof(char *))))
-        return !failure("out of memory");
-    bool is_argument = false;
-    for (size_t i = 0; i < count; i++) {
-        bool is_place = input->name && strcmp(request->command[i], "{}") == 0;
-        input->command[i] = is_place ? (char *)input->name : request->command[i];
-        is_argument |= is_place;
-    }
-    struct stat status;
-    if (input->name && (stat(input->name, &status) || access(input->name, R_OK)))
-        return !failure("cannot read %s: %m", input->name);
-    if (input->name && !is_argument && !S_ISREG(status.st_mode))
-        return !failure("%s is not a regular file, so it cannot be read again for each run", input->name);
-    input->descriptor = !input->name  ? keep_standard_input()
-                        : is_argument ? -1
-                                      : open(input->name, O_RDONLY | O_CLOEXEC);
-    return true;
+    for (size_t i = 0; i < request->question.input_count; i++)
+        run_input_close(&request->inputs[i]);
 }
 
 static bool prepare(struct request *request)
 {
+    struct error error;
     if (!request->question.input_count)
-        request->inputs[request->question.input_count++] = (struct race_input){.descriptor = -1};
+        request->inputs[request->question.input_count++] = (struct run_input){.descriptor = -1};
     for (size_t i = 0; i < request->question.input_count; i++)
-        if (!open_input(request, &request->inputs[i]))
-            return false;
+        if (!run_input_open(&request->inputs[i], request->question.command, &error))
+            return !failure("%s", error.message);
     return !request->folder || !mkdir(request->folder, 0700) || errno == EEXIST ||
            !failure("cannot make the folder %s: %m", request->folder);
 }
@@ -108,7 +81,7 @@ static void print_json(const struct request *request, size_t number, const rv_ra
                                         json_text(place->name), "offset", json_address(place->offset),
                                         "source", json_text(source_of(request, place).text)));
     }
-    bool has_run = request->command;
+    bool has_run = request->question.command;
     json_print_line(
         json_pack("{sI so sb so so si so so so}", "race", number, "memory", json_text(race->memory),
                   "inferred", race->trust != RV_EXACT, "accesses", accesses, "class",
@@ -130,7 +103,7 @@ static void print_race(const struct request *request, size_t number, const rv_ra
                    source_of(request, &request->question.accesses[i].place).text);
     if (verdict->kind == RACE_HARMLESS)
         snprintf(tries, sizeof tries, " in %u %s", verdict->tries, verdict->tries == 1 ? "try" : "tries");
-    if (request->command)
+    if (request->question.command)
         print_line("  class", "%s%s: %s", class_names[verdict->kind], tries, verdict->evidence);
     if (verdict->input)
         print_line("  input", "%s", verdict->input);
@@ -138,31 +111,18 @@ static void print_race(const struct request *request, size_t number, const rv_ra
         print_line("  play", "reverse record --schedule %s", schedule);
 }
 
-static bool judge(struct request *request, size_t number, struct race_verdict *verdict,
-                  char schedule[PATH_MAX])
-{
-    struct error error;
-    CLEANUP(runner_close) struct trial_runner *runner = runner_open(request->command, &error);
-    if (!runner || !classify_race(runner, &request->question, verdict, &error))
-        return !failure("%s", error.message);
-    if (!request->folder || !verdict->has_witness)
-        return true;
-    struct annotator annotator = source_annotator(request->history);
-    snprintf(schedule, PATH_MAX, "%s/race-%zu.schedule", request->folder, number);
-    return schedule_write(&runner->log, schedule, &annotator, &error) || !failure("%s", error.message);
-}
-
 static bool handle_race(struct request *request, size_t number, const rv_race *race)
 {
-    struct race_verdict verdict = {.evidence = "an access is in code that has no file"};
+    struct race_verdict verdict;
+    struct error error;
     char schedule[PATH_MAX] = "";
-    bool has_places = true;
-    for (size_t i = 0; i < 2; i++) {
-        request->question.accesses[i] = (struct goal_frame){{"?", race->accesses[i].pc}};
-        has_places &= frame_at(request->history, race->accesses[i].pc, &request->question.accesses[i]);
-    }
-    if (request->command && has_places && !judge(request, number, &verdict, schedule))
-        return false;
+    if (request->folder)
+        snprintf(schedule, sizeof schedule, "%s/race-%zu.schedule", request->folder, number);
+    if (!judge_race(request->history, race, &request->question, request->folder ? schedule : NULL, &verdict,
+                    &error))
+        return !failure("%s", error.message);
+    if (!verdict.has_witness)
+        schedule[0] = '\0';
     (request->reading.json ? print_json : print_race)(request, number, race, &verdict, schedule);
     fflush(stdout);
     return true;
@@ -182,7 +142,7 @@ static int handle_races(struct request *request, const rv_explanation *explanati
         if ((!request->only_race || i == request->only_race) &&
             !handle_race(request, i, rv_get_race(explanation, i - 1)))
             return STATUS_FAILURE;
-    if (count && !request->command)
+    if (count && !request->question.command)
         notice("nothing was run; to classify these, add -- PROGRAM ARGS");
     return 0;
 }
@@ -201,7 +161,7 @@ static void take_option(struct request *request, int option)
     else if (option == OPTION_INPUT && question->input_count == MOST_INPUTS)
         exit(usage_error("classify", "give at most %d inputs", MOST_INPUTS));
     else if (option == OPTION_INPUT)
-        request->inputs[question->input_count++] = (struct race_input){NULL, -1, optarg};
+        request->inputs[question->input_count++] = (struct run_input){NULL, -1, optarg};
     else
         reading_take_option(&request->reading, "classify", option);
 }
@@ -225,8 +185,8 @@ int command_classify(int argc, char **argv)
     for (int option; (option = next_option(own_count, argv, "o:", known, help)) != -1;)
         take_option(&request, option);
     const char *path = only_operand(own_count, argv, "DUMP");
-    request.command = own_count + 1 < argc ? argv + own_count + 1 : NULL;
-    if (request.command && !prepare(&request))
+    request.question.command = own_count + 1 < argc ? argv + own_count + 1 : NULL;
+    if (request.question.command && !prepare(&request))
         return STATUS_FAILURE;
     CLEANUP(close_history) rv_history *history = request.history = reading_open(&request.reading, path);
     if (!history)

@@ -4,7 +4,8 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/report.h"
-#include "cli/self_test.h"
+#include "cli/resources.h"
+#include "recorder/self_test.h"
 
 static const char help[] =
     "Usage: reverse doctor [--self-test]\n"
@@ -48,7 +49,9 @@ int command_doctor(int argc, char **argv)
                   works ? "works, and gives " : "does not work: ", works ? backend->offers : report.message);
         /* Stepping would take minutes to fill a ring. */
         if (works && tests && backend != &step_backend) {
-            bool passes = self_test(backend, &report);
+            char self[PATH_MAX];
+            bool passes = own_path(self) ? self_test(backend, self, &report)
+                                         : FAIL(&report, "cannot find the command itself: %m");
             all_pass &= passes;
             print_row("", passes ? "self-test passed: " : "SELF-TEST FAILED: ", report.message);
         }

@@ -1,13 +1,12 @@
 cli_sources = files(
   'buckets.c',
   'classify.c',
-  'doctor.c',
   'dap.c',
+  'doctor.c',
   'explain.c',
   'explain_page.c',
   'export.c',
   'gdb.c',
-  'goals.c',
   'import.c',
   'info.c',
   'main.c',
@@ -21,10 +20,8 @@ cli_sources = files(
   'scheduling.c',
   'scrub.c',
   'solving.c',
-  'self_test.c',
   'trace.c',
   'triage.c',
-  'verify.c',
 )
 
 cli_dependencies = [

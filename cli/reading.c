@@ -98,16 +98,6 @@ int output_close(FILE *stream, const char *path)
     return fclose(stream) != 0 || failed ? failure("cannot write %s: %m", path) : 0;
 }
 
-struct short_text signal_name(int signal)
-{
-    struct short_text name;
-    if (sigabbrev_np(signal))
-        snprintf(name.text, sizeof name.text, "SIG%s", sigabbrev_np(signal));
-    else
-        snprintf(name.text, sizeof name.text, "signal %d", signal);
-    return name;
-}
-
 struct short_text value_digits(rv_value value)
 {
     struct short_text digits = {"0x"};

@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "cli/options.h"
 #include "libreverse/reverse.h"
 
@@ -67,11 +68,6 @@ FILE *output_open(const char *path);
 /* Returns the command's status. */
 int output_close(FILE *stream, const char *path);
 
-/* "SIGSEGV", or "signal 40". */
-struct short_text {
-    char text[32];
-};
-struct short_text signal_name(int signal);
 /* 16 hex digits after "0x", with "?" for each that is not fully known. */
 struct short_text value_digits(rv_value value);
 

@@ -1,8 +1,5 @@
 #include <limits.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/text.h"
 #include "base/util.h"
@@ -10,7 +7,8 @@
 #include "cli/report.h"
 #include "cli/resources.h"
 #include "cli/scheduling.h"
-#include "cli/verify.h"
+#include "recorder/occurrences.h"
+#include "recorder/verify.h"
 
 static const char help[] =
     "Usage: reverse reproduce DUMP... -o DIR [OPTIONS]\n"
@@ -33,9 +31,6 @@ enum {
     OPTION_OCCURRENCES,
     OPTION_SEARCH,
     OPTION_INPUT_SIZE,
-
-    NATIVE_SECONDS = 30,
-    HANG_SECONDS = 3,
 };
 
 struct request {
@@ -57,52 +52,23 @@ static bool solve(struct request *request, char **paths, size_t count)
     return is_solved;
 }
 
-/* The program's output goes to standard error, and a file on standard input is read again from the same
- * place. */
-static bool record_occurrence(char **command, int count, char *dump, char *values)
+static void show_stall(void *solving, const char *why)
 {
-    char self[PATH_MAX];
-    char *head[] = {"reverse", "record", "--backend", "translate", "--values", values, "-o", dump, "--"};
-    AUTO_FREE char **words = calloc(COUNT_OF(head) + count + 1, sizeof *words);
-    if (!words || !own_path(self))
-        return false;
-    memcpy(mempcpy(words, head, sizeof head), command, count * sizeof *words);
-    off_t offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    pid_t child;
-    if (!posix_spawn(&child, self, &actions, NULL, words, environ))
-        waitpid(child, NULL, 0);
-    posix_spawn_file_actions_destroy(&actions);
-    lseek(STDIN_FILENO, offset, SEEK_SET);
-    return !access(dump, R_OK);
+    solving_clear_progress(solving);
+    notice("%s", why);
 }
 
-static bool record_until_solved(struct request *request, char **command, int count)
+static bool record_and_solve(struct request *request, char **command)
 {
-    const char *folder = request->solving.output;
-    char dump[PATH_MAX], values[PATH_MAX] = "none";
-    mkdir(folder, 0700);
-    while (request->occurrences < request->most_occurrences) {
-        snprintf(dump, sizeof dump, "%s/occurrence-%u.dump", folder, ++request->occurrences);
-        bool is_taken = !access(dump, F_OK);
-        if (is_taken || !record_occurrence(command, count, dump, values)) {
-            request->result.new_values = 0;
-            snprintf(request->error.message, sizeof request->error.message,
-                     is_taken ? "%.900s exists already; choose another folder"
-                              : "the program left no %.900s, so it did not fail",
-                     dump);
-            return false;
-        }
-        if (solve(request, (char *[]){dump}, 1))
-            return true;
-        if (!request->result.new_values || request->occurrences == request->most_occurrences)
-            return false;
-        notice("%s", request->error.message);
-        snprintf(values, sizeof values, "%s/values", folder);
-    }
-    return false;
+    char self[PATH_MAX] = "";
+    own_path(self);
+    struct occurrences occurrences = {
+        self, command, request->solving.output, request->most_occurrences, show_stall, &request->solving};
+    bool is_solved =
+        record_until_solved(&occurrences, &request->solving.options, &request->result, &request->error);
+    solving_clear_progress(&request->solving);
+    request->occurrences = occurrences.count;
+    return is_solved;
 }
 
 static void print_json(const struct request *request, bool is_solved, const struct native_run *run)
@@ -164,9 +130,9 @@ static int conclude(const struct request *request, bool is_solved)
     const char *folder = request->solving.output;
     struct native_run run = {0};
     bool has_run = is_solved && request->verifies && !request->scheduling.is_wanted;
-    if (has_run &&
-        !verify(folder, result, result->signal || result->has_exited ? NATIVE_SECONDS : HANG_SECONDS, &run))
-        return STATUS_FAILURE;
+    struct error error;
+    if (has_run && !verify(folder, result, &run, &error))
+        return failure("%s", error.message);
     if (request->solving.json)
         print_json(request, is_solved, has_run ? &run : NULL);
     else if (is_solved)
@@ -220,7 +186,7 @@ int command_reproduce(int argc, char **argv)
                                           SOLVING_OPTIONS,
                                           {0}};
     struct request request = {
-        solving_defaults(), {.search.most_preemptions = DEFAULT_PREEMPTIONS}, .most_occurrences = 10};
+        solving_defaults(), {.request.search.most_preemptions = DEFAULT_PREEMPTIONS}, .most_occurrences = 10};
     int own_count = 1;
     while (own_count < argc && strcmp(argv[own_count], "--") != 0)
         own_count++;
@@ -239,7 +205,6 @@ int command_reproduce(int argc, char **argv)
     char library[PATH_MAX];
     if (find_resource("sockets.so", "solver/sockets.so", library))
         request.solving.options.socket_library = library;
-    return conclude(&request,
-                    has_dumps ? solve(&request, argv + optind, own_count - optind)
-                              : record_until_solved(&request, argv + own_count + 1, argc - own_count - 1));
+    return conclude(&request, has_dumps ? solve(&request, argv + optind, own_count - optind)
+                                        : record_and_solve(&request, argv + own_count + 1));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/solving.h"
-#include "schedule/search.h"
+#include "schedule/reproduce.h"
 
 enum scheduling_option {
     OPTION_SCHEDULE = FIRST_SOLVING_OPTION + 64,
@@ -29,14 +29,9 @@ enum {
 
 struct scheduling {
     bool is_wanted;
-    struct schedule_search search;
-    /* The result. */
+    struct schedule_request request;
     bool is_found;
-    uint64_t runs;
-    unsigned preemptions, threads;
-    size_t turns;
-    struct schedule_findings findings;
-    struct schedule_text ending, other_failure;
+    struct schedule_outcome outcome;
     struct error error;
 };
 
@@ -49,7 +44,3 @@ bool find_schedule(struct scheduling *scheduling, const struct solving *solving,
 json_t *schedule_json(const struct scheduling *scheduling);
 /* Prints the result, or says why there is none. Returns the command's status. */
 int report_schedule(const struct scheduling *scheduling, const struct solving *solving, char **command);
-
-/* A descriptor from which each run can read what is on our standard input; or -1 if that is no file or pipe.
- */
-int keep_standard_input(void);

@@ -5,6 +5,7 @@ recorder_sources = files(
   'dumping.c',
   'kernel_notes.c',
   'monitor.c',
+  'occurrences.c',
   'output.c',
   'pt/event.c',
   'pt/pmu.c',
@@ -17,6 +18,7 @@ recorder_sources = files(
   'ptrace/proc.c',
   'ptrace/tracee.c',
   'ptrace/tracer.c',
+  'self_test.c',
   'snap.c',
   'snapshot.c',
   'step/instruction.c',
@@ -42,6 +44,7 @@ recorder_sources = files(
   'translate/space.c',
   'translate/translate.c',
   'truth_writer.c',
+  'verify.c',
 )
 
 recorder_needs = [symbols_dep, zydis, dependency('threads')]

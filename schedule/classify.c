@@ -28,7 +28,7 @@ struct classifier {
 
 /* A run, and all that is needed to make it again. */
 struct run {
-    const struct race_input *input;
+    const struct run_input *input;
     unsigned seed;
     struct race_plan plan;
     struct ending ending;
@@ -221,7 +221,7 @@ static void sum_up(struct classifier *classifier)
 }
 
 /* Every third try lets the accesses meet a few times first. */
-static void try_input(struct classifier *classifier, const struct race_input *input, struct run *witness)
+static void try_input(struct classifier *classifier, const struct run_input *input, struct run *witness)
 {
     struct race_verdict *verdict = classifier->verdict;
     unsigned wanted = classifier->question->tries, tries = 0;

@@ -1,6 +1,7 @@
 /* What a race does to the program, from runs that are alike but for the order of its two accesses. */
 #pragma once
 
+#include "schedule/inputs.h"
 #include "schedule/trial_runner.h"
 
 enum race_class {
@@ -11,15 +12,10 @@ enum race_class {
     RACE_FAILS,
 };
 
-struct race_input {
-    char **command;
-    int descriptor;   /* or -1 */
-    const char *name; /* or NULL */
-};
-
 struct race_question {
     struct goal_frame accesses[2]; /* the recorded order */
-    const struct race_input *inputs;
+    char **command;                /* or NULL */
+    const struct run_input *inputs;
     size_t input_count;
     unsigned tries; /* for each input */
     double seconds;

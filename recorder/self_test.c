@@ -1,4 +1,4 @@
-#include "cli/self_test.h"
+#include "recorder/self_test.h"
 
 #include <cpuid.h>
 #include <inttypes.h>
@@ -11,7 +11,6 @@
 #include <sys/wait.h>
 
 #include "base/util.h"
-#include "cli/resources.h"
 #include "libreverse/reverse.h"
 
 enum {
@@ -123,30 +122,28 @@ static bool check_dump(const char *dump, const struct backend *backend, struct e
     return passes;
 }
 
-static bool record_subject(const struct backend *backend, char *dump, struct error *report)
+static bool record_subject(const struct backend *backend, char *self, char *dump, struct error *report)
 {
     static char option[] = "--" SUBJECT_OPTION;
-    char self[PATH_MAX];
     char *command[] = {
         self,     "record", "--backend", (char *)backend->name, "--buffer", "256K", "-o", dump, "--", self,
         "doctor", option,   NULL};
     pid_t child;
     int status;
-    if (!own_path(self) || posix_spawn(&child, self, NULL, NULL, command, environ) ||
-        waitpid(child, &status, 0) < 0)
+    if (posix_spawn(&child, self, NULL, NULL, command, environ) || waitpid(child, &status, 0) < 0)
         return FAIL(report, "cannot run `reverse record`");
     return (WIFSIGNALED(status) && WTERMSIG(status) == SIGILL) ||
            FAIL(report, "the recorded program did not reach its crash (wait status %#x)", status);
 }
 
-bool self_test(const struct backend *backend, struct error *report)
+bool self_test(const struct backend *backend, char *self, struct error *report)
 {
     char folder[PATH_MAX], dump[2 * PATH_MAX];
     snprintf(folder, sizeof folder, "%s/reverse-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     if (!mkdtemp(folder))
         return FAIL(report, "cannot create %s: %m; set TMPDIR", folder);
     snprintf(dump, sizeof dump, "%s/%s.dump", folder, backend->name);
-    bool passes = record_subject(backend, dump, report) && check_dump(dump, backend, report);
+    bool passes = record_subject(backend, self, dump, report) && check_dump(dump, backend, report);
     if (passes)
         unlink(dump);
     if (rmdir(folder))

@@ -1,4 +1,4 @@
-#include "cli/goals.h"
+#include "schedule/dump_goal.h"
 
 #include <linux/futex.h>
 #include <string.h>

@@ -8,5 +8,5 @@
 
 _Noreturn void be_subject(void);
 
-/* `report` says what was checked, or what was wrong. */
-bool self_test(const struct backend *backend, struct error *report);
+/* `self` is the path of this command. `report` says what was checked, or what was wrong. */
+bool self_test(const struct backend *backend, char *self, struct error *report);

@@ -1,6 +1,7 @@
 /* Running a reproduction's script natively, to see whether it fails in the same place. */
 #pragma once
 
+#include "base/error.h"
 #include "libreverse/reverse.h"
 
 struct native_run {
@@ -8,5 +9,5 @@ struct native_run {
     char ending[400]; /* such as "got SIGSEGV at parser+0x1234" */
 };
 
-/* The program's output goes to FOLDER/output. False after saying why it could not be run. */
-bool verify(const char *folder, const rv_reproduction *expected, unsigned seconds, struct native_run *run);
+/* The program's output goes to FOLDER/output. False if it could not be run. */
+bool verify(const char *folder, const rv_reproduction *expected, struct native_run *run, struct error *error);
