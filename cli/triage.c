@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <sched.h>
+#include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -27,7 +28,7 @@ enum {
     OPTION_TIMEOUT,
     OPTION_REDACT,
     MAX_JOBS = 1024,
-    LARGEST_REPORT = 64 << 20,
+    STATUS_UNEXPLAINED = 3, /* of a job whose result is the cause, and no report */
 };
 
 struct job {
@@ -41,31 +42,29 @@ struct triage {
     unsigned flags, timeout;
     size_t most_jobs;
     ARRAY(char *) dumps;
-    struct buckets buckets;
+    rv_triage *result;
+    bool lacks_memory;
 };
 
 /* White space, and the mark with which Windows begins a file. */
 static const char blanks[] = " \t\r\n\xef\xbb\xbf";
 
+__attribute__((format(printf, 3, 4))) static void add_failure(struct triage *triage, const char *path,
+                                                              const char *format, ...)
+{
+    char cause[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    triage->lacks_memory |= !rv_triage_unexplained(triage->result, path, cause);
+}
+
 static void add_reports(struct triage *triage, FILE *stream, const char *path)
 {
     AUTO_FREE char *text = NULL;
-    size_t capacity;
-    ssize_t size = getdelim(&text, &capacity, '\0', stream);
-    for (const char *at = text; size > 0 && *(at += strspn(at, blanks));) {
-        json_error_t error;
-        json_t *report =
-            json_loadb(at, MIN(text + size - at, LARGEST_REPORT), JSON_DISABLE_EOF_CHECK, &error);
-        if (report) {
-            buckets_add(&triage->buckets, report, path);
-            at += error.position;
-        } else {
-            /* A batch engine may have cut one report short. The next begins a line. */
-            buckets_add_failure(&triage->buckets, path, "the report at byte %td is not valid JSON: %s",
-                                at - text, error.text);
-            at = strstr(at, "\n{") ?: text + size;
-        }
-    }
+    if (getdelim(&text, &(size_t){0}, '\0', stream) > 0)
+        triage->lacks_memory |= !rv_triage_reports(triage->result, text, path);
 }
 
 static void add_path(struct triage *triage, const char *path, bool is_named);
@@ -80,7 +79,7 @@ static void add_folder(struct triage *triage, const char *path)
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandir(path, &entries, is_visible, alphasort);
     if (count < 0)
-        buckets_add_failure(&triage->buckets, path, "%m");
+        add_failure(triage, path, "%m");
     for (int i = 0; i < count; i++) {
         char *inner;
         if (asprintf(&inner, "%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", entries[i]->d_name) >=
@@ -96,7 +95,7 @@ static void add_file(struct triage *triage, const char *path)
 {
     FILE *stream = fopen(path, "re");
     if (!stream)
-        return buckets_add_failure(&triage->buckets, path, "%m");
+        return add_failure(triage, path, "%m");
     int first;
     while ((first = getc(stream)) > 0 && strchr(blanks, first))
         ;
@@ -116,7 +115,7 @@ static void add_path(struct triage *triage, const char *path, bool is_named)
     if (is_named && strcmp(path, "-") == 0)
         add_reports(triage, stdin, "standard input");
     else if (stat(path, &status) != 0 || lstat(path, &link) != 0)
-        buckets_add_failure(&triage->buckets, path, "%m");
+        add_failure(triage, path, "%m");
     else if (S_ISDIR(is_named ? status.st_mode : link.st_mode))
         add_folder(triage, path);
     else if (is_named || S_ISREG(status.st_mode))
@@ -131,10 +130,10 @@ static _Noreturn void run_job(struct triage *triage, const struct job *job)
     if (history)
         rv_set_trust(history, triage->reading.trust);
     rv_explanation *explanation = history ? rv_explain(history, triage->flags, &error) : NULL;
-    json_t *result =
-        explanation ? explanation_json(history, explanation, job->dump) : json_text(error.message);
-    AUTO_FREE char *text = json_dumps(result, JSON_ENCODE_ANY);
-    _exit(!text || dprintf(job->result, "%s", text) < 0);
+    if (!explanation)
+        _exit(dprintf(job->result, "%s", error.message) < 0 ? STATUS_FAILURE : STATUS_UNEXPLAINED);
+    AUTO_FREE char *text = json_dumps(explanation_json(history, explanation, job->dump), 0);
+    _exit(!text || dprintf(job->result, "%s", text) < 0 ? STATUS_FAILURE : 0);
 }
 
 static bool start_job(struct triage *triage, struct job *job, const char *dump)
@@ -144,7 +143,7 @@ static bool start_job(struct triage *triage, struct job *job, const char *dump)
         run_job(triage, job);
     if (job->pid > 0)
         return true;
-    buckets_add_failure(&triage->buckets, dump, "cannot start a process: %m");
+    add_failure(triage, dump, "cannot start a process: %m");
     close_descriptor(&job->result);
     return false;
 }
@@ -152,18 +151,17 @@ static bool start_job(struct triage *triage, struct job *job, const char *dump)
 static void finish_job(struct triage *triage, const struct job *job, int status)
 {
     FILE *stream = lseek(job->result, 0, SEEK_SET) == 0 ? fdopen(job->result, "r") : NULL;
-    json_t *result = stream && !status ? json_loadf(stream, JSON_DECODE_ANY, NULL) : NULL;
-    if (json_is_object(result))
-        buckets_add(&triage->buckets, json_incref(result), job->dump);
-    else if (json_is_string(result))
-        buckets_add_failure(&triage->buckets, job->dump, "%s", json_string_value(result));
+    char cause[sizeof(rv_error)] = "";
+    if (stream && !status)
+        add_reports(triage, stream, job->dump);
+    else if (stream && WIFEXITED(status) && WEXITSTATUS(status) == STATUS_UNEXPLAINED &&
+             fread(cause, 1, sizeof cause - 1, stream))
+        add_failure(triage, job->dump, "%s", cause);
     else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
-        buckets_add_failure(&triage->buckets, job->dump, "it took more than %u seconds; raise --timeout",
-                            triage->timeout);
+        add_failure(triage, job->dump, "it took more than %u seconds; raise --timeout", triage->timeout);
     else
-        buckets_add_failure(&triage->buckets, job->dump, "the analysis ended with %s",
-                            WIFSIGNALED(status) ? signal_name(WTERMSIG(status)).text : "an error");
-    json_decref(result);
+        add_failure(triage, job->dump, "the analysis ended with %s",
+                    WIFSIGNALED(status) ? signal_name(WTERMSIG(status)).text : "an error");
     if (stream)
         fclose(stream);
     else
@@ -231,16 +229,18 @@ int command_triage(int argc, char **argv)
     if (optind == argc)
         return usage_error("triage", "a PATH is needed");
     signal(SIGCHLD, SIG_DFL);
-    triage.buckets = (struct buckets){json_object(), json_array()};
+    if (!(triage.result = rv_new_triage()))
+        return failure("out of memory");
     for (int i = optind; i < argc; i++)
         add_path(&triage, argv[i], true);
     explain_dumps(&triage);
-    buckets_print(&triage.buckets, triage.reading.json);
-    int status = json_object_size(triage.buckets.by_name) ? 0 : failure("no dump could be explained");
+    (triage.reading.json ? buckets_print_json : buckets_print)(triage.result);
+    int status = triage.lacks_memory ? failure("out of memory, so some dumps are left out")
+                 : rv_get_bucket(triage.result, 0, &(rv_bucket){0}) ? 0
+                                                                    : failure("no dump could be explained");
     array_for_each (dump, &triage.dumps)
         free(*dump);
     array_free(&triage.dumps);
-    json_decref(triage.buckets.by_name);
-    json_decref(triage.buckets.failures);
+    rv_free_triage(triage.result);
     return status;
 }

@@ -23,6 +23,8 @@ diagnose_sources = files(
   'phrase.c',
   'query.c',
   'source_stack.c',
+  'triage/reports.c',
+  'triage/triage.c',
   'variables/call.c',
   'variables/expression.c',
   'variables/location.c',
@@ -30,7 +32,7 @@ diagnose_sources = files(
   'variables/print.c',
 )
 
-diagnose_needs = [history_dep]
+diagnose_needs = [history_dep, dependency('jansson')]
 diagnose_dep = declare_dependency(
   dependencies: diagnose_needs,
   link_with: static_library('diagnose', diagnose_sources, dependencies: diagnose_needs),

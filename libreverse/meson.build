@@ -9,6 +9,7 @@ libreverse = shared_library(
     'path.c',
     'reproduce.c',
     'solve.c',
+    'triage.c',
     'values.c',
     'variables.c',
   ),

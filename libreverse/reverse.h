@@ -523,6 +523,36 @@ typedef struct {
  * after the last. It lives as long as the explanation. */
 const rv_race *rv_get_race(const rv_explanation *explanation, size_t index);
 
+/* Triage: grouping many dumps by their cause. The result is the same in whatever order they are added. */
+
+typedef struct rv_triage rv_triage;
+
+typedef struct {
+    const char *name;         /* the explanations' `bucket` */
+    const char *const *dumps; /* in order of name; the first is the example that the rest describes */
+    size_t count;
+    const char *kind;
+    const char *culprit;      /* the text of its first, or NULL */
+    const char *culprit_json; /* the whole of that, if it came from a report; or NULL */
+    bool is_inferred;         /* the culprit is not exact */
+} rv_bucket;
+
+/* NULL if memory ran out. */
+rv_triage *rv_new_triage(void);
+void rv_free_triage(rv_triage *triage);
+
+/* These copy what they need, and return false if memory ran out. */
+bool rv_triage_explanation(rv_triage *triage, const rv_explanation *explanation, const char *dump);
+/* Any number of reports of `reverse explain --json`, from the file `path`. A bad one counts as unexplained.
+ */
+bool rv_triage_reports(rv_triage *triage, const char *text, const char *path);
+bool rv_triage_unexplained(rv_triage *triage, const char *path, const char *cause);
+
+/* Each gives false or NULL after the last. What they give lives until the next addition. */
+bool rv_get_bucket(rv_triage *triage, size_t index, rv_bucket *bucket); /* the largest first */
+const char *rv_get_bucket_kind(rv_triage *triage, size_t bucket, size_t index, size_t *count);
+const char *rv_get_unexplained(rv_triage *triage, size_t index, const char **cause); /* gives its path */
+
 /* Reproducing. In a build without Z3 these fail, and say so. */
 
 typedef enum {
