@@ -196,8 +196,7 @@ static bool prepare(struct inference *inference)
     for (size_t risk = 0; risk < COUNT_OF(inference->queues); risk++)
         if (!bitset_init(&inference->queues[risk], count))
             return false;
-    if (options->piece_count &&
-        !(memory->concurrency = concurrency_create(memory, options->pieces, options->piece_count)))
+    if (options->piece_count && !(memory->concurrency = concurrency_create(memory, options)))
         return false;
     inference->risks = risks_create(memory);
     array_for_each (access, &memory->accesses)

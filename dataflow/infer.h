@@ -5,6 +5,7 @@
  * Build with graph.h and memory.h, call inference_run once, and then ask. */
 #pragma once
 
+#include "base/util.h"
 #include "dataflow/memory/memory.h"
 
 enum place_kind {
@@ -43,10 +44,27 @@ void memory_set_final(struct memory *memory, const struct final_memory *final);
 /* A stretch of one thread between two timestamps. */
 struct piece {
     uint32_t first_step;
-    uint32_t thread; /* numbered from 0 */
-    uint64_t begin;  /* it began no earlier */
-    uint64_t end;    /* and its stores were visible to all by then */
-    bool disturbed;  /* a thread that we cannot see may have run meanwhile, or later */
+    uint32_t thread;      /* numbered from 0 */
+    uint64_t begin;       /* it began no earlier */
+    uint64_t end;         /* and its stores were visible to all by then */
+    bool disturbed;       /* a thread that we cannot see may have run meanwhile, or later */
+    uint64_t quiet_until; /* if so, none did from `begin` until this time */
+};
+
+/* Whether a thread that we cannot see may have run during or between two pieces. `later` is NULL for the
+ * core. */
+static inline bool is_unseen_between(const struct piece *earlier, const struct piece *later)
+{
+    return (earlier->disturbed && (!later || MAX(earlier->end, later->end) >= earlier->quiet_until)) ||
+           (later && later->disturbed && MAX(earlier->end, later->end) >= later->quiet_until);
+}
+
+/* Could no other thread have known the address of these bytes, from one step to another? A site is that of
+ * an access to them, or 0 for a mere moment. `last_step` is UINT32_MAX for the core. */
+struct privacy_question {
+    uint64_t address;
+    unsigned size;
+    uint32_t first_step, last_step, first_site, last_site;
 };
 
 /* Two values that are equal unless the program breaks a convention. */
@@ -67,6 +85,9 @@ struct inference_options {
     /* Whether the stack frame that held `address` at one step had returned by a later one. May be NULL. */
     bool (*was_released)(void *context, uint64_t address, uint32_t first_step, uint32_t last_step);
     void *stack_context;
+    /* Nothing else is carried across the time of an unseen thread. May be NULL. Recalling calls it too. */
+    bool (*is_private)(void *context, const struct privacy_question *question);
+    void *privacy_context;
     /* Links nearest the core first, whatever their risk; no symbolic addresses, and no guesses. */
     bool paper_rules;
     bool (*progress)(void *context, unsigned percent); /* false interrupts; may be NULL */

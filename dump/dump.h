@@ -59,6 +59,7 @@ struct dump_thread {
     int64_t system_call; /* orig_rax: the number of the call that it is in or is leaving, or -1 */
     /* The words that the kernel writes unasked, where known, or 0. */
     uint64_t rseq_address, clear_tid_address;
+    uint64_t start_time; /* it did not run before; 0 if not known */
     /* The kernel's own notes, for the registers that we do not track; NULL if absent. */
     const uint8_t *user_regs, *xsave;
     size_t xsave_size;

@@ -77,6 +77,7 @@ struct note_thread {
     uint32_t flags, reserved;
     uint64_t rseq_address, clear_tid_address; /* or 0 */
     uint64_t next_address;                    /* of the instruction after its trace, or 0 if not known */
+    uint64_t start_time;                      /* it did not run before, or 0 */
 };
 
 enum chunk_flag {

@@ -129,7 +129,10 @@ static bool play_runs(struct builder *builder)
         struct piece piece = run->piece;
         uint32_t skipped =
             MIN(run->count, analysis->first_step - MIN(analysis->first_step, piece.first_step));
-        piece.disturbed |= run->overlaps && piece.begin < cut_off_until;
+        if (run->overlaps && piece.begin < cut_off_until) {
+            piece.disturbed = true;
+            piece.quiet_until = 0;
+        }
         if (skipped)
             cut_off_until = MAX(cut_off_until, piece.end);
         if (skipped == run->count)
@@ -174,6 +177,7 @@ static bool create_parts(struct history *history, struct analysis *analysis)
 {
     const struct timeline *timeline = &history->timeline;
     if (!(analysis->graph = graph_create()) || !(analysis->memory = memory_create(analysis->graph)) ||
+        !(analysis->privacy = privacy_create(history, analysis)) ||
         !(analysis->site_uses_frame = calloc(timeline->sites.count, sizeof(bool))))
         return false;
     struct final_memory final = core_memory_as_final(&history->core);
@@ -218,6 +222,8 @@ static bool run_analysis(struct builder *builder)
                               .site_count = history->timeline.sites.count,
                               .was_released = history->options.paper_rules ? NULL : was_released,
                               .stack_context = builder,
+                              .is_private = privacy_holds,
+                              .privacy_context = analysis->privacy,
                               .paper_rules = history->options.paper_rules,
                               .progress = report_inference,
                               .progress_context = builder,
@@ -258,5 +264,6 @@ void analysis_free(struct analysis *analysis)
     array_free(&analysis->pieces);
     array_free(&analysis->presumptions);
     free(analysis->site_uses_frame);
+    privacy_free(analysis->privacy);
     free(analysis);
 }

@@ -76,6 +76,7 @@ void history_close(struct history *history)
     array_free(&history->frames);
     timeline_free(&history->timeline);
     core_memory_close(&history->core);
+    escapes_free(history->escapes);
     symbols_close(history->symbols);
     dump_close(history->dump);
     free(history);

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "emulator/machine/machine.h"
+#include "history/escapes.h"
 #include "history/final_memory.h"
 #include "history/frames.h"
+#include "history/privacy.h"
 
 struct history_options {
     const char *sysroot;
@@ -37,6 +39,7 @@ struct analysis {
     ARRAY(struct piece) pieces;
     ARRAY(struct presumption) presumptions;
     bool *site_uses_frame;
+    struct privacy *privacy;
 };
 
 struct history {
@@ -44,6 +47,7 @@ struct history {
     struct dump *dump;
     struct symbols *symbols;
     struct core_memory core;
+    struct escapes *escapes;
     struct timeline timeline;
     uint32_t rewritten_site;     /* a gap, for instructions that prove to have been other code */
     ARRAY(struct frames) frames; /* for each thread */

@@ -70,14 +70,40 @@ static int by_time(const void *left, const void *right)
 }
 
 /* Until when the thread may have run unseen, or 0. */
-static uint64_t unseen_until(const struct thread *thread)
+static uint64_t unseen_until(const struct timeline *timeline, const struct thread *thread)
 {
     if (thread->path.from_thread_start)
         return 0;
     /* Stores from before its trace were visible when the first ones in it were. */
-    return thread->sites.count || thread->path.times.count
-               ? end_time(&thread->path, !thread->path.times_are_fences * thread->sites.count)
-               : UINT64_MAX;
+    return thread->runs.count && !thread->path.times_are_fences
+               ? timeline->runs.items[thread->runs.items[0]].piece.end
+               : end_time(&thread->path, 0);
+}
+
+/* A time in which a thread may have run unseen. */
+struct unseen {
+    uint64_t until, since;
+};
+
+static bool mark_quiet_times(struct timeline *timeline)
+{
+    size_t count = timeline->threads.count + 1;
+    AUTO_FREE struct unseen *unseen = calloc(count, sizeof *unseen);
+    if (!unseen)
+        return false;
+    unseen[0].until = dump_summary(timeline->dump)->unlisted_threads_until;
+    for (size_t i = 1; i < count; i++) {
+        const struct thread *thread = &timeline->threads.items[i - 1];
+        uint64_t until = unseen_until(timeline, thread);
+        /* A hardware trace has only the low bits of the clock. */
+        unseen[i] = (struct unseen){until, thread->core->start_time < until ? thread->core->start_time : 0};
+    }
+    qsort(unseen, count, sizeof *unseen, compare_leading_numbers);
+    for (size_t i = count; --i;)
+        unseen[i - 1].since = MIN(unseen[i - 1].since, unseen[i].since);
+    array_for_each (run, &timeline->runs)
+        run->piece.quiet_until = unseen[FIRST_WHERE(i, count - 1, unseen[i].until > run->piece.begin)].since;
+    return true;
 }
 
 /* The two greatest of a value for each thread, so that any thread can ask for the greatest of the others. */
@@ -106,7 +132,7 @@ static void mark_doubts(struct timeline *timeline)
     struct leaders unseen = {0}, latest_end = {0}, earliest_begin = {0};
     enter(&unseen, UINT32_MAX, dump_summary(timeline->dump)->unlisted_threads_until);
     for (size_t i = 0; i < timeline->threads.count; i++)
-        enter(&unseen, i, unseen_until(&timeline->threads.items[i]));
+        enter(&unseen, i, unseen_until(timeline, &timeline->threads.items[i]));
     array_for_each (run, &timeline->runs) {
         run->piece.disturbed = run->piece.begin < best_of_others(&unseen, run->piece.thread);
         uint64_t end = best_of_others(&latest_end, run->piece.thread);
@@ -135,5 +161,5 @@ bool timeline_merge(struct timeline *timeline)
             return false;
     }
     mark_doubts(timeline);
-    return true;
+    return mark_quiet_times(timeline);
 }

@@ -44,6 +44,14 @@ bool thread_is_seen_at(const struct timeline *timeline, const struct thread *thr
            !(thread->core->exited && timeline_index_at(timeline, thread, step) == thread->sites.count);
 }
 
+bool timeline_has_unseen(const struct timeline *timeline, uint32_t first_step, uint32_t last_step)
+{
+    return first_step < timeline->step_count &&
+           is_unseen_between(&timeline_step(timeline, first_step).run->piece,
+                             last_step < timeline->step_count ? &timeline_step(timeline, last_step).run->piece
+                                                              : NULL);
+}
+
 static bool find_in_run(const struct timeline *timeline, const struct run *run,
                         const struct step_search *search, uint32_t *found)
 {

@@ -77,6 +77,9 @@ static inline uint64_t thread_address_at(const struct timeline *timeline, const 
 /* Whether the thread is known to have stood still from `step` until its next step. */
 bool thread_is_seen_at(const struct timeline *timeline, const struct thread *thread, uint32_t step);
 
+/* Whether a thread with missing history may have run from one step to a later one, or to the step count. */
+bool timeline_has_unseen(const struct timeline *timeline, uint32_t first_step, uint32_t last_step);
+
 struct step_search {
     uint32_t from; /* backward: the latest step before it; forward: the earliest from it on */
     bool forward;

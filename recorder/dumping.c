@@ -31,6 +31,7 @@ static void view_thread(struct tracee *tracee, struct snapshot_thread *view)
         if (area.iov_base && ptrace(PTRACE_GETREGSET, tracee->tid, NT_X86_XSTATE, &area) == 0)
             view->xsave.count = area.iov_len;
     }
+    view->note.start_time = tracee->start_time;
     view->note.rseq_address = tracee->rseq_address;
     view->note.clear_tid_address = tracee->clear_tid_address;
 }

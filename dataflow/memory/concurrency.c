@@ -76,13 +76,16 @@ static bool list_rivals(struct concurrency *concurrency)
     return listed;
 }
 
-struct concurrency *concurrency_create(const struct memory *memory, const struct piece *pieces, size_t count)
+struct concurrency *concurrency_create(const struct memory *memory, const struct inference_options *options)
 {
+    const struct piece *pieces = options->pieces;
+    size_t count = options->piece_count;
     struct concurrency *concurrency = calloc(1, sizeof *concurrency);
     if (!concurrency || !array_reserve(&concurrency->pieces, count)) {
         free(concurrency);
         return NULL;
     }
+    concurrency->options = options;
     uint32_t access = 1;
     for (size_t i = 0; i < count; i++) {
         struct ordered_piece piece = {.piece = pieces[i], .first = access};

@@ -16,12 +16,13 @@ struct ordered_piece {
 };
 
 struct concurrency {
+    const struct inference_options *options;
     ARRAY(struct ordered_piece) pieces;
     ARRAY(uint32_t) rivals;
 };
 
 /* NULL if memory ran out. */
-struct concurrency *concurrency_create(const struct memory *memory, const struct piece *pieces, size_t count);
+struct concurrency *concurrency_create(const struct memory *memory, const struct inference_options *options);
 void concurrency_free(struct concurrency *concurrency);
 
 const struct ordered_piece *piece_of_access(const struct concurrency *concurrency, uint32_t access);

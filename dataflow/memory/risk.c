@@ -37,15 +37,15 @@ bool risks_freeze(struct risks *risks)
 struct end end_at_access(const struct memory *memory, uint32_t access)
 {
     if (access == CORE_ACCESS)
-        return (struct end){.access = memory->accesses.count};
+        return (struct end){.access = memory->accesses.count, .step = UINT32_MAX};
     return (struct end){access, memory->concurrency ? piece_of_access(memory->concurrency, access) : NULL,
-                        true};
+                        true, memory->accesses.items[access].step};
 }
 
 struct end end_at_step(const struct memory *memory, uint32_t step)
 {
     return (struct end){access_at_step(memory, step),
-                        memory->concurrency ? piece_of_step(memory->concurrency, step) : NULL, false};
+                        memory->concurrency ? piece_of_step(memory->concurrency, step) : NULL, false, step};
 }
 
 static uint16_t thread_mark(const struct ordered_piece *piece)
@@ -135,8 +135,6 @@ static void cross_rivals(struct assessment *assessment, const struct ordered_pie
     struct memory *memory = assessment->risks->memory;
     const struct concurrency *concurrency = memory->concurrency;
     uint16_t writer = assessment->chain->writing_thread;
-    if (piece->piece.disturbed)
-        raise_risk(assessment, baseline(assessment), 0);
     if (piece->crowded)
         raise_risk(assessment, writer && writer != thread_mark(piece) ? RISK_FORBIDDEN : baseline(assessment),
                    0);
@@ -150,6 +148,28 @@ static void cross_rivals(struct assessment *assessment, const struct ordered_pie
         else
             cross(assessment, rival->first, rival->end);
     }
+}
+
+static uint32_t site_at(const struct memory *memory, struct end end)
+{
+    return end.is_access ? memory->accesses.items[end.access].site : 0;
+}
+
+enum risk risk_of_unseen(const struct memory *memory, struct end earlier, struct end later, uint64_t address,
+                         unsigned size)
+{
+    /* An instruction sees memory at one moment, which is that of its position. */
+    if (!earlier.piece || earlier.step == later.step ||
+        !is_unseen_between(&earlier.piece->piece, later.piece ? &later.piece->piece : NULL))
+        return RISK_NONE;
+    if (earlier.is_access && !later.is_access && later.step == earlier.step + 1 &&
+        later.piece == earlier.piece)
+        return RISK_FRAME;
+    const struct inference_options *options = memory->concurrency->options;
+    struct privacy_question question = {
+        address, size, earlier.step, later.step, site_at(memory, earlier), site_at(memory, later)};
+    return options->is_private && options->is_private(options->privacy_context, &question) ? RISK_FRAME
+                                                                                           : RISK_FORBIDDEN;
 }
 
 /* Read-only bytes are safe from stores, back to the last change of their mapping. False if that lies in the
@@ -206,6 +226,9 @@ static struct verdict assess(struct risks *risks, const struct stretch *stretch,
         raise_risk(&assessment, RISK_FRAME, 0);
 
     const struct end *earlier = &stretch->earlier, *later = &stretch->later;
+    unsigned first = __builtin_ctz(stretch->bytes), end = 32 - __builtin_clz(stretch->bytes);
+    raise_risk(&assessment, risk_of_unseen(risks->memory, *earlier, *later, chain->word + first, end - first),
+               0);
     cross(&assessment, earlier->access + earlier->is_access, later->access);
     if (earlier->piece)
         cross_rivals(&assessment, earlier->piece);

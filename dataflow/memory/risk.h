@@ -26,6 +26,7 @@ struct end {
     uint32_t access; /* the first that is not before it */
     const struct ordered_piece *piece;
     bool is_access;
+    uint32_t step; /* UINT32_MAX for the core */
 };
 
 struct stretch {
@@ -56,6 +57,10 @@ void risks_forget(struct risks *risks, uint32_t access);
 
 struct end end_at_access(const struct memory *memory, uint32_t access);
 struct end end_at_step(const struct memory *memory, uint32_t step);
+
+/* The risk that a thread with missing history wrote `size` bytes at `address` between two ends. */
+enum risk risk_of_unseen(const struct memory *memory, struct end earlier, struct end later, uint64_t address,
+                         unsigned size);
 
 struct verdict risk_of(struct risks *risks, const struct stretch *stretch);
 /* Whether it had no risk when the exact part was done. */

@@ -169,6 +169,9 @@ static enum risk risk_between(struct sweep *sweep, uint32_t earlier, uint64_t pr
         (accesses[sweep->latest_range].kind == ACCESS_BARRIER ||
          prints_are_close(address_print(sweep, &accesses[sweep->latest_range]), print)))
         return RISK_FORBIDDEN;
+    if (memory->concurrency && risk_of_unseen(memory, end_at_access(memory, earlier),
+                                              end_at_access(memory, sweep->access), 0, 0) == RISK_FORBIDDEN)
+        return RISK_FORBIDDEN;
     bool crosses_lookalike = latest_lookalike(sweep, &accesses[sweep->access], print) > earlier ||
                              latest_lookalike(sweep, &accesses[earlier], print) > earlier;
     return crosses_lookalike ? RISK_WRITER : RISK_STRANGER;

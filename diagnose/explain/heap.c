@@ -49,6 +49,13 @@ static void place(struct heap_walk *walk, struct block block)
     walk->placed.count += first + 1 - end;
 }
 
+/* Whether a thread with missing history may have freed the block or allocated it anew, since we saw it. */
+static bool is_stale(const struct heap_walk *walk, const struct block *block, uint32_t step)
+{
+    return timeline_has_unseen(query_timeline(walk->query), (block->release ?: block->allocation)->step,
+                               step);
+}
+
 static void report(struct heap_walk *walk, struct placed *placed, struct misuse misuse)
 {
     misuse.block = *block_of(walk, placed);
@@ -84,7 +91,9 @@ static void release(struct heap_walk *walk, const struct call *call)
     struct block *block = placed ? block_of(walk, placed) : NULL;
     struct misuse misuse = {DOUBLE_FREE, call->thread, call->step, pointer.value,
                             .is_exact = partial_is_exact(pointer)};
-    if (!block || (block->release && block->start != pointer.value)) {
+    bool may_be_another = block && is_stale(walk, block, call->step);
+    if (!block || (block->release && block->start != pointer.value) ||
+        (may_be_another && (block->release || block->start != pointer.value))) {
         uint64_t room = call->has_returned ? room_at(walk, pointer.value, call->step) : 0;
         place(walk, (struct block){pointer.value, room ?: 1, room, NULL, call, partial_is_exact(pointer)});
     } else if (block->release || block->start != pointer.value) {
@@ -94,7 +103,7 @@ static void release(struct heap_walk *walk, const struct call *call)
             report(walk, placed, misuse);
     } else {
         block->release = call;
-        block->is_exact &= partial_is_exact(pointer);
+        block->is_exact &= partial_is_exact(pointer) && !may_be_another;
     }
 }
 
@@ -193,7 +202,7 @@ static void check_access(struct heap_walk *walk, const struct step *step, const 
         } else {
             continue;
         }
-        if (!(placed->reported >> misuse.kind & 1) &&
+        if (!(placed->reported >> misuse.kind & 1) && !is_stale(walk, block, access->step) &&
             (access->writes || !is_overreading(walk->query, step, access->step, block)) &&
             is_programs_doing(walk->query, step->thread, access->step))
             report(walk, placed, misuse);
@@ -235,7 +244,7 @@ bool heap_check(struct query_context *query, struct heap *heap)
             struct step step = {run->piece.thread, run->first_index + i,
                                 query_site(query, run->piece.thread, run->first_index + i), run};
             if (!step.site->lifted && step.site->event == PATH_GAP)
-                forget_freed(&walk);
+                walk.placed.count = 0;
             if (at >= query_first_step(query))
                 walk_step(&walk, &step, at);
             if (next_call < calls->list.count && calls->list.items[next_call].step == at)

@@ -131,7 +131,8 @@ bool blame_heap_access(struct investigation *on, struct lead lead, const struct 
                             .is_exact =
                                 block && block->is_exact && array_last(pointer).is_exact && access->is_exact};
     const struct block *latest = heap_block_at(&on->heap, access->address, access->step);
-    if (!block && latest && latest->release && latest->release->end < access->step)
+    if (!block && latest && latest->release && latest->release->end < access->step &&
+        !timeline_has_unseen(query_timeline(on->query), latest->release->step, access->step))
         block = latest;
     if (!block)
         return false;

@@ -72,7 +72,8 @@ static bool blame_fresh_block(struct investigation *on, struct lead lead, const 
     const struct block *block = heap_block_at(&on->heap, load->datum.address.value, load->step);
     const struct call *call = block ? block->allocation : NULL;
     if (!call || (block->release && block->release->step < load->step) || write->kind == HOP_LOST ||
-        (write->kind != HOP_OLDER && write->step > call->end))
+        (write->kind != HOP_OLDER && write->step > call->end) ||
+        timeline_has_unseen(query_timeline(on->query), call->end, load->step))
         return false;
     const struct library_function *function = library_call(on->query, call);
     if (function->role == ROLE_REALLOCATE)
@@ -150,7 +151,8 @@ static bool blame_allocators_word(struct investigation *on, struct lead lead, co
         allocator_call_around(on->query, load->thread, load->step))
         return false;
     const struct block *block = heap_block_at(&on->heap, address + 8, load->step);
-    if (!block || block->start != address + 8)
+    if (!block || block->start != address + 8 ||
+        timeline_has_unseen(query_timeline(on->query), write->step, load->step))
         return false;
     blame_heap_misuse(on, lead,
                       &(struct misuse){READ_OUTSIDE, load->thread, load->step, address, *block,

@@ -173,6 +173,13 @@ static void choose_threads(struct query_context *query, struct races *races)
     array_for_each (thread, &timeline->threads)
         if (!thread->path.from_thread_start && thread->sites.count)
             races->first_step = MAX(races->first_step, timeline_step_of(timeline, thread, 0));
+    uint64_t unseen_until = dump_summary(timeline->dump)->unlisted_threads_until;
+    array_for_each (thread, &timeline->threads)
+        if (!thread->sites.count && !thread->path.from_thread_start && !timeline->first_certain_step)
+            unseen_until = UINT64_MAX;
+    array_for_each (run, &timeline->runs)
+        if (unseen_until && run->shown_at <= unseen_until)
+            races->first_step = MAX(races->first_step, run->piece.first_step + run->count);
     for (uint32_t i = 0; i < timeline->threads.count; i++)
         if (query_index(query, i, races->first_step) < timeline->threads.items[i].sites.count || !i)
             races->has_too_many_threads |= races->columns.count == MAX_RACING_THREADS ||

@@ -183,6 +183,14 @@ static struct definition of_memory(struct query_context *query, const struct dat
         if (concurrent.kind != NOT_FOUND || found.kind == NOT_FOUND)
             return concurrent;
     }
+    if (timeline_has_unseen(query_timeline(query), found.step, datum->step)) {
+        /* An unseen thread may have stored it. A store of ours counts only if it had the same value. */
+        const struct dump_region *region = dump_region_at(query->history->dump, datum->address.value);
+        if (is_written ? !partial_has(datum->value, datum->mask) || !partial_is_whole(write.value)
+                       : !region || region->flags & REGION_WRITE)
+            return (struct definition){NOT_FOUND, datum->thread, datum->step};
+        found.is_exact &= !is_written;
+    }
     found.is_exact &= partial_is_exact(datum->address) &&
                       !memory_count_unplaced(memory, found.step + is_written, datum->step, true);
     return found;

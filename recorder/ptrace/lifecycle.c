@@ -209,6 +209,8 @@ void handle_birth(struct tracee *parent)
     bool has_vforked = stop_event(parent->status) == PTRACE_EVENT_VFORK;
     struct tracee *child =
         add_tracee(tracer, arguments.flags & CLONE_THREAD ? parent->process->pid : (int)tid, tid);
+    if (child)
+        child->start_time = read_clock();
     if (child && arguments.flags & CLONE_CHILD_CLEARTID)
         child->clear_tid_address = arguments.child_tid;
     if (child && arguments.flags & CLONE_VM && !(arguments.flags & CLONE_THREAD)) {

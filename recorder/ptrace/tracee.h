@@ -23,7 +23,7 @@ struct tracee {
     int status;   /* of its latest stop */
     bool is_held; /* we stopped it, and owe it a resume */
     bool was_in_group_stop;
-    uint64_t rseq_address, clear_tid_address, exit_time;
+    uint64_t rseq_address, clear_tid_address, start_time, exit_time;
     struct user_regs_struct registers; /* as last read or written */
     void *own;                         /* the engine's */
 };

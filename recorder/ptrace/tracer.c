@@ -73,7 +73,9 @@ static bool handle_next_stop(struct tracer *tracer)
                 handle_stop(tracee);
         } else if (tracee) {
             tracee->state = TRACEE_EXITED;
-            tracee->process->unlisted_threads_until = UINT64_MAX;
+            tracee->exit_time = read_clock();
+            tracee->process->unlisted_threads_until =
+                MAX(tracee->process->unlisted_threads_until, tracee->exit_time);
             tracer->has_finished = true;
         } else if (WIFSTOPPED(stop.status)) {
             ptrace(PTRACE_DETACH, stop.tid, 0, 0);
