@@ -13,13 +13,14 @@ struct scheduled_thread *thread_numbered(const struct scheduler *scheduler, uint
 /* It needs no other thread to wake it. */
 static bool wakes_by_itself(const struct scheduled_thread *thread)
 {
-    return thread->activity == TURN_PAUSED || (thread->activity == TURN_WAITING && thread->wait.deadline);
+    return thread->activity == ACTIVITY_PAUSED ||
+           (thread->activity == ACTIVITY_WAITING && thread->wait.deadline);
 }
 
 bool can_run(const struct scheduled_thread *thread)
 {
     return thread && thread->is_stopped &&
-           (thread->activity == TURN_READY ||
+           (thread->activity == ACTIVITY_READY ||
             (wakes_by_itself(thread) &&
              (thread->wait.is_relative || thread->wait.deadline <= read_seconds())));
 }
@@ -32,8 +33,8 @@ struct scheduled_thread *default_choice(const struct scheduler *scheduler)
             scheduler->threads.items[(scheduler->last_number + i) % scheduler->threads.count];
         if (thread->is_held || !thread->is_stopped)
             continue;
-        bool is_overdue = thread->activity == TURN_PAUSED && thread->wait.wake <= scheduler->clock;
-        if (thread->activity == TURN_READY || (is_overdue && can_run(thread)))
+        bool is_overdue = thread->activity == ACTIVITY_PAUSED && thread->wait.wake <= scheduler->clock;
+        if (thread->activity == ACTIVITY_READY || (is_overdue && can_run(thread)))
             return thread;
         if (wakes_by_itself(thread) && (!sleeper || thread->wait.wake < sleeper->wait.wake))
             sleeper = thread;
@@ -52,10 +53,10 @@ static struct census take_census(const struct scheduler *scheduler, bool counts_
     array_for_each (thread, &scheduler->threads) {
         if ((*thread)->is_held && !counts_held)
             continue;
-        census.ready += (*thread)->activity == TURN_READY;
+        census.ready += (*thread)->activity == ACTIVITY_READY;
         census.sleeping += wakes_by_itself(*thread);
-        census.in_kernel += (*thread)->activity == TURN_IN_KERNEL;
-        census.waiting += (*thread)->activity == TURN_WAITING;
+        census.in_kernel += (*thread)->activity == ACTIVITY_IN_KERNEL;
+        census.waiting += (*thread)->activity == ACTIVITY_WAITING;
     }
     return census;
 }

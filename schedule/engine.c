@@ -156,7 +156,7 @@ static void finish(struct tracee *tracee)
     struct scheduled_thread *thread = thread_of(tracee);
     step_engine.finish(tracee);
     if (thread)
-        *thread = (struct scheduled_thread){thread->number, thread->tid, .activity = TURN_GONE};
+        *thread = (struct scheduled_thread){thread->number, thread->tid, .activity = ACTIVITY_GONE};
     bool is_last = true;
     array_for_each (other, &tracee->process->threads)
         is_last &= *other == tracee || (*other)->state == TRACEE_EXITED;
@@ -190,7 +190,7 @@ static void release(struct tracee *tracee)
     step_engine.release(tracee);
     if (thread) {
         lift_breakpoints(scheduler);
-        *thread = (struct scheduled_thread){thread->number, thread->tid, .activity = TURN_GONE};
+        *thread = (struct scheduled_thread){thread->number, thread->tid, .activity = ACTIVITY_GONE};
     }
     struct ending ending = scheduler->fault;
     if (!ending.kind && is_signal_stop(tracee->status))

@@ -134,11 +134,11 @@ static void enter_turn(struct player *player)
 static struct scheduled_thread *choose_helper(struct player *player, const struct scheduled_thread *named)
 {
     struct scheduler *scheduler = &player->scheduler;
-    if (named && named->activity == TURN_GONE)
+    if (named && named->activity == ACTIVITY_GONE)
         diverge(player, shortfall(player, "the thread exited").message);
     else if (is_stalled(scheduler, HANG_IDLENESS))
         diverge(player, shortfall(player, "every thread was blocked or held").message);
-    bool is_awaited = named && (named->wait.deadline || named->activity == TURN_IN_KERNEL) &&
+    bool is_awaited = named && (named->wait.deadline || named->activity == ACTIVITY_IN_KERNEL) &&
                       read_seconds() < player->entered_at + PATIENCE_SECONDS;
     return player->has_diverged || is_awaited ? NULL : default_choice(scheduler);
 }
@@ -158,7 +158,8 @@ static struct scheduled_thread *choose(struct scheduler *scheduler)
     if (named)
         named->is_held = false;
     /* One that has paused on its way to a place is waiting for the others. */
-    bool gives_way = named && named->activity == TURN_PAUSED && scheduler->last_turn_at > player->entered_at;
+    bool gives_way =
+        named && named->activity == ACTIVITY_PAUSED && scheduler->last_turn_at > player->entered_at;
     struct scheduled_thread *chosen = can_run(named) && !gives_way ? named : choose_helper(player, named);
     if (chosen && chosen == named)
         scheduler->turn_end = turn->end;
@@ -202,8 +203,8 @@ static void conclude(struct scheduler *scheduler)
                      scheduler->most_steps);
 }
 
-static const struct policy policy = {find_points, stops_at, .end_turn = end_turn, choose,
-                                     .conclude = conclude};
+static const struct scheduling_policy policy = {find_points, stops_at, .end_turn = end_turn, choose,
+                                                .conclude = conclude};
 
 /* A history cannot hold a store that we have undone. */
 static size_t first_traced_turn(const struct schedule *schedule)

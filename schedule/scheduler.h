@@ -13,11 +13,11 @@
 #include "schedule/spin.h"
 
 enum activity {
-    TURN_READY,
-    TURN_PAUSED,  /* it sleeps, yields or spins, so others should go first */
-    TURN_WAITING, /* for a futex */
-    TURN_IN_KERNEL,
-    TURN_GONE,
+    ACTIVITY_READY,
+    ACTIVITY_PAUSED,  /* it sleeps, yields or spins, so others should go first */
+    ACTIVITY_WAITING, /* for a futex */
+    ACTIVITY_IN_KERNEL,
+    ACTIVITY_GONE,
 };
 
 struct wait {
@@ -62,7 +62,7 @@ struct loaded_module {
 
 struct scheduler;
 
-struct policy {
+struct scheduling_policy {
     /* The process has made its first thread, or mapped more code. */
     void (*find_points)(struct scheduler *scheduler);
     /* Whether the thread's turn ends at this point. */
@@ -80,7 +80,7 @@ struct policy {
 
 struct scheduler {
     struct engine engine; /* first, as the hooks find the scheduler by it */
-    const struct policy *policy;
+    const struct scheduling_policy *policy;
     struct schedule *names; /* the table of places */
     bool is_trial;          /* it leaves no dump, and skips sleeps */
     bool ends_hangs;

@@ -59,8 +59,8 @@ static uint64_t rivals_of(const struct scheduler *scheduler, const struct schedu
     uint64_t rivals = 0;
     for (size_t i = 0; i < MIN(scheduler->threads.count, 64); i++) {
         const struct scheduled_thread *other = scheduler->threads.items[i];
-        bool is_willing =
-            other->activity == TURN_READY || (other->activity == TURN_PAUSED && other->wait.is_relative);
+        bool is_willing = other->activity == ACTIVITY_READY ||
+                          (other->activity == ACTIVITY_PAUSED && other->wait.is_relative);
         rivals |= (uint64_t)(other != thread && is_willing && !other->is_held && other->is_stopped) << i;
     }
     return rivals;
@@ -230,8 +230,8 @@ static void conclude(struct scheduler *scheduler)
     result->meets_goal = count_arrived(trial) == goal->required_count;
 }
 
-static const struct policy policy = {find_points, stops_at,  observe_sharing, end_turn,
-                                     choose,      see_fault, conclude};
+static const struct scheduling_policy policy = {find_points, stops_at,  observe_sharing, end_turn,
+                                                choose,      see_fault, conclude};
 
 bool run_trial(struct trial_runner *runner, const struct trial_plan *plan,
                const struct record_options *options, struct error *error)

@@ -70,11 +70,11 @@ static void end_turn(struct scheduler *scheduler, enum turn_end end)
 static void begin_turn(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
     scheduler->clock += turn_seconds;
-    if (thread->activity != TURN_READY) {
+    if (thread->activity != ACTIVITY_READY) {
         scheduler->clock = MAX(scheduler->clock, thread->wait.wake);
         scheduler->idleness += thread->is_in_call ? SLEEP_IDLENESS : SPIN_IDLENESS;
     }
-    thread->activity = TURN_READY;
+    thread->activity = ACTIVITY_READY;
     scheduler->current = thread;
     scheduler->last_number = thread->number;
     scheduler->turn_count++;
@@ -93,7 +93,7 @@ static void watch_running(struct scheduler *scheduler, struct scheduled_thread *
         return;
     if (thread->is_in_call) {
         if (kernel_state(thread->tid) == 'S') {
-            thread->activity = TURN_IN_KERNEL;
+            thread->activity = ACTIVITY_IN_KERNEL;
             end_turn(scheduler, UNTIL_BLOCKED);
         }
         return;
@@ -131,7 +131,7 @@ static bool has_finished_step(struct scheduler *scheduler)
 /* Ends the turn of the stopped thread, if that is due. */
 static void review(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    if (thread->activity != TURN_READY)
+    if (thread->activity != ACTIVITY_READY)
         return end_turn(scheduler, UNTIL_BLOCKED);
     if (thread->is_in_call)
         return note_event(scheduler);
@@ -253,8 +253,8 @@ static bool has_settled(struct scheduler *scheduler)
     }
     scheduler->dying_process = 0;
     array_for_each (thread, &scheduler->threads)
-        if ((*thread)->activity == TURN_IN_KERNEL ? kernel_state((*thread)->tid) != 'S'
-                                                  : (*thread)->tracee && !(*thread)->is_stopped)
+        if ((*thread)->activity == ACTIVITY_IN_KERNEL ? kernel_state((*thread)->tid) != 'S'
+                                                      : (*thread)->tracee && !(*thread)->is_stopped)
             return false;
     return true;
 }
@@ -287,7 +287,7 @@ static bool advance(struct scheduler *scheduler)
     }
     if (!thread)
         return choose_next(scheduler);
-    if (thread->activity == TURN_GONE) {
+    if (thread->activity == ACTIVITY_GONE) {
         if (!strchr("ZX", kernel_state(thread->tid)))
             return false;
         wake_changed(scheduler);

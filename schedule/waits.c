@@ -17,7 +17,7 @@ static const double yield_seconds = 0.01;
 
 void pause_thread(struct scheduler *scheduler, struct scheduled_thread *thread, double seconds)
 {
-    thread->activity = TURN_PAUSED;
+    thread->activity = ACTIVITY_PAUSED;
     thread->wait.wake = scheduler->clock + (seconds ?: yield_seconds);
 }
 
@@ -42,7 +42,7 @@ static void enter_sleep(struct scheduler *scheduler, struct scheduled_thread *th
     bool is_plain = clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC || clock == CLOCK_BOOTTIME;
     if (!is_plain || !read_timeout(scheduler, &thread->wait, time, clock, flags & TIMER_ABSTIME))
         return;
-    thread->activity = TURN_PAUSED;
+    thread->activity = ACTIVITY_PAUSED;
     thread->wait.is_played = true;
     thread->wait.is_relative = !(flags & TIMER_ABSTIME);
 }
@@ -75,12 +75,12 @@ static void enter_futex_wait(struct scheduler *scheduler, struct scheduled_threa
         (call->r10 && !read_timeout(scheduler, &wait, call->r10, clock, has_bits)))
         return;
     thread->wait = wait;
-    thread->activity = TURN_WAITING;
+    thread->activity = ACTIVITY_WAITING;
 }
 
 static void wake_thread(struct scheduler *scheduler, struct scheduled_thread *thread, bool is_played)
 {
-    thread->activity = TURN_READY;
+    thread->activity = ACTIVITY_READY;
     thread->wait = (struct wait){is_played};
     scheduler->idleness = 0;
 }
@@ -93,7 +93,7 @@ static unsigned wake_futex(struct scheduler *scheduler, uint64_t futex, uint32_t
         struct scheduled_thread *first = NULL;
         array_for_each (thread, &scheduler->threads) {
             const struct wait *wait = &(*thread)->wait;
-            if ((*thread)->activity == TURN_WAITING && wait->futex == futex && wait->bits & bits &&
+            if ((*thread)->activity == ACTIVITY_WAITING && wait->futex == futex && wait->bits & bits &&
                 (!first || wait->order < first->wait.order))
                 first = *thread;
         }
@@ -162,7 +162,7 @@ void leave_call(struct scheduler *scheduler, struct scheduled_thread *thread)
         call->rax += thread->wait.woken;
         tracee_set_registers(thread->tracee);
     }
-    if (thread->activity == TURN_IN_KERNEL)
+    if (thread->activity == ACTIVITY_IN_KERNEL)
         wake_thread(scheduler, thread, false);
     thread->wait = (struct wait){0};
     if (call->orig_rax == SYS_tgkill || call->orig_rax == SYS_tkill || call->orig_rax == SYS_kill)
@@ -173,7 +173,7 @@ void leave_call(struct scheduler *scheduler, struct scheduled_thread *thread)
 void wake_changed(struct scheduler *scheduler)
 {
     array_for_each (thread, &scheduler->threads)
-        if ((*thread)->activity == TURN_WAITING &&
+        if ((*thread)->activity == ACTIVITY_WAITING &&
             !holds_value(scheduler, (*thread)->wait.futex, (*thread)->wait.value))
             wake_thread(scheduler, *thread, false);
 }
@@ -184,7 +184,7 @@ void wake_signalled(struct scheduler *scheduler)
     uint64_t taken = 0;
     array_for_each (thread, &scheduler->threads) {
         CLEANUP(free_bytes) byte_array status = {0};
-        if (((*thread)->activity != TURN_WAITING && (*thread)->activity != TURN_PAUSED) ||
+        if (((*thread)->activity != ACTIVITY_WAITING && (*thread)->activity != ACTIVITY_PAUSED) ||
             !proc_read((*thread)->tid, "status", &status))
             continue;
         uint64_t ignored = proc_status_number(&status, "SigIgn", 16) |
@@ -203,7 +203,7 @@ void wake_signalled(struct scheduler *scheduler)
 static const struct scheduled_thread *awaited_owner(const struct scheduler *scheduler,
                                                     const struct scheduled_thread *waiter)
 {
-    if (waiter->activity != TURN_WAITING || !waiter->wait.may_be_mutex)
+    if (waiter->activity != ACTIVITY_WAITING || !waiter->wait.may_be_mutex)
         return NULL;
     int owner = (int)process_word(scheduler->process, waiter->wait.futex + MUTEX_OWNER_OFFSET);
     array_for_each (thread, &scheduler->threads)

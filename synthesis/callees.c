@@ -24,27 +24,27 @@ static const struct vertex *plain_predecessor(const struct vertex *vertex)
                : NULL;
 }
 
-uint64_t probe_callee(struct walker *walker, const struct backward_state *snapshot, const struct vertex *call,
+uint64_t probe_callee(struct walker *walker, const struct backward_state *state, const struct vertex *call,
                       uint64_t stack)
 {
     if (!walker->scratch && !code_grew(walker->code, (walker->scratch = malloc(sizeof *walker->scratch))))
         return 0;
     struct backward_state *probe = walker->scratch;
-    snapshot_copy(probe, snapshot);
-    snapshot_forget(probe, SCRATCH_REGISTERS);
+    backward_copy(probe, state);
+    backward_forget(probe, SCRATCH_REGISTERS);
     probe->registers[R_RSP] = network_constant(&probe->network, stack - 8);
-    snapshot_undo(probe, call->lifted, NULL);
+    backward_undo(probe, call->lifted, NULL);
     uint64_t callee = 0;
     for (unsigned i = 0; i < LONGEST_PROBE && probe->destination != NO_CELL; i++, walker->code->work++) {
         /* The callee's stores are left out, so what the core holds may not fit. */
         probe->network.is_refuted = false;
-        snapshot_settle(probe);
+        backward_settle(probe);
         if (network_value(&probe->network, probe->destination, &callee))
             return code_is_executable(walker->code, callee) ? callee : 0;
         const struct vertex *before = plain_predecessor(call);
         if (!before)
             break;
-        snapshot_undo(probe, before->lifted, &call->address);
+        backward_undo(probe, before->lifted, &call->address);
         call = before;
     }
     return 0;
@@ -70,11 +70,11 @@ static bool fits_frame(struct code *code, uint64_t return_address, uint64_t addr
                     address + 8 + call->stack_depth + rule.offset == stack);
 }
 
-void find_departed_callees(struct walker *walker, struct backward_state *snapshot, uint64_t stack)
+void find_departed_callees(struct walker *walker, struct backward_state *state, uint64_t stack)
 {
     struct code *code = walker->code;
     walker->callees.count = 0;
-    uint64_t words[DEEPEST_FRAME / 8], low = MAX(stack - 8 - DEEPEST_FRAME, snapshot->origin->stack_start);
+    uint64_t words[DEEPEST_FRAME / 8], low = MAX(stack - 8 - DEEPEST_FRAME, state->origin->stack_start);
     size_t count =
         low < stack - 8 ? dump_read(code->dump, low, words, MIN(stack - 8 - low, sizeof words)) / 8 : 0;
     for (code->work += count / 16; count--;)
@@ -84,7 +84,7 @@ void find_departed_callees(struct walker *walker, struct backward_state *snapsho
     for (unsigned reg = 0; reg < R_GENERAL_COUNT; reg++) {
         uint64_t value;
         const struct function *function =
-            network_value(&snapshot->network, snapshot_register(snapshot, reg), &value) &&
+            network_value(&state->network, backward_register(state, reg), &value) &&
                     code_is_executable(code, value)
                 ? code_function(code, value)
                 : NULL;
@@ -96,13 +96,13 @@ void find_departed_callees(struct walker *walker, struct backward_state *snapsho
 uint64_t find_stack_by_return(struct walker *walker, const struct standpoint *standpoint)
 {
     uint64_t top = standpoint->known_stack & ~UINT64_C(7);
-    uint64_t low = MAX(top - DEEPEST_VARYING_FRAME, standpoint->snapshot.origin->stack_start);
+    uint64_t low = MAX(top - DEEPEST_VARYING_FRAME, standpoint->state.origin->stack_start);
     size_t size = 0;
     const uint8_t *bytes = low < top ? dump_memory(walker->code->dump, low, &size) : NULL;
     walker->code->work += DEEPEST_VARYING_FRAME / 4096;
     for (size_t at = bytes ? MIN(size, top - low) : 0; at >= 8; at -= 8)
         if (memcmp(bytes + at - 8, &standpoint->address, 8) == 0 &&
-            bits_complete(snapshot_peek(&standpoint->snapshot, low + at - 8).bits))
+            bits_complete(backward_peek(&standpoint->state, low + at - 8).bits))
             return low + at;
     return 0;
 }

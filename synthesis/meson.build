@@ -1,4 +1,7 @@
 synthesis_sources = files(
+  'backward_flags.c',
+  'backward_memory.c',
+  'backward_state.c',
   'callees.c',
   'code.c',
   'function.c',
@@ -11,9 +14,6 @@ synthesis_sources = files(
   'reach.c',
   'search.c',
   'sharing.c',
-  'snapshot.c',
-  'snapshot_flags.c',
-  'snapshot_memory.c',
   'stack_depth.c',
   'synthesis.c',
   'trail.c',

@@ -61,8 +61,8 @@ static void add(struct finder *finder, const struct vertex *vertex, const struct
 static uint64_t settled_stack(struct standpoint *at)
 {
     uint64_t stack;
-    snapshot_settle(&at->snapshot);
-    if (!network_value(&at->snapshot.network, snapshot_register(&at->snapshot, R_RSP), &stack))
+    backward_settle(&at->state);
+    if (!network_value(&at->state.network, backward_register(&at->state, R_RSP), &stack))
         return 0;
     return at->known_stack = stack;
 }
@@ -95,15 +95,15 @@ static void add_returns(struct finder *finder, const struct vertex *call)
         stack = finder->assumed_stack = find_stack_by_return(finder->walker, at);
     bool is_doubtful = !callee || may_return_twice(code, callee);
     if (!callee && stack)
-        callee = probe_callee(finder->walker, &at->snapshot, call, stack);
+        callee = probe_callee(finder->walker, &at->state, call, stack);
     const struct reach *reach = callee ? code_reach(code, callee) : NULL;
     add_returns_of(finder, reach, (struct activation){at->activation, call, {reach}}, 0);
     finder->moves->is_open |= is_doubtful || is_open(reach);
     if ((is_doubtful || is_open(reach)) && stack) {
         /* If the return address is gone too, what lies below may be of any age. */
         float cost =
-            bits_complete(snapshot_peek(&at->snapshot, stack - 8).bits) ? COST_OF_GUESS : 3 * COST_OF_GUESS;
-        find_departed_callees(finder->walker, &at->snapshot, stack);
+            bits_complete(backward_peek(&at->state, stack - 8).bits) ? COST_OF_GUESS : 3 * COST_OF_GUESS;
+        find_departed_callees(finder->walker, &at->state, stack);
         array_for_each (entry, &finder->walker->callees) {
             const struct reach *inner = code_reach(code, *entry);
             add_returns_of(finder, inner, (struct activation){at->activation, call, {reach, inner}}, cost);
@@ -176,15 +176,15 @@ static const struct activation *find_activation(struct finder *finder)
 {
     struct standpoint *at = finder->at;
     uint64_t stack = settled_stack(at);
-    struct cell top = stack ? snapshot_peek(&at->snapshot, stack) : (struct cell){0};
+    struct cell top = stack ? backward_peek(&at->state, stack) : (struct cell){0};
     const struct vertex *call =
         bits_complete(top.bits) ? code_call_before(finder->code, top.bits.value) : NULL;
     if (!call)
         return NULL;
     uint64_t callee = code_callee(finder->code, call);
     finder->moves->is_open |=
-        !callee || at->snapshot.network.cells[at->snapshot.registers[R_RSP]].marks & MARK_ASSUMED;
-    callee = callee ?: probe_callee(finder->walker, &at->snapshot, call, stack + 8);
+        !callee || at->state.network.cells[at->state.registers[R_RSP]].marks & MARK_ASSUMED;
+    callee = callee ?: probe_callee(finder->walker, &at->state, call, stack + 8);
     return activate(finder->walker,
                     (struct activation){NULL, call, {callee ? code_reach(finder->code, callee) : NULL}});
 }
@@ -248,10 +248,10 @@ static void add_strays(struct finder *finder)
     add_entries(finder);
     finder->moves->is_open = true;
     uint64_t stack = settled_stack(at);
-    struct cell popped = stack ? snapshot_peek(&at->snapshot, stack - 8) : (struct cell){0};
+    struct cell popped = stack ? backward_peek(&at->state, stack - 8) : (struct cell){0};
     if (!bits_complete(popped.bits) || popped.bits.value != at->address)
         return;
-    find_departed_callees(finder->walker, &at->snapshot, stack);
+    find_departed_callees(finder->walker, &at->state, stack);
     array_for_each (entry, &finder->walker->callees) {
         const struct reach *reach = code_reach(finder->code, *entry);
         for (size_t i = 0; reach && i < reach->returns.count; i++)
@@ -292,52 +292,52 @@ void find_moves(struct walker *walker, struct standpoint *standpoint, struct mov
 }
 
 /* The instruction set rsp from the frame pointer. */
-static void find_lost_stack(struct code *code, struct backward_state *snapshot, const struct vertex *vertex)
+static void find_lost_stack(struct code *code, struct backward_state *state, const struct vertex *vertex)
 {
-    struct network *network = &snapshot->network;
+    struct network *network = &state->network;
     if (vertex->stack_depth != UNKNOWN_DEPTH) {
-        snapshot->registers[R_RSP] = network_apply(network, OP_SUB, 64, snapshot_register(snapshot, R_RBP),
-                                                   network_constant(network, vertex->stack_depth), 0);
+        state->registers[R_RSP] = network_apply(network, OP_SUB, 64, backward_register(state, R_RBP),
+                                                network_constant(network, vertex->stack_depth), 0);
         return;
     }
     struct frame_rule rule = code_frame_rule(code, vertex->address);
     uint64_t base, stack;
-    snapshot_settle(snapshot);
+    backward_settle(state);
     if (rule.reg != NO_REGISTER && rule.reg != R_RSP &&
-        network_value(network, snapshot_register(snapshot, rule.reg), &base) &&
+        network_value(network, backward_register(state, rule.reg), &base) &&
         (stack = stack_after_prologue(code, vertex->function, base + rule.offset)))
-        snapshot->registers[R_RSP] = network_cell(network, bits_constant(stack), MARK_ASSUMED);
+        state->registers[R_RSP] = network_cell(network, bits_constant(stack), MARK_ASSUMED);
 }
 
 void take_move(struct code *code, struct standpoint *standpoint, const struct move *move)
 {
-    struct backward_state *snapshot = &standpoint->snapshot;
-    struct network *network = &snapshot->network;
+    struct backward_state *state = &standpoint->state;
+    struct network *network = &state->network;
     const struct vertex *vertex = move->vertex;
     if (move->assumed_stack)
-        network_equate(network, snapshot_register(snapshot, R_RSP),
+        network_equate(network, backward_register(state, R_RSP),
                        network_cell(network, bits_constant(move->assumed_stack), MARK_ASSUMED));
-    snapshot_undo(snapshot, vertex->lifted, &standpoint->address);
-    if (vertex->lifted->writes & 1 << R_RSP && snapshot->registers[R_RSP] == NO_CELL)
-        find_lost_stack(code, snapshot, vertex);
+    backward_undo(state, vertex->lifted, &standpoint->address);
+    if (vertex->lifted->writes & 1 << R_RSP && state->registers[R_RSP] == NO_CELL)
+        find_lost_stack(code, state, vertex);
     standpoint->address = vertex->address;
     standpoint->activation = move->activation;
 }
 
 void standpoint_start(struct standpoint *standpoint, struct code *code, const struct origin_state *origin)
 {
-    struct backward_state *snapshot = &standpoint->snapshot;
+    struct backward_state *state = &standpoint->state;
     standpoint->address = origin->thread->registers[R_RIP];
     standpoint->activation = NULL;
     standpoint->known_stack = origin->thread->registers[R_RSP];
-    snapshot_start(snapshot, origin);
+    backward_start(state, origin);
     const struct vertex *here =
         origin->thread->system_call < 0 ? code_vertex(code, standpoint->address) : NULL;
     if (here && here->lifted->is_repeated)
-        snapshot_undo_part(snapshot, here->lifted);
+        backward_undo_part(state, here->lifted);
     /* A call to an address that is not canonical faults after it has pushed. */
     if (here && here->lifted->flow == CONTROL_CALL && !here->lifted->target)
-        snapshot_touch(snapshot, (struct touch){standpoint->known_stack - 8,
-                                                .value = network_constant(&snapshot->network, 8),
-                                                .kind = TOUCH_CLOBBER});
+        backward_touch(state,
+                       (struct touch){standpoint->known_stack - 8,
+                                      .value = network_constant(&state->network, 8), .kind = TOUCH_CLOBBER});
 }

@@ -1,8 +1,8 @@
 /* The instructions that may have run just before a given one. */
 #pragma once
 
+#include "synthesis/backward_state.h"
 #include "synthesis/code.h"
-#include "synthesis/snapshot.h"
 
 enum {
     RED_ZONE = 128
@@ -23,7 +23,7 @@ struct standpoint {
     uint64_t address;
     const struct activation *activation;
     uint64_t known_stack; /* the latest rsp that it knew */
-    struct backward_state snapshot;
+    struct backward_state state;
 };
 
 struct move {
@@ -51,17 +51,17 @@ void walker_free(struct walker *walker);
 
 /* Starts at the core, whose last instruction may have begun. */
 void standpoint_start(struct standpoint *standpoint, struct code *code, const struct origin_state *origin);
-/* Settles the snapshot if the answer depends on it. */
+/* Settles the state if the answer depends on it. */
 void find_moves(struct walker *walker, struct standpoint *standpoint, struct moves *moves);
 void take_move(struct code *code, struct standpoint *standpoint, const struct move *move);
 
-/* What the core suggests of a call through a pointer. The snapshot must be settled. */
+/* What the core suggests of a call through a pointer. The state must be settled. */
 
 /* Where the call went, given the stack pointer before it; or 0. */
-uint64_t probe_callee(struct walker *walker, const struct backward_state *snapshot, const struct vertex *call,
+uint64_t probe_callee(struct walker *walker, const struct backward_state *state, const struct vertex *call,
                       uint64_t stack);
 /* Lists in `callees` the functions that seem to have just returned, leaving rsp at `stack`. */
-void find_departed_callees(struct walker *walker, struct backward_state *snapshot, uint64_t stack);
+void find_departed_callees(struct walker *walker, struct backward_state *state, uint64_t stack);
 /* What rsp was on returning to the standpoint, by the return address that is left on the stack; or 0. */
 uint64_t find_stack_by_return(struct walker *walker, const struct standpoint *standpoint);
 /* Whether a signal handler has run and returned since the last instruction, as one does that only reports a

@@ -120,7 +120,7 @@ static void step_back(struct search *search, struct hypothesis *hypothesis, stru
 
 static void weigh(struct hypothesis *hypothesis)
 {
-    struct network *network = &hypothesis->at.snapshot.network;
+    struct network *network = &hypothesis->at.state.network;
     /* One false assumption causes several conflicts. */
     if (network->conflicts)
         hypothesis->cost += cost_of_conflict + (float)MIN(network->conflicts, 4);
@@ -135,21 +135,21 @@ static void weigh(struct hypothesis *hypothesis)
 /* Makes the move, and those that follow without a choice. False if that is refuted. */
 static bool advance(struct search *search, struct hypothesis *hypothesis, struct move move)
 {
-    struct backward_state *snapshot = &hypothesis->at.snapshot;
+    struct backward_state *state = &hypothesis->at.state;
     const struct moves *moves = &hypothesis->moves;
     for (unsigned run = 1;; run++, move = moves->list.items[0]) {
         step_back(search, hypothesis, move);
         if (run == 1 || move.vertex->lifted->flow == CONTROL_RETURN)
-            snapshot_settle(snapshot);
-        if (snapshot->network.is_refuted)
+            backward_settle(state);
+        if (state->network.is_refuted)
             return false;
         find_moves(&search->walker, &hypothesis->at, &hypothesis->moves);
         if (moves->list.count != 1 || moves->is_open || run == LONGEST_RUN ||
             hypothesis->depth >= search->limits.depth)
             break;
     }
-    snapshot_settle(snapshot);
-    return !snapshot->network.is_refuted;
+    backward_settle(state);
+    return !state->network.is_refuted;
 }
 
 /* NULL if the hypothesis is the first with that key. */
@@ -173,8 +173,7 @@ static uint64_t place_of(const struct standpoint *at)
 static bool is_outdone(struct search *search, const struct hypothesis *hypothesis)
 {
     const struct standpoint *at = &hypothesis->at;
-    struct record *record =
-        record_of(search, scramble(place_of(at), snapshot_hash(&at->snapshot)), hypothesis);
+    struct record *record = record_of(search, scramble(place_of(at), backward_hash(&at->state)), hypothesis);
     if (!record)
         return false;
     float *scores = record->scores;
@@ -189,7 +188,7 @@ static void catch_up(struct search *search, struct hypothesis *hypothesis)
 {
     struct standpoint *at = &hypothesis->at;
     uint64_t stack;
-    network_value(&at->snapshot.network, snapshot_register(&at->snapshot, R_RSP), &stack);
+    network_value(&at->state.network, backward_register(&at->state, R_RSP), &stack);
     struct record *record = record_of(search, scramble(place_of(at), stack), hypothesis);
     if (!record || hypothesis->score < record->scores[0] + least_gain)
         return;
@@ -241,7 +240,7 @@ static void admit(struct search *search, struct hypothesis *hypothesis)
     if (hypothesis->depth > search->trail.footsteps.items[search->furthest].depth)
         search->furthest = hypothesis->footstep;
     if (!hypothesis->moves.list.count || hypothesis->depth >= search->limits.depth ||
-        hypothesis->depth - hypothesis->peak_depth > PATIENCE || hypothesis->at.snapshot.network.is_full ||
+        hypothesis->depth - hypothesis->peak_depth > PATIENCE || hypothesis->at.state.network.is_full ||
         is_outdone(search, hypothesis)) {
         give_up(search, hypothesis);
         return;
@@ -258,7 +257,7 @@ static void admit(struct search *search, struct hypothesis *hypothesis)
 /* The solver is slow, so it is asked only while a refutation would still make more steps certain. */
 static bool passes_solver(struct search *search, struct hypothesis *hypothesis)
 {
-    struct network *network = &hypothesis->at.snapshot.network;
+    struct network *network = &hypothesis->at.state.network;
     if (!search->prover || !search->limits.queries || search->trail.leaves.count ||
         !network->relation_count || search->live.count + search->moving.count < 2)
         return true;
@@ -275,8 +274,8 @@ static void expand(struct search *search, struct hypothesis *parent)
         if (!child)
             break;
         memcpy(child, parent, offsetof(struct hypothesis, moves));
-        memcpy(&child->at, &parent->at, offsetof(struct standpoint, snapshot));
-        snapshot_copy(&child->at.snapshot, &parent->at.snapshot);
+        memcpy(&child->at, &parent->at, offsetof(struct standpoint, state));
+        backward_copy(&child->at.state, &parent->at.state);
         search->work += WORK_OF_COPY;
         if (advance(search, child, *move))
             admit(search, child);
@@ -306,7 +305,7 @@ static void run_round(struct search *search)
 static void find_first_moves(struct search *search, struct hypothesis *root, struct search_outcome *outcome)
 {
     struct standpoint *at = &root->at;
-    const struct dump_thread *thread = at->snapshot.origin->thread;
+    const struct dump_thread *thread = at->state.origin->thread;
     const struct vertex *call =
         thread->system_call >= 0 ? code_vertex(search->code, at->address - SYSTEM_CALL_LENGTH) : NULL;
     bool was_called = call && call->lifted->flow == CONTROL_SYSTEM_CALL;
@@ -325,10 +324,10 @@ static void find_first_moves(struct search *search, struct hypothesis *root, str
         else
             step_back(search, root, move);
         outcome->next_address = outcome->in_system_call ? call->address : outcome->next_address;
-        struct network *network = &at->snapshot.network;
+        struct network *network = &at->state.network;
         /* A call that is restarted has another number by then. */
         if (thread->system_call != SYS_restart_syscall)
-            network_link(network, snapshot_register(&at->snapshot, R_RAX),
+            network_link(network, backward_register(&at->state, R_RAX),
                          network_cell(network, bits_constant(thread->system_call), MARK_OBSERVED), 0x0f, 0,
                          0);
     }
@@ -348,9 +347,9 @@ static void start(struct search *search, const struct origin_state *origin, stru
     outcome->next_address = root->at.address;
     if (was_interrupted_here(search->code, origin)) {
         uint64_t below = root->at.known_stack - RED_ZONE - origin->stack_start;
-        snapshot_touch(&root->at.snapshot,
+        backward_touch(&root->at.state,
                        (struct touch){origin->stack_start,
-                                      .value = network_constant(&root->at.snapshot.network, below),
+                                      .value = network_constant(&root->at.state.network, below),
                                       .kind = TOUCH_CLOBBER});
         /* Inference would not know of that, so nothing may be certain. */
         add_leaf(search, root);

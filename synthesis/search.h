@@ -1,8 +1,8 @@
 /* The search for the end of one thread's path. */
 #pragma once
 
+#include "synthesis/backward_state.h"
 #include "synthesis/code.h"
-#include "synthesis/snapshot.h"
 #include "synthesis/trail.h"
 
 struct prover;

@@ -34,10 +34,10 @@ static struct shared_access *access_of(const struct thread_suffix *thread, const
 
 static void list_access(struct retracing *retracing, const struct touch *touch)
 {
-    const struct backward_state *snapshot = &retracing->at.snapshot;
+    const struct backward_state *state = &retracing->at.state;
     struct shared_access access = {touch->serial,
                                    touch->start,
-                                   snapshot->network.cells[touch->value].bits,
+                                   state->network.cells[touch->value].bits,
                                    retracing->later_steps[touch->serial],
                                    touch->size,
                                    .values = ANY_VALUE,
@@ -48,7 +48,7 @@ static void list_access(struct retracing *retracing, const struct touch *touch)
 static bool may_hold(struct retracing *retracing, const struct touch *touch, uint64_t value)
 {
     struct network *trial = &retracing->trial;
-    network_copy(trial, &retracing->at.snapshot.network);
+    network_copy(trial, &retracing->at.state.network);
     trial->conflicts = 0;
     network_link(trial, touch->value, network_constant(trial, value), low_bits(touch->size), 0, 0);
     network_settle(trial);
@@ -69,16 +69,16 @@ static void try_values(struct retracing *retracing, const struct touch *touch)
     access->values = 0;
     for (unsigned i = 0; i < place->value_count; i++)
         access->values |= may_hold(retracing, touch, place->values[i]) << i;
-    if (!access->values || !is_known(retracing->at.snapshot.network.cells[touch->value].bits, touch->size))
+    if (!access->values || !is_known(retracing->at.state.network.cells[touch->value].bits, touch->size))
         access->values |= UNLISTED_VALUE;
 }
 
 /* Visits each load and store once, if it has an address and at most so many steps follow it. */
 static void visit_touches(struct retracing *retracing, touch_visitor *visit, long later_steps)
 {
-    const struct backward_state *snapshot = &retracing->at.snapshot;
-    for (unsigned i = 0; i < snapshot->touch_count && !snapshot->network.is_refuted; i++) {
-        const struct touch *touch = &snapshot->touches[i];
+    const struct backward_state *state = &retracing->at.state;
+    for (unsigned i = 0; i < state->touch_count && !state->network.is_refuted; i++) {
+        const struct touch *touch = &state->touches[i];
         if (touch->kind <= TOUCH_STORE && touch->is_placed && !retracing->is_seen[touch->serial] &&
             retracing->later_steps[touch->serial] <= later_steps) {
             retracing->is_seen[touch->serial] = true;
@@ -89,9 +89,9 @@ static void visit_touches(struct retracing *retracing, touch_visitor *visit, lon
 
 static void untie_shared_touches(struct retracing *retracing)
 {
-    struct backward_state *snapshot = &retracing->at.snapshot;
-    for (unsigned i = 0; i < snapshot->touch_count; i++) {
-        struct touch *touch = &snapshot->touches[i];
+    struct backward_state *state = &retracing->at.state;
+    for (unsigned i = 0; i < state->touch_count; i++) {
+        struct touch *touch = &state->touches[i];
         const struct shared_access *access = touch->is_placed ? NULL : access_of(retracing->thread, touch);
         if (access) {
             touch->start = access->address;
@@ -115,24 +115,24 @@ static bool retrace(struct retracing *retracing, uint64_t address)
 
 static void retrace_thread(struct retracing *retracing, struct thread_suffix *thread, touch_visitor *visit)
 {
-    struct backward_state *snapshot = &retracing->at.snapshot;
+    struct backward_state *state = &retracing->at.state;
     retracing->thread = thread;
     standpoint_start(&retracing->at, retracing->walker.code, &thread->origin);
     if (thread->blocked_call)
         retrace(retracing, thread->blocked_call);
     /* What an unfinished instruction did belongs to no step. */
     memset(retracing->is_seen, false, sizeof retracing->is_seen);
-    memset(retracing->is_seen, true, snapshot->next_serial);
+    memset(retracing->is_seen, true, state->next_serial);
     long count = (long)MIN(thread->suffix->addresses.count, MOST_RETRACED_STEPS);
-    for (long step = 0; step < count && snapshot->next_serial < MOST_SERIALS; step++) {
-        unsigned serial = snapshot->next_serial;
-        if (snapshot->network.is_refuted || !retrace(retracing, thread->suffix->addresses.items[step]))
+    for (long step = 0; step < count && state->next_serial < MOST_SERIALS; step++) {
+        unsigned serial = state->next_serial;
+        if (state->network.is_refuted || !retrace(retracing, thread->suffix->addresses.items[step]))
             break;
-        while (serial < snapshot->next_serial)
+        while (serial < state->next_serial)
             retracing->later_steps[serial++] = step;
         if (visit == try_values)
             untie_shared_touches(retracing);
-        snapshot_settle(snapshot);
+        backward_settle(state);
         visit_touches(retracing, visit, step - STEPS_TO_RIPEN);
     }
     visit_touches(retracing, visit, count);

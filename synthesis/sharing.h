@@ -1,8 +1,8 @@
 /* The memory that the threads' suffixes share, and what each suffix alone says of the values there. */
 #pragma once
 
+#include "synthesis/backward_state.h"
 #include "synthesis/code.h"
-#include "synthesis/snapshot.h"
 #include "synthesis/trail.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* A signal takes the monitor far longer than the kernel, so under a fast timer a thread would run only its
- * handler. It is then given a throttling: those signals stay blocked until its next system call, or for a
+ * handler. It is then throttled: those signals stay blocked until its next system call, or for a
  * moment. To the program they merely come later, and it never sees the mask. */
 #include "recorder/translate/space.h"
 

@@ -15,7 +15,7 @@ enum ptrace_request {
     REQUEST_RELEASE_OTHER,
 };
 
-/* Signals that leave a thread no time to run (floods.c). */
+/* Signals that leave a thread no time to run (signal_floods.c). */
 struct flood {
     unsigned length;
     uint64_t signals, own_mask, return_cursor;

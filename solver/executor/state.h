@@ -2,7 +2,7 @@
  * the path that led to it. It runs the emulator's micro-ops and can be copied cheaply.
  *
  * It does not know where to go. A driver steps it, decides its open branches, and answers for the outside
- * world through a guide. So one driver followers it along a recorded path, and another searches. */
+ * world through a guide. So one driver leads it along a recorded path, and another searches. */
 #pragma once
 
 #include "solver/executor/space.h"

@@ -24,10 +24,10 @@ static long follow(struct history *history, struct walker *walker, struct standp
 {
     const struct timeline *timeline = &history->timeline;
     const struct thread *thread = &timeline->threads.items[0];
-    struct network *network = &at->snapshot.network;
+    struct network *network = &at->state.network;
     const struct lifted *unfinished = timeline->sites.items[thread->next_site].lifted;
     if (unfinished && thread->path.in_system_call)
-        snapshot_undo(&at->snapshot, unfinished, NULL);
+        backward_undo(&at->state, unfinished, NULL);
     struct moves moves = {0};
     long count = 0;
     for (size_t index = thread->sites.count; index-- && count < most && !network->is_refuted; count++) {
@@ -41,7 +41,7 @@ static long follow(struct history *history, struct walker *walker, struct standp
             break;
         take_move(walker->code, at, move ?: &forced);
         if (moves.list.count > 1 || site->lifted->flow != CONTROL_NEXT)
-            snapshot_settle(&at->snapshot);
+            backward_settle(&at->state);
         if (network->is_refuted || network->conflicts)
             tell(history, -count - 1, network->is_refuted ? "refuted" : "conflict", site->address);
         network->conflicts = 0;

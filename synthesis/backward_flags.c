@@ -1,12 +1,12 @@
 /* Going backwards, a condition is asked for before the instruction that decides it is known. It waits as a
  * cell until then. */
 #include "base/util.h"
-#include "synthesis/snapshot.h"
+#include "synthesis/backward_state.h"
 
-cell_id snapshot_condition(struct backward_state *snapshot, unsigned condition)
+cell_id backward_condition(struct backward_state *state, unsigned condition)
 {
-    struct network *network = &snapshot->network;
-    cell_id *truth = &snapshot->conditions[condition / 2];
+    struct network *network = &state->network;
+    cell_id *truth = &state->conditions[condition / 2];
     if (*truth == NO_CELL)
         *truth = network_unknown(network, 1);
     return condition % 2 ? network_apply(network, OP_XOR, 1, *truth, network_constant(network, 1), 0)

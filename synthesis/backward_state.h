@@ -1,4 +1,4 @@
-/* A symbolic snapshot: what the registers and memory of one thread may have been, if some path led from there
+/* A backward state: what the registers and memory of one thread may have been, if some path led from there
  * to the core. It starts as the core, and moves one instruction back at a time: what the instruction wrote
  * becomes unknown, and what it computed must agree with what was there. */
 #pragma once
@@ -7,7 +7,7 @@
 #include "history/final_memory.h"
 #include "synthesis/network.h"
 
-/* What all the snapshots of a thread share. */
+/* What all the states of a thread share. */
 struct origin_state {
     const struct dump_thread *thread;
     struct final_memory memory;
@@ -71,34 +71,33 @@ struct backward_state {
 };
 
 struct origin_state origin_of(struct core_memory *core, const struct dump_thread *thread);
-void snapshot_start(struct backward_state *snapshot, const struct origin_state *origin);
-void snapshot_copy(struct backward_state *copy, const struct backward_state *snapshot);
+void backward_start(struct backward_state *state, const struct origin_state *origin);
+void backward_copy(struct backward_state *copy, const struct backward_state *state);
 
 /* The instruction completed, and the thread went on at `next_address` (NULL if not known). */
-void snapshot_undo(struct backward_state *snapshot, const struct lifted *lifted,
-                   const uint64_t *next_address);
+void backward_undo(struct backward_state *state, const struct lifted *lifted, const uint64_t *next_address);
 /* Any number of the iterations of a `rep` instruction have run. */
-void snapshot_undo_part(struct backward_state *snapshot, const struct lifted *lifted);
+void backward_undo_part(struct backward_state *state, const struct lifted *lifted);
 /* Draws the conclusions that undoing leaves for later. */
-void snapshot_settle(struct backward_state *snapshot);
+void backward_settle(struct backward_state *state);
 
-cell_id snapshot_register(struct backward_state *snapshot, slot reg);
+cell_id backward_register(struct backward_state *state, slot reg);
 /* Makes the general registers in the mask unknown, and the flags and vectors. */
-void snapshot_forget(struct backward_state *snapshot, unsigned registers);
-/* The same for two snapshots that know the same, as far as it is quick to tell. */
-uint64_t snapshot_hash(const struct backward_state *snapshot);
+void backward_forget(struct backward_state *state, unsigned registers);
+/* The same for two states that know the same, as far as it is quick to tell. */
+uint64_t backward_hash(const struct backward_state *state);
 
 /* Memory */
 
-void snapshot_touch(struct backward_state *snapshot, struct touch touch);
-void snapshot_link_memory(struct backward_state *snapshot);
+void backward_touch(struct backward_state *state, struct touch touch);
+void backward_link_memory(struct backward_state *state);
 /* Sums up the latest accesses, all but KEPT_TOUCHES. */
-void snapshot_retire_touches(struct backward_state *snapshot);
+void backward_retire_touches(struct backward_state *state);
 /* What 8 bytes hold now, and what that rests on. */
-struct cell snapshot_peek(const struct backward_state *snapshot, uint64_t address);
+struct cell backward_peek(const struct backward_state *state, uint64_t address);
 
 /* Flags */
 
-cell_id snapshot_condition(struct backward_state *snapshot, unsigned condition);
+cell_id backward_condition(struct backward_state *state, unsigned condition);
 /* Whether a condition holds for flags with their operands in cells, or NO_CELL. */
 cell_id condition_of_flags(struct network *network, const struct flags *flags, enum condition condition);

@@ -1,26 +1,26 @@
-/* A snapshot's memory is its recent accesses, then a summary of the later ones, and then the core. An access
- * agrees with the nearest later load of its bytes, or else with the core, unless a store lies between. Where
- * that store might be one of unknown address, or another thread's, the agreement is only assumed. */
+/* A backward state's memory is its recent accesses, then a summary of the later ones, and then the core. An
+ * access agrees with the nearest later load of its bytes, or else with the core, unless a store lies between.
+ * Where that store might be one of unknown address, or another thread's, the agreement is only assumed. */
 #include <string.h>
 
 #include "base/array.h"
 #include "base/util.h"
 #include "emulator/machine/machine_state.h"
 #include "emulator/machine/system_call_table.h"
-#include "synthesis/snapshot.h"
+#include "synthesis/backward_state.h"
 
 enum {
     LONGEST_CLOBBER = 1 << 30,
     LONGEST_BY_WORDS = 64,
 };
 
-void snapshot_touch(struct backward_state *snapshot, struct touch touch)
+void backward_touch(struct backward_state *state, struct touch touch)
 {
-    touch.serial = snapshot->next_serial++;
-    if (snapshot->touch_count < MOST_TOUCHES)
-        snapshot->touches[snapshot->touch_count++] = touch;
+    touch.serial = state->next_serial++;
+    if (state->touch_count < MOST_TOUCHES)
+        state->touches[state->touch_count++] = touch;
     else
-        snapshot->network.is_full = true;
+        state->network.is_full = true;
 }
 
 /* Those of the `size` bytes at `start` that lie between `low` and `high`. */
@@ -98,29 +98,29 @@ static void place(struct network *network, struct touch *touch)
     touch->is_linked = is_clobber;
 }
 
-static size_t word_index(const struct backward_state *snapshot, uint64_t address)
+static size_t word_index(const struct backward_state *state, uint64_t address)
 {
-    return FIRST_WHERE(i, snapshot->word_count, snapshot->words[i].address >= address);
+    return FIRST_WHERE(i, state->word_count, state->words[i].address >= address);
 }
 
 /* An aligned word before all the accesses that are no longer kept. `crosses` tells of stores among the
  * others. `changed` gets the bytes that are not the core's. */
-static struct cell old_word_at(const struct backward_state *snapshot, uint64_t address, bool crosses,
+static struct cell old_word_at(const struct backward_state *state, uint64_t address, bool crosses,
                                enum place_kind *kind, uint8_t *changed)
 {
-    const struct origin_state *origin = snapshot->origin;
+    const struct origin_state *origin = state->origin;
     struct final_word final = origin->memory.word(origin->memory.context, address);
     *kind = final.kind;
     *changed = 0;
-    for (unsigned i = 0; i < snapshot->erasure_count; i++)
-        *changed |= bytes_within(address, 8, snapshot->erasures[i].start, snapshot->erasures[i].end);
-    size_t index = word_index(snapshot, address);
-    struct old_word old = index < snapshot->word_count && snapshot->words[index].address == address
-                              ? snapshot->words[index]
+    for (unsigned i = 0; i < state->erasure_count; i++)
+        *changed |= bytes_within(address, 8, state->erasures[i].start, state->erasures[i].end);
+    size_t index = word_index(state, address);
+    struct old_word old = index < state->word_count && state->words[index].address == address
+                              ? state->words[index]
                               : (struct old_word){0};
     *changed |= old.bytes;
     uint64_t from_core = mask_of_bytes(final.known & ~*changed);
-    bool is_assumed = final.kind != PLACE_IMAGE && (crosses || snapshot->has_stray_store);
+    bool is_assumed = final.kind != PLACE_IMAGE && (crosses || state->has_stray_store);
     return (struct cell){{(final.value & from_core) | old.bits.value, from_core | old.bits.known},
                          .marks = MARK_OBSERVED | old.marks | (is_assumed ? MARK_ASSUMED : 0)};
 }
@@ -132,22 +132,22 @@ static bool is_exposed(const struct origin_state *origin, uint64_t address, enum
     return kind == PLACE_VOLATILE || kind == PLACE_UNMAPPED || (origin->has_company && !is_private);
 }
 
-static void link_to_old_words(struct backward_state *snapshot, struct touch *touch, uint8_t wanted,
-                              bool crosses, unsigned marks)
+static void link_to_old_words(struct backward_state *state, struct touch *touch, uint8_t wanted, bool crosses,
+                              unsigned marks)
 {
     for (uint64_t address = touch->start & ~UINT64_C(7), i = 0; i < 2; i++, address += 8) {
         uint8_t bytes = wanted & bytes_within(touch->start, touch->size, address, address + 8), changed;
         if (!bytes)
             continue;
         enum place_kind kind;
-        struct cell word = old_word_at(snapshot, address, crosses, &kind, &changed);
+        struct cell word = old_word_at(state, address, crosses, &kind, &changed);
         touch->is_overwritten |= changed && touch->kind == TOUCH_LOAD;
         if (!word.bits.known || kind == PLACE_VOLATILE)
             continue;
-        struct network *network = &snapshot->network;
+        struct network *network = &state->network;
         /* What lies below the stack pointer was written, though the store is yet to be found. */
-        bool is_clue = touch->kind == TOUCH_STORE || (address >= snapshot->origin->stack_start &&
-                                                      address < snapshot->origin->thread->registers[R_RSP]);
+        bool is_clue = touch->kind == TOUCH_STORE || (address >= state->origin->stack_start &&
+                                                      address < state->origin->thread->registers[R_RSP]);
         cell_id cell = is_clue ? network_clue(network, word.bits, word.marks, touch->start + i)
                                : network_cell(network, word.bits, word.marks);
         network_link(network, touch->value, cell, bytes, (int)(touch->start - address), marks);
@@ -155,14 +155,14 @@ static void link_to_old_words(struct backward_state *snapshot, struct touch *tou
 }
 
 /* Links to the nearest accesses in one direction, and returns the bytes that met none. */
-static uint8_t link_to_neighbours(struct backward_state *snapshot, struct touch *touch, int direction,
+static uint8_t link_to_neighbours(struct backward_state *state, struct touch *touch, int direction,
                                   unsigned marks, bool *crosses)
 {
     uint8_t wanted = low_bits(touch->size);
     bool looks_later = direction < 0;
-    for (int i = (int)(touch - snapshot->touches) + direction; wanted && i >= 0 && i < snapshot->touch_count;
+    for (int i = (int)(touch - state->touches) + direction; wanted && i >= 0 && i < state->touch_count;
          i += direction) {
-        const struct touch *other = &snapshot->touches[i];
+        const struct touch *other = &state->touches[i];
         uint8_t bytes = other->is_placed ? wanted & overlap(touch->start, touch->size, other) : 0;
         *crosses |= may_write_anywhere(other);
         if (!bytes)
@@ -170,68 +170,68 @@ static uint8_t link_to_neighbours(struct backward_state *snapshot, struct touch 
         wanted &= ~bytes;
         touch->is_overwritten |= looks_later && touch->kind == TOUCH_LOAD && other->kind != TOUCH_LOAD;
         if (looks_later ? other->kind == TOUCH_LOAD : other->kind != TOUCH_CLOBBER && other->is_linked)
-            network_link(&snapshot->network, touch->value, other->value, bytes,
+            network_link(&state->network, touch->value, other->value, bytes,
                          (int)(touch->start - other->start),
                          marks | (other->marks & MARK_ASSUMED) | (*crosses ? MARK_ASSUMED : 0));
     }
     return wanted;
 }
 
-static void link_touch(struct backward_state *snapshot, struct touch *touch)
+static void link_touch(struct backward_state *state, struct touch *touch)
 {
-    const struct origin_state *origin = snapshot->origin;
+    const struct origin_state *origin = state->origin;
     touch->is_linked = true;
     enum place_kind kind = origin->memory.word(origin->memory.context, touch->start & ~UINT64_C(7)).kind;
     /* Memory may have been unmapped since, but the first page was never there. */
     if (kind == PLACE_UNMAPPED || (kind == PLACE_IMAGE && touch->kind == TOUCH_STORE))
-        network_conflict(&snapshot->network, touch->start < PAGE_BYTES ? touch->marks : MARK_ASSUMED);
+        network_conflict(&state->network, touch->start < PAGE_BYTES ? touch->marks : MARK_ASSUMED);
     if (kind == PLACE_VOLATILE)
         return;
     unsigned marks =
         (touch->marks & MARK_ASSUMED) | (is_exposed(origin, touch->start, kind) ? MARK_ASSUMED : 0);
     bool crosses = false;
-    uint8_t wanted = link_to_neighbours(snapshot, touch, -1, marks, &crosses);
-    link_to_old_words(snapshot, touch, wanted, crosses, marks);
+    uint8_t wanted = link_to_neighbours(state, touch, -1, marks, &crosses);
+    link_to_old_words(state, touch, wanted, crosses, marks);
     crosses = false;
     if (touch->kind == TOUCH_LOAD)
-        link_to_neighbours(snapshot, touch, 1, marks, &crosses);
+        link_to_neighbours(state, touch, 1, marks, &crosses);
 }
 
 /* The latest first, since that is the one that crosses the fewest stores. */
-static struct touch *next_to_link(struct backward_state *snapshot)
+static struct touch *next_to_link(struct backward_state *state)
 {
     struct touch *found = NULL;
-    for (struct touch *touch = snapshot->touches; !found && touch < snapshot->touches + snapshot->touch_count;
+    for (struct touch *touch = state->touches; !found && touch < state->touches + state->touch_count;
          touch++) {
         if (!touch->is_placed)
-            place(&snapshot->network, touch);
+            place(&state->network, touch);
         if (touch->is_placed && !touch->is_linked)
             found = touch;
     }
     return found;
 }
 
-void snapshot_link_memory(struct backward_state *snapshot)
+void backward_link_memory(struct backward_state *state)
 {
-    for (struct touch *touch; !snapshot->network.is_refuted && (touch = next_to_link(snapshot));) {
-        link_touch(snapshot, touch);
-        network_settle(&snapshot->network);
+    for (struct touch *touch; !state->network.is_refuted && (touch = next_to_link(state));) {
+        link_touch(state, touch);
+        network_settle(&state->network);
     }
 }
 
-static void remember(struct backward_state *snapshot, const struct touch *touch, uint64_t address)
+static void remember(struct backward_state *state, const struct touch *touch, uint64_t address)
 {
-    size_t index = word_index(snapshot, address);
-    struct old_word *word = &snapshot->words[index];
-    if (index == snapshot->word_count || word->address != address) {
+    size_t index = word_index(state, address);
+    struct old_word *word = &state->words[index];
+    if (index == state->word_count || word->address != address) {
         /* A load of what is still there adds nothing. */
         if (touch->kind == TOUCH_LOAD)
             return;
-        if (snapshot->word_count == MOST_WORDS) {
-            snapshot->network.is_full = true;
+        if (state->word_count == MOST_WORDS) {
+            state->network.is_full = true;
             return;
         }
-        memmove(word + 1, word, (snapshot->word_count++ - index) * sizeof *word);
+        memmove(word + 1, word, (state->word_count++ - index) * sizeof *word);
         *word = (struct old_word){address};
     }
     uint8_t bytes = overlap(address, 8, touch);
@@ -240,62 +240,62 @@ static void remember(struct backward_state *snapshot, const struct touch *touch,
     word->bytes |= bytes;
     if (touch->kind != TOUCH_LOAD)
         return;
-    const struct cell *cell = &snapshot->network.cells[touch->value];
+    const struct cell *cell = &state->network.cells[touch->value];
     struct bits bits = bits_moved(cell->bits, UINT64_MAX, (int)(touch->start - address));
     word->bits =
         (struct bits){word->bits.value | (bits.value & mask), word->bits.known | (bits.known & mask)};
     word->marks |= (cell->marks | touch->marks) & MARK_ASSUMED;
 }
 
-static void erase(struct backward_state *snapshot, uint64_t start, uint64_t end)
+static void erase(struct backward_state *state, uint64_t start, uint64_t end)
 {
-    for (size_t i = word_index(snapshot, start & ~UINT64_C(7));
-         i < snapshot->word_count && snapshot->words[i].address < end; i++)
-        snapshot->words[i].bits = (struct bits){0};
-    for (unsigned i = 0; i < snapshot->erasure_count; i++)
-        if (snapshot->erasures[i].start <= start && snapshot->erasures[i].end >= end)
+    for (size_t i = word_index(state, start & ~UINT64_C(7));
+         i < state->word_count && state->words[i].address < end; i++)
+        state->words[i].bits = (struct bits){0};
+    for (unsigned i = 0; i < state->erasure_count; i++)
+        if (state->erasures[i].start <= start && state->erasures[i].end >= end)
             return;
-    if (snapshot->erasure_count == MOST_ERASURES) {
-        snapshot->network.is_full = true;
+    if (state->erasure_count == MOST_ERASURES) {
+        state->network.is_full = true;
         return;
     }
-    snapshot->erasures[snapshot->erasure_count].start = start;
-    snapshot->erasures[snapshot->erasure_count++].end = end;
+    state->erasures[state->erasure_count].start = start;
+    state->erasures[state->erasure_count++].end = end;
 }
 
-void snapshot_retire_touches(struct backward_state *snapshot)
+void backward_retire_touches(struct backward_state *state)
 {
-    unsigned count = snapshot->touch_count - KEPT_TOUCHES;
-    for (const struct touch *touch = snapshot->touches; touch < snapshot->touches + count; touch++) {
-        snapshot->has_stray_store |= may_write_anywhere(touch);
+    unsigned count = state->touch_count - KEPT_TOUCHES;
+    for (const struct touch *touch = state->touches; touch < state->touches + count; touch++) {
+        state->has_stray_store |= may_write_anywhere(touch);
         if (!touch->is_placed || !touch->size)
             continue;
         uint64_t first = touch->start & ~UINT64_C(7);
         if (touch->size > LONGEST_BY_WORDS)
-            erase(snapshot, touch->start, touch->start + touch->size);
+            erase(state, touch->start, touch->start + touch->size);
         for (uint64_t at = 0; touch->size <= LONGEST_BY_WORDS && at < touch->start % 8 + touch->size; at += 8)
-            remember(snapshot, touch, first + at);
+            remember(state, touch, first + at);
     }
-    snapshot->touch_count = KEPT_TOUCHES;
-    memmove(snapshot->touches, snapshot->touches + count, KEPT_TOUCHES * sizeof(struct touch));
+    state->touch_count = KEPT_TOUCHES;
+    memmove(state->touches, state->touches + count, KEPT_TOUCHES * sizeof(struct touch));
 }
 
-struct cell snapshot_peek(const struct backward_state *snapshot, uint64_t address)
+struct cell backward_peek(const struct backward_state *state, uint64_t address)
 {
     bool crosses = false;
-    for (unsigned i = snapshot->touch_count; i--;) {
-        const struct touch *touch = &snapshot->touches[i];
+    for (unsigned i = state->touch_count; i--;) {
+        const struct touch *touch = &state->touches[i];
         crosses |= may_write_anywhere(touch);
         if (!touch->is_placed || !overlap(address, 8, touch))
             continue;
         if (touch->kind != TOUCH_LOAD)
             return (struct cell){0};
-        struct cell cell = snapshot->network.cells[touch->value];
+        struct cell cell = state->network.cells[touch->value];
         cell.marks |= crosses ? MARK_ASSUMED : 0;
         if (touch->start == address && touch->size == 8)
             return cell;
     }
     enum place_kind kind;
     uint8_t changed;
-    return address % 8 ? (struct cell){0} : old_word_at(snapshot, address, crosses, &kind, &changed);
+    return address % 8 ? (struct cell){0} : old_word_at(state, address, crosses, &kind, &changed);
 }

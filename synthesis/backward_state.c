@@ -1,5 +1,5 @@
 /* Running micro-ops between the registers before an instruction and those after it. */
-#include "synthesis/snapshot.h"
+#include "synthesis/backward_state.h"
 
 #include <string.h>
 
@@ -31,83 +31,81 @@ struct origin_state origin_of(struct core_memory *core, const struct dump_thread
     };
 }
 
-void snapshot_start(struct backward_state *snapshot, const struct origin_state *origin)
+void backward_start(struct backward_state *state, const struct origin_state *origin)
 {
-    memset(snapshot, 0, offsetof(struct backward_state, touches));
-    struct network *network = &snapshot->network;
+    memset(state, 0, offsetof(struct backward_state, touches));
+    struct network *network = &state->network;
     network_start(network);
-    snapshot->origin = origin;
+    state->origin = origin;
     for (unsigned reg = 0; reg < STATE_SLOTS; reg++)
-        snapshot->registers[reg] = reg < R_COUNT && origin->thread->has_register[reg] ? AS_IN_CORE : NO_CELL;
+        state->registers[reg] = reg < R_COUNT && origin->thread->has_register[reg] ? AS_IN_CORE : NO_CELL;
     uint64_t rflags = origin->thread->registers[R_RFLAGS];
     struct flags flags = {FLAGS_PACKED, 16, .a = network_cell(network, bits_constant(rflags), MARK_OBSERVED)};
     for (unsigned i = 0; i < CONDITION_COUNT; i++)
-        snapshot->conditions[i] = condition_of_flags(network, &flags, 2 * i);
-    snapshot->registers[SLOT_DIRECTION] = network_constant(network, !!(rflags & FLAG_DIRECTION));
-    snapshot->destination = NO_CELL;
+        state->conditions[i] = condition_of_flags(network, &flags, 2 * i);
+    state->registers[SLOT_DIRECTION] = network_constant(network, !!(rflags & FLAG_DIRECTION));
+    state->destination = NO_CELL;
 }
 
-void snapshot_copy(struct backward_state *copy, const struct backward_state *snapshot)
+void backward_copy(struct backward_state *copy, const struct backward_state *state)
 {
-    memcpy(copy, snapshot,
-           offsetof(struct backward_state, touches) + snapshot->touch_count * sizeof(struct touch));
-    memcpy(copy->words, snapshot->words, snapshot->word_count * sizeof(struct old_word));
-    network_copy(&copy->network, &snapshot->network);
+    memcpy(copy, state, offsetof(struct backward_state, touches) + state->touch_count * sizeof(struct touch));
+    memcpy(copy->words, state->words, state->word_count * sizeof(struct old_word));
+    network_copy(&copy->network, &state->network);
 }
 
-cell_id snapshot_register(struct backward_state *snapshot, slot reg)
+cell_id backward_register(struct backward_state *state, slot reg)
 {
-    cell_id *cell = &snapshot->registers[reg];
+    cell_id *cell = &state->registers[reg];
     if (*cell == AS_IN_CORE)
-        *cell = network_clue(&snapshot->network, bits_constant(snapshot->origin->thread->registers[reg]),
+        *cell = network_clue(&state->network, bits_constant(state->origin->thread->registers[reg]),
                              MARK_OBSERVED, reg);
     else if (*cell == NO_CELL)
-        *cell = network_unknown(&snapshot->network, reg == SLOT_DIRECTION ? 1 : 64);
+        *cell = network_unknown(&state->network, reg == SLOT_DIRECTION ? 1 : 64);
     return *cell;
 }
 
-void snapshot_forget(struct backward_state *snapshot, unsigned registers)
+void backward_forget(struct backward_state *state, unsigned registers)
 {
     for (unsigned reg = 0; reg < R_COUNT; reg++)
         if (reg >= R_K0 || registers >> reg & 1)
-            snapshot->registers[reg] = NO_CELL;
+            state->registers[reg] = NO_CELL;
     for (unsigned i = 0; i < CONDITION_COUNT; i++)
-        snapshot->conditions[i] = NO_CELL;
+        state->conditions[i] = NO_CELL;
 }
 
-static void collect(struct backward_state *snapshot)
+static void collect(struct backward_state *state)
 {
     cell_id *roots[STATE_SLOTS + CONDITION_COUNT + 1 + 3 * MOST_TOUCHES];
     unsigned count = 0;
     for (unsigned reg = 0; reg < STATE_SLOTS; reg++)
-        if (snapshot->registers[reg] < MOST_CELLS)
-            roots[count++] = &snapshot->registers[reg];
+        if (state->registers[reg] < MOST_CELLS)
+            roots[count++] = &state->registers[reg];
     for (unsigned i = 0; i < CONDITION_COUNT; i++)
-        if (snapshot->conditions[i] < MOST_CELLS)
-            roots[count++] = &snapshot->conditions[i];
-    if (snapshot->destination < MOST_CELLS)
-        roots[count++] = &snapshot->destination;
-    for (struct touch *touch = snapshot->touches; touch < snapshot->touches + snapshot->touch_count;
-         touch++) {
+        if (state->conditions[i] < MOST_CELLS)
+            roots[count++] = &state->conditions[i];
+    if (state->destination < MOST_CELLS)
+        roots[count++] = &state->destination;
+    for (struct touch *touch = state->touches; touch < state->touches + state->touch_count; touch++) {
         roots[count++] = &touch->base;
         roots[count++] = &touch->value;
         roots[count++] = &touch->count;
     }
-    network_collect(&snapshot->network, roots, count);
+    network_collect(&state->network, roots, count);
 }
 
-void snapshot_settle(struct backward_state *snapshot)
+void backward_settle(struct backward_state *state)
 {
-    network_settle(&snapshot->network);
-    snapshot_link_memory(snapshot);
-    if (snapshot->touch_count > CROWDED_TOUCHES)
-        snapshot_retire_touches(snapshot);
-    if (snapshot->network.cell_count > CROWDED_CELLS || snapshot->network.relation_count > CROWDED_RELATIONS)
-        collect(snapshot);
+    network_settle(&state->network);
+    backward_link_memory(state);
+    if (state->touch_count > CROWDED_TOUCHES)
+        backward_retire_touches(state);
+    if (state->network.cell_count > CROWDED_CELLS || state->network.relation_count > CROWDED_RELATIONS)
+        collect(state);
 }
 
 struct undoing {
-    struct backward_state *snapshot;
+    struct backward_state *state;
     struct network *network;
     const struct meaning *meaning;
     cell_id temporaries[SLOT_COUNT]; /* from SLOT_ITERATIONS_LEFT on */
@@ -119,33 +117,33 @@ static cell_id cell_of(struct undoing *undoing, slot source)
         return network_constant(undoing->network, undoing->meaning->constants[source - SLOT_CONSTANT]);
     if (source >= STATE_SLOTS)
         return undoing->temporaries[source];
-    return source == NO_SLOT ? 0 : snapshot_register(undoing->snapshot, source);
+    return source == NO_SLOT ? 0 : backward_register(undoing->state, source);
 }
 
-static void clobber_anything(struct backward_state *snapshot)
+static void clobber_anything(struct backward_state *state)
 {
-    cell_id unknown = network_unknown(&snapshot->network, 64);
-    snapshot_touch(snapshot, (struct touch){.base = unknown, .value = unknown, .kind = TOUCH_CLOBBER});
+    cell_id unknown = network_unknown(&state->network, 64);
+    backward_touch(state, (struct touch){.base = unknown, .value = unknown, .kind = TOUCH_CLOBBER});
 }
 
-static void undo_system_call(struct backward_state *snapshot, const struct lifted *lifted)
+static void undo_system_call(struct backward_state *state, const struct lifted *lifted)
 {
     static const slot arguments[] = {R_RDI, R_RSI, R_RDX, R_R10, R_R8, R_R9, R_R9};
-    struct network *network = &snapshot->network;
-    network_equate(network, snapshot_register(snapshot, R_RCX),
+    struct network *network = &state->network;
+    network_equate(network, backward_register(state, R_RCX),
                    network_constant(network, lifted->address + lifted->length));
-    snapshot->registers[R_RAX] = snapshot->registers[R_RCX] = snapshot->registers[R_R11] = NO_CELL;
+    state->registers[R_RAX] = state->registers[R_RCX] = state->registers[R_R11] = NO_CELL;
     for (unsigned i = 0; i + 1 < COUNT_OF(arguments); i++)
-        snapshot_touch(snapshot, (struct touch){.size = i + 1,
-                                                .base = snapshot_register(snapshot, arguments[i]),
-                                                .value = snapshot_register(snapshot, R_RAX),
-                                                .count = snapshot_register(snapshot, arguments[i + 1]),
-                                                .kind = TOUCH_KERNEL});
+        backward_touch(state, (struct touch){.size = i + 1,
+                                             .base = backward_register(state, arguments[i]),
+                                             .value = backward_register(state, R_RAX),
+                                             .count = backward_register(state, arguments[i + 1]),
+                                             .kind = TOUCH_KERNEL});
 }
 
 static void undo_uop(struct undoing *undoing, const struct lifted *lifted, const struct uop *uop)
 {
-    struct backward_state *snapshot = undoing->snapshot;
+    struct backward_state *state = undoing->state;
     struct network *network = undoing->network;
     cell_id a = cell_of(undoing, uop->a), b = cell_of(undoing, uop->b), c = cell_of(undoing, uop->c);
     cell_id *result = &undoing->temporaries[uop->result];
@@ -160,7 +158,7 @@ static void undo_uop(struct undoing *undoing, const struct lifted *lifted, const
         *result = network_unknown(network, uop->kind == UOP_UNKNOWN ? uop->size : 64);
         return;
     case UOP_CONDITION:
-        *result = snapshot_condition(snapshot, uop->operation);
+        *result = backward_condition(state, uop->operation);
         return;
     case UOP_EVALUATE:
         for (unsigned i = 0; i < undoing->meaning->evaluation->output_count; i++)
@@ -180,30 +178,29 @@ static void undo_uop(struct undoing *undoing, const struct lifted *lifted, const
         touch.kind = TOUCH_XSAVE;
         touch.size = uop->operation;
         touch.value =
-            network_apply(network, OP_AND, 64, b, network_constant(network, snapshot->origin->xcr0), 0);
+            network_apply(network, OP_AND, 64, b, network_constant(network, state->origin->xcr0), 0);
         break;
     case UOP_CLOBBER:
     case UOP_FILL:
     case UOP_COPY:
         break;
     case UOP_SYSTEM_CALL:
-        undo_system_call(snapshot, lifted);
+        undo_system_call(state, lifted);
         return;
     case UOP_GAP:
-        snapshot_forget(snapshot, UINT32_MAX);
+        backward_forget(state, UINT32_MAX);
         __attribute__((fallthrough));
     case UOP_BARRIER:
-        clobber_anything(snapshot);
+        clobber_anything(state);
         return;
     default:
         return;
     }
-    snapshot_touch(snapshot, touch);
+    backward_touch(state, touch);
 }
 
 /* Moves the conditions that the instruction decides into `after`. */
-static void take_conditions(struct backward_state *snapshot, const struct flags_output *output,
-                            cell_id *after)
+static void take_conditions(struct backward_state *state, const struct flags_output *output, cell_id *after)
 {
     unsigned changed = output->change == FLAGS_REPLACED ? STATUS_FLAGS
                        : output->change == FLAGS_KEPT
@@ -212,8 +209,8 @@ static void take_conditions(struct backward_state *snapshot, const struct flags_
     for (unsigned i = 0; i < CONDITION_COUNT; i++) {
         after[i] = NO_CELL;
         if (flags_of_condition(2 * i) & changed) {
-            after[i] = snapshot->conditions[i];
-            snapshot->conditions[i] = NO_CELL;
+            after[i] = state->conditions[i];
+            state->conditions[i] = NO_CELL;
         }
     }
 }
@@ -246,14 +243,14 @@ static void follow_path(struct undoing *undoing, const struct lifted *lifted, co
     const struct meaning *meaning = undoing->meaning;
     struct network *network = undoing->network;
     if (meaning->destination != NO_SLOT && !next_address) {
-        undoing->snapshot->destination = cell_of(undoing, meaning->destination);
+        undoing->state->destination = cell_of(undoing, meaning->destination);
     } else if (meaning->destination != NO_SLOT) {
         network_equate(network, cell_of(undoing, meaning->destination),
                        network_constant(network, *next_address));
     } else if (next_address && lifted->flow == CONTROL_BRANCH &&
                lifted->target != lifted->address + lifted->length) {
         cell_id taken = meaning->taken != NO_SLOT ? cell_of(undoing, meaning->taken)
-                                                  : snapshot_condition(undoing->snapshot, meaning->condition);
+                                                  : backward_condition(undoing->state, meaning->condition);
         network_equate_truths(network, taken, network_constant(network, *next_address == lifted->target));
     }
 }
@@ -269,70 +266,70 @@ static void reverse_touches(struct touch *first, struct touch *end)
     }
 }
 
-static void undo(struct backward_state *snapshot, const struct lifted *lifted, const uint64_t *next_address,
+static void undo(struct backward_state *state, const struct lifted *lifted, const uint64_t *next_address,
                  cell_id iterations_left)
 {
     const struct meaning *meaning = &lifted->meaning;
     struct undoing undoing;
-    undoing.snapshot = snapshot;
-    undoing.network = &snapshot->network;
+    undoing.state = state;
+    undoing.network = &state->network;
     undoing.meaning = meaning;
     undoing.temporaries[SLOT_ITERATIONS_LEFT] = iterations_left;
-    snapshot->network.place = lifted->address;
+    state->network.place = lifted->address;
 
     cell_id outputs[STATE_SLOTS], conditions[CONDITION_COUNT];
     unsigned output_count = meaning->output_count;
     for (unsigned i = 0; i < output_count; i++) {
         slot target = meaning->outputs[i].target;
-        outputs[i] = snapshot->registers[target] == NO_CELL ? NO_CELL : snapshot_register(snapshot, target);
-        snapshot->registers[target] = NO_CELL;
+        outputs[i] = state->registers[target] == NO_CELL ? NO_CELL : backward_register(state, target);
+        state->registers[target] = NO_CELL;
     }
-    take_conditions(snapshot, &meaning->flags, conditions);
+    take_conditions(state, &meaning->flags, conditions);
 
-    unsigned first_touch = snapshot->touch_count;
+    unsigned first_touch = state->touch_count;
     for (unsigned i = 0; i < meaning->uop_count; i++)
         undo_uop(&undoing, lifted, &meaning->uops[i]);
-    reverse_touches(snapshot->touches + first_touch, snapshot->touches + snapshot->touch_count);
+    reverse_touches(state->touches + first_touch, state->touches + state->touch_count);
 
     if (lifted->flow != CONTROL_NEXT)
         follow_path(&undoing, lifted, next_address);
     for (unsigned i = 0; i < output_count; i++) {
         slot value = meaning->outputs[i].value;
         /* A plain move only gives a value another name. */
-        if (value < STATE_SLOTS && value != NO_SLOT && snapshot->registers[value] == NO_CELL)
-            snapshot->registers[value] = outputs[i];
+        if (value < STATE_SLOTS && value != NO_SLOT && state->registers[value] == NO_CELL)
+            state->registers[value] = outputs[i];
         else if (outputs[i] != NO_CELL)
-            network_equate(&snapshot->network, cell_of(&undoing, value), outputs[i]);
+            network_equate(&state->network, cell_of(&undoing, value), outputs[i]);
     }
     bind_conditions(&undoing, conditions);
-    if (snapshot->network.cell_count > MOST_CELLS / 2 || snapshot->touch_count > MOST_TOUCHES - 32 ||
-        snapshot->network.relation_count > MOST_RELATIONS - KEPT_RELATIONS)
-        snapshot_settle(snapshot);
+    if (state->network.cell_count > MOST_CELLS / 2 || state->touch_count > MOST_TOUCHES - 32 ||
+        state->network.relation_count > MOST_RELATIONS - KEPT_RELATIONS)
+        backward_settle(state);
 }
 
-void snapshot_undo(struct backward_state *snapshot, const struct lifted *lifted, const uint64_t *next_address)
+void backward_undo(struct backward_state *state, const struct lifted *lifted, const uint64_t *next_address)
 {
-    undo(snapshot, lifted, next_address, 0);
+    undo(state, lifted, next_address, 0);
 }
 
-void snapshot_undo_part(struct backward_state *snapshot, const struct lifted *lifted)
+void backward_undo_part(struct backward_state *state, const struct lifted *lifted)
 {
-    undo(snapshot, lifted, NULL, network_unknown(&snapshot->network, 64));
+    undo(state, lifted, NULL, network_unknown(&state->network, 64));
 }
 
-uint64_t snapshot_hash(const struct backward_state *snapshot)
+uint64_t backward_hash(const struct backward_state *state)
 {
-    const struct network *network = &snapshot->network;
+    const struct network *network = &state->network;
     uint64_t hash = 0, value;
     for (unsigned reg = 0; reg < R_GENERAL_COUNT; reg++) {
-        cell_id cell = snapshot->registers[reg];
-        value = snapshot->origin->thread->registers[reg];
+        cell_id cell = state->registers[reg];
+        value = state->origin->thread->registers[reg];
         if (cell == AS_IN_CORE || (cell != NO_CELL && network_value(network, cell, &value)))
             hash = scramble(scramble(hash, reg + 1), value);
     }
     /* A loop may keep its counter in memory. */
-    const struct touch *touches = snapshot->touches;
-    for (unsigned i = snapshot->touch_count, found = 0; i-- && found < 4;) {
+    const struct touch *touches = state->touches;
+    for (unsigned i = state->touch_count, found = 0; i-- && found < 4;) {
         if (touches[i].is_overwritten && network_value(network, touches[i].value, &value)) {
             hash = scramble(hash, value + 1);
             found++;
