@@ -31,6 +31,7 @@ dump_sources = files(
   'pt/decode_counted.c',
   'pt/decode_hardware.c',
   'pt/encoder.c',
+  'pt/loops.c',
   'pt/packets.c',
   'pt/path.c',
   'pt/trace_clock.c',
@@ -39,6 +40,7 @@ dump_sources = files(
 dump_needs = [
   base_dep,
   cc.find_library('ipt', has_headers: 'intel-pt.h'),
+  cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h'),
   dependency('jansson'),
   dependency('libarchive').partial_dependency(compile_args: true), # loaded only for a pack
   dependency('libelf'),

@@ -77,11 +77,12 @@ static void describe_cpu(const struct note_cpu *cpu, struct pt_config *config)
     config->cpuid_0x15_ebx = cpu->cpuid_15_ebx;
     config->mtc_freq = cpu->mtc_frequency;
     config->nom_freq = cpu->nominal_frequency;
-    if (!cpu->is_intel)
-        return;
-    config->cpu = (struct pt_cpu){pcv_intel, cpu->family, cpu->model, cpu->stepping};
-    /* It fails on models newer than the library, which then get no workarounds. */
-    pt_cpu_errata(&config->errata, &config->cpu);
+    config->cpu =
+        (struct pt_cpu){cpu->is_intel ? pcv_intel : pcv_unknown, cpu->family, cpu->model, cpu->stepping};
+    /* A model that is newer than the library, or not known, gets the workarounds that recent ones need. Each
+     * acts only on packets that would otherwise be an error. */
+    if (pt_cpu_errata(&config->errata, &config->cpu) < 0)
+        config->errata = (struct pt_errata){.bdm70 = 1, .skd022 = 1, .apl11 = 1};
 }
 
 struct pt_block_decoder *open_block_decoder(struct decoding *decoding, const uint8_t *trace, size_t size,

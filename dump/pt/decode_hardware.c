@@ -30,6 +30,8 @@ struct follower {
     code_change_array changes;
     enum departure departure;
     uint64_t address;
+    bool sees_ptwrite;
+    struct map silent_loops;                                /* 1 plus the answer of may_hide_rounds */
     size_t diversions[MAX_NESTED_SIGNALS], diversion_count; /* events that may yet prove to be signals */
     uint64_t diverted_from[MAX_NESTED_SIGNALS];
     uint32_t transaction_start, synced_at;
@@ -47,6 +49,29 @@ static bool is_signal_return(const struct follower *follower)
            (code[0] == 0xb8 || code[0] == 0xc0) && memcmp(code + 1, "\x0f\0\0\0", 4) == 0;
 }
 
+/* Of `int3`, `int1` or `int n` at `address`, or 0. */
+static unsigned interrupt_length(const struct follower *follower, uint64_t address)
+{
+    uint8_t opcode = 0;
+    dump_read_code(follower->decoding->dump, follower->decoding->generation, address, &opcode, 1);
+    return opcode == 0xcd ? 2 : opcode == 0xcc || opcode == 0xf1;
+}
+
+static uint64_t end_of_call(const struct follower *follower, uint64_t address)
+{
+    return address + (interrupt_length(follower, address) ?: SYSTEM_CALL_LENGTH);
+}
+
+/* A software interrupt is reported as if something had come before it. It ran if the thread has moved on. */
+static void complete_interrupt(struct follower *follower, uint64_t next_address)
+{
+    if (follower->departure == LEFT_AT_ADDRESS && next_address != follower->address &&
+        interrupt_length(follower, follower->address)) {
+        path_add_block(follower->decoding, follower->address, 1);
+        follower->departure = LEFT_BY_CALL;
+    }
+}
+
 static void divert(struct follower *follower, uint64_t resume_address)
 {
     if (follower->diversion_count == MAX_NESTED_SIGNALS)
@@ -62,7 +87,7 @@ static void return_from_signal(struct follower *follower, uint64_t to)
     for (size_t i = follower->diversion_count; i-- && !follower->decoding->failed;) {
         struct path_event *event = &follower->decoding->path->events.items[follower->diversions[i]];
         if (to == follower->diverted_from[i] ||
-            (!event->address && to == follower->diverted_from[i] + SYSTEM_CALL_LENGTH)) {
+            (!event->address && to == end_of_call(follower, follower->diverted_from[i]))) {
             event->kind = PATH_SIGNAL;
             follower->diversion_count = i;
             return;
@@ -74,6 +99,7 @@ static void return_from_signal(struct follower *follower, uint64_t to)
 static void enter_at(struct follower *follower, uint64_t address)
 {
     struct path *path = follower->decoding->path;
+    complete_interrupt(follower, address);
     if (follower->departure == LEFT_UNSEEN && address != follower->address)
         path_add_gap(follower->decoding, GAP_NOT_RECORDED);
     else if (follower->departure == LEFT_AT_ADDRESS && address != follower->address)
@@ -82,7 +108,7 @@ static void enter_at(struct follower *follower, uint64_t address)
         return_from_signal(follower, address);
     else if (follower->departure == LEFT_BY_CALL && address == follower->address)
         path_truncate(path, path->instruction_count - 1); /* the kernel restarts the call */
-    else if (follower->departure == LEFT_BY_CALL && address - follower->address > SYSTEM_CALL_LENGTH)
+    else if (follower->departure == LEFT_BY_CALL && address != end_of_call(follower, follower->address))
         divert(follower, 0);
     follower->departure = NOT_LEFT;
 }
@@ -119,6 +145,18 @@ static void note_time(struct follower *follower, uint64_t time, bool is_in_place
     }
 }
 
+/* The decoder stops where it first reaches the address of an interruption. */
+static void note_hidden_rounds(struct follower *follower, uint64_t address)
+{
+    /* Code that has changed may give another answer each time. */
+    uint32_t known = follower->changes.count ? 0 : map_get(&follower->silent_loops, address);
+    bool hides = known ? known - 1 : may_hide_rounds(follower->decoding, address, follower->sees_ptwrite);
+    if (!known && !map_put(&follower->silent_loops, address, 1 + hides))
+        follower->decoding->failed = !FAIL_NO_MEMORY(follower->decoding->error);
+    if (hides)
+        path_add_gap(follower->decoding, GAP_NOT_RECORDED);
+}
+
 static void follow_event(struct follower *follower, const struct pt_event *event)
 {
     struct decoding *decoding = follower->decoding;
@@ -141,6 +179,7 @@ static void follow_event(struct follower *follower, const struct pt_event *event
         follower->last.ninsn = 0;
         break;
     case ptev_async_disabled:
+        note_hidden_rounds(follower, event->variant.async_disabled.at);
         leave(follower, LEFT_AT_ADDRESS, event->variant.async_disabled.at);
         break;
     case ptev_async_branch:
@@ -155,6 +194,7 @@ static void follow_event(struct follower *follower, const struct pt_event *event
             path_truncate(decoding->path, MIN(follower->transaction_start, count));
         break;
     case ptev_ptwrite:
+        follower->sees_ptwrite = true;
         if (count)
             path_add_fact(decoding, (struct fact){event->variant.ptwrite.payload, count - 1,
                                                   .kind = FACT_LOADED, .size = event->variant.ptwrite.size});
@@ -227,6 +267,7 @@ static void meet_core(struct follower *follower, const struct dump_thread *threa
     uint64_t rip = thread->registers[R_RIP];
     int64_t result = thread->registers[R_RAX];
     bool is_blocked = thread->system_call >= 0 && (is_restart_result(result) || result == -ENOSYS);
+    complete_interrupt(follower, rip);
     if (follower->departure == LEFT_BY_CALL && is_blocked && rip == follower->address + SYSTEM_CALL_LENGTH) {
         path_truncate(path, path->instruction_count - 1);
         path->in_system_call = true;
@@ -247,7 +288,7 @@ static void meet_core(struct follower *follower, const struct dump_thread *threa
 static void end_without_core(struct follower *follower)
 {
     follower->decoding->path->next_address = follower->departure == LEFT_BY_CALL
-                                                 ? follower->address + SYSTEM_CALL_LENGTH
+                                                 ? end_of_call(follower, follower->address)
                                              : follower->departure == NOT_LEFT ? 0
                                                                                : follower->address;
 }
@@ -280,5 +321,6 @@ void decode_hardware_chunk(struct decoding *decoding, const struct chunk *chunk,
     else if (!decoding->failed)
         end_without_core(&follower);
     array_free(&follower.changes);
+    map_free(&follower.silent_loops);
     pt_blk_free_decoder(follower.decoder);
 }

@@ -50,6 +50,9 @@ void path_add_fact(struct decoding *decoding, struct fact fact);
 /* Drops the instructions from `count` on, with their facts. */
 void path_truncate(struct path *path, uint32_t count);
 
+/* Whether `start` lies in a loop that writes no packet, and whose rounds change something. */
+bool may_hide_rounds(const struct decoding *decoding, uint64_t start, bool sees_ptwrite);
+
 void decode_counted_chunk(struct decoding *decoding, const struct chunk *chunk);
 /* `thread` is the one whose registers the chunk leads up to, or NULL. */
 void decode_hardware_chunk(struct decoding *decoding, const struct chunk *chunk,
