@@ -73,7 +73,8 @@ struct dump {
 struct dump *dump_create(const struct dump_options *options, struct error *error);
 bool dump_load(struct dump *dump, const char *path, struct error *error);
 bool find_modules(struct dump *dump, struct error *error);
-/* The bytes must outlive the dump. */
+/* The bytes must outlive the dump. The first is dump_load, for a core or a pack in memory. */
+bool dump_parse(struct dump *dump, struct cursor bytes, struct error *error);
 bool dump_add_notes(struct dump *dump, struct cursor notes, struct error *error);
 
 /* In the order in which dump_load runs them. `first` is the first note that is not read yet. */

@@ -51,9 +51,9 @@ bool dump_add_notes(struct dump *dump, struct cursor notes, struct error *error)
            read_kernel_notes(dump, first, error);
 }
 
-static bool read_all(struct dump *dump, struct error *error)
+bool dump_parse(struct dump *dump, struct cursor bytes, struct error *error)
 {
-    dump->core = cursor_over(dump->file.bytes, dump->file.size);
+    dump->core = bytes;
     if ((is_tar(dump->core) && !open_pack(dump, error)) || !read_core_layout(dump, error) ||
         !read_own_notes(dump, 0, error) || !read_kernel_notes(dump, 0, error))
         return false;
@@ -98,7 +98,7 @@ bool dump_load(struct dump *dump, const char *path, struct error *error)
 {
     if (!file_open(path, &dump->file, error))
         return false;
-    if (read_all(dump, error))
+    if (dump_parse(dump, cursor_over(dump->file.bytes, dump->file.size), error))
         return true;
     error_prefix(error, "%s", path);
     return false;

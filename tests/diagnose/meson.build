@@ -1,0 +1,1 @@
+unit_tests += {'triage': [files('test_triage.c'), libreverse_dep]}
