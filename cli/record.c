@@ -18,6 +18,7 @@ static const char help[] =
     "                       %p its pid and %t the time; no file is overwritten\n"
     "  --backend NAME       auto (default), pt, translate or step\n"
     "  --buffer SIZE        bytes of history for each thread, such as 16M\n"
+    "  --total-buffer SIZE  and for all the threads of a process (translate; default: 256M)\n"
     "  --values WHICH       what is logged beside the path: none, loads, all, or\n"
     "                       a file with lines of MODULE+0xOFFSET REGISTER\n"
     "  --timeout SECONDS    dump the program after this long, and kill it\n"
@@ -38,6 +39,7 @@ static const char default_output[] = "%e.%p.dump";
 enum {
     BACKEND = 256,
     BUFFER,
+    TOTAL_BUFFER,
     VALUES,
     TIMEOUT,
     ON_EXIT,
@@ -55,6 +57,7 @@ static const struct option known_options[] = {
     {"output", required_argument, NULL, 'o'},
     {"backend", required_argument, NULL, BACKEND},
     {"buffer", required_argument, NULL, BUFFER},
+    {"total-buffer", required_argument, NULL, TOTAL_BUFFER},
     {"values", required_argument, NULL, VALUES},
     {"timeout", required_argument, NULL, TIMEOUT},
     {"on-exit", no_argument, NULL, ON_EXIT},
@@ -103,7 +106,11 @@ static void take_option(int option, struct record_options *options, const char *
         *backend = backends[parse_choice("record", "--backend", optarg, backends)];
         break;
     case BUFFER:
-        options->buffer_size = parse_size("record", "--buffer", optarg, 4 << 10, 1 << 30);
+        options->buffer_size = parse_size("record", "--buffer", optarg, 4 << 10, UINT64_C(16) << 30);
+        break;
+    case TOTAL_BUFFER:
+        options->total_buffer_size =
+            parse_size("record", "--total-buffer", optarg, 1 << 20, UINT64_C(1) << 40);
         break;
     case VALUES:
         take_values(optarg, options);

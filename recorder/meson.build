@@ -36,6 +36,7 @@ recorder_sources = files(
   'translate/plan.c',
   'translate/policy.c',
   'translate/requests.c',
+  'translate/ring_memory.c',
   'translate/ring_reader.c',
   'translate/runtime.S',
   'translate/server.c',

@@ -8,11 +8,12 @@
 #include "recorder/chosen_values.h"
 
 struct record_options {
-    char **command;     /* ends with NULL; NULL when attaching */
-    int attach_pid;     /* or 0 */
-    const char *output; /* the pattern for the names of dumps; absolute */
-    uint64_t quota;     /* bytes on disk for all dumps that match the pattern */
-    size_t buffer_size; /* a thread; 0 for the back end's default */
+    char **command;           /* ends with NULL; NULL when attaching */
+    int attach_pid;           /* or 0 */
+    const char *output;       /* the pattern for the names of dumps; absolute */
+    uint64_t quota;           /* bytes on disk for all dumps that match the pattern */
+    size_t buffer_size;       /* a thread; 0 for the back end's default */
+    size_t total_buffer_size; /* a process's living threads together, under translation; or 0 */
     enum logging_policy policy;
     bool has_policy;      /* otherwise the back end chooses */
     chosen_values chosen; /* for LOG_CHOSEN */

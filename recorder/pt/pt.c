@@ -182,6 +182,11 @@ static void describe(struct process *process, struct tracee **threads, struct sn
     }
 }
 
+static size_t retire(struct tracee *tracee, size_t most UNUSED)
+{
+    return ((struct traced_thread *)tracee->own)->trace.bytes.capacity;
+}
+
 static void free_thread(struct tracee *tracee)
 {
     struct traced_thread *thread = tracee->own;
@@ -208,6 +213,7 @@ static const struct engine engine = {
     .describe = describe,
     .free_thread = free_thread,
     .free_process = free_process,
+    .retire = retire,
 };
 
 static bool probe(struct error *error)

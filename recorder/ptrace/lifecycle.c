@@ -14,7 +14,11 @@
 #include "recorder/snap.h"
 
 enum {
-    KEPT_EXITED_THREADS = 16,
+    /* For the history of a process's exited threads. */
+    EXITED_BUDGET = 64 << 20,
+    SMALLEST_KEPT = 64 << 10, /* what each counts for at least */
+    SMALLEST_CUT = 512 << 10,
+    USUAL_KEPT = 1 << 20, /* where the engine does not say */
     CODE_SEGMENT_64 = 0x33,
 };
 
@@ -74,23 +78,67 @@ static void remove_process(struct tracer *tracer, struct process *process)
     free(process);
 }
 
+static size_t retire(struct tracee *tracee, size_t most)
+{
+    const struct engine *engine = tracee->process->tracer->engine;
+    size_t size = !tracee->own ? 0 : engine->retire ? engine->retire(tracee, most) : USUAL_KEPT;
+    return MAX(size, SMALLEST_KEPT);
+}
+
+static void forget_thread(struct tracee *tracee)
+{
+    struct process *process = tracee->process;
+    process->unlisted_threads_until = MAX(process->unlisted_threads_until, tracee->exit_time);
+    size_t kept = 0;
+    array_for_each (thread, &process->threads)
+        if (*thread != tracee)
+            process->threads.items[kept++] = *thread;
+    process->threads.count = kept;
+    free_tracee(tracee);
+}
+
+static int by_latest_exit(const void *left, const void *right)
+{
+    return compare_leading_numbers(&(*(struct tracee *const *)right)->exit_time,
+                                   &(*(struct tracee *const *)left)->exit_time);
+}
+
+/* Whatever a forgotten thread wrote is unknown, so long histories are cut first: the older, the shorter. */
+static void fit_exited_threads(struct tracee **exited, size_t count, size_t budget)
+{
+    qsort(exited, count, sizeof(struct tracee *), by_latest_exit);
+    while (count) {
+        size_t total = 0, heaviest = 0, weight = 0;
+        for (size_t i = 0; i < count; i++) {
+            size_t size = retire(exited[i], budget);
+            total += size;
+            if (size >= SMALLEST_CUT && size * (i + 1) > weight) {
+                heaviest = i;
+                weight = size * (i + 1);
+            }
+        }
+        if (total <= budget)
+            return;
+        size_t size = weight / (heaviest + 1);
+        if (!size || retire(exited[heaviest], size / 2) >= size)
+            forget_thread(exited[--count]);
+    }
+}
+
 /* Returns how many threads live. */
 static size_t forget_old_threads(struct process *process)
 {
-    size_t exited = 0, oldest = 0;
-    for (size_t i = 0; i < process->threads.count; i++) {
-        const struct tracee *thread = process->threads.items[i];
-        if (thread->state == TRACEE_EXITED &&
-            (!exited++ || thread->exit_time < process->threads.items[oldest]->exit_time))
-            oldest = i;
+    AUTO_FREE struct tracee **exited = calloc(process->threads.count + 1, sizeof(struct tracee *));
+    size_t living = 0, count = 0;
+    array_for_each (thread, &process->threads) {
+        living += (*thread)->state != TRACEE_EXITED;
+        if (exited && (*thread)->state == TRACEE_EXITED)
+            exited[count++] = *thread;
     }
-    size_t living = process->threads.count - exited;
-    if (exited > KEPT_EXITED_THREADS && living) {
-        struct tracee **place = &process->threads.items[oldest];
-        process->unlisted_threads_until = MAX(process->unlisted_threads_until, (*place)->exit_time);
-        free_tracee(*place);
-        memmove(place, place + 1, (--process->threads.count - oldest) * sizeof(struct tracee *));
-    }
+    const struct record_options *options = process->tracer->options;
+    if (count && living && !process->has_ended && !process->is_released)
+        fit_exited_threads(exited, count,
+                           MAX(EXITED_BUDGET, MAX(2 * options->buffer_size, options->total_buffer_size / 4)));
     return living;
 }
 

@@ -37,6 +37,8 @@ struct engine {
     void (*free_thread)(struct tracee *tracee);
     /* Optional. */
     void (*free_process)(struct process *process);
+    /* Optional: how many bytes an exited thread's history takes, after cutting it to `most` if it can. */
+    size_t (*retire)(struct tracee *tracee, size_t most);
 };
 
 /* As a back end's `record` and `probe`. */

@@ -24,6 +24,7 @@
 #define HEADER_DOORBELL 64
 #define HEADER_SERVER_SLEEPS 68
 #define HEADER_PATIENCE 72
+#define HEADER_FREE_BYTES 80
 #define HEADER_WATCHED_CALLS 128
 #define WATCHED_CALL_COUNT 512
 #define WATCH_BEFORE 1
@@ -49,6 +50,7 @@
 #define SLOT_LEAVES 280
 #define SLOT_STATE 284
 #define SLOT_CPU 288
+#define SLOT_CLAIMED_END 296
 #define SLOT_AWAITED 320
 #define SLOT_AWAITED_STACK 328
 #define SLOT_AWAITED_KIND 336
@@ -58,6 +60,8 @@
 #define SLOT_LOCK_ORDER 360
 #define SLOT_LOCKS 640
 #define SLOT_RING 69632
+
+#define RING_STEP 0x40000 /* by which a ring grows */
 
 #define MOST_LOCKS 32
 #define HELD_ADDRESS 0
@@ -119,7 +123,8 @@ struct header {
     _Alignas(64) pthread_mutex_t owner;
     _Alignas(64) _Atomic uint32_t doorbell;
     _Atomic uint32_t server_sleeps;
-    _Atomic uint32_t patience; /* how long a thread spins for its answer */
+    _Atomic uint32_t patience;  /* how long a thread spins for its answer */
+    _Atomic int64_t free_bytes; /* that rings may still claim */
     _Alignas(64) uint8_t watched_calls[WATCHED_CALL_COUNT];
 };
 
@@ -142,6 +147,8 @@ struct slot {
     uint32_t leaves; /* the answer is the program's own code */
     _Atomic uint32_t state;
     uint32_t cpu;
+
+    uint64_t claimed_end; /* the ring wraps here too, unless it can claim more memory */
 
     /* In a function that takes a lock, `awaited_stack` is rsp as that began, and every indirect branch uses
      * the late table. So the runtime sees it return. */
@@ -216,6 +223,8 @@ AGREES(header, patience, HEADER_PATIENCE);
 AGREES(header, watched_calls, HEADER_WATCHED_CALLS);
 AGREES(slot, flags, SLOT_FLAGS);
 AGREES(slot, state_address, SLOT_STATE_ADDRESS);
+AGREES(header, free_bytes, HEADER_FREE_BYTES);
+AGREES(slot, claimed_end, SLOT_CLAIMED_END);
 AGREES(slot, target, SLOT_TARGET);
 AGREES(slot, table_base, SLOT_TABLE_BASE);
 AGREES(slot, state, SLOT_STATE);

@@ -205,7 +205,8 @@ void take_out_newborn(struct tracee *tracee, struct space *space)
     uint64_t next_address;
     if (find_point(space, tracee->registers.rip, &point, &next_address))
         leave_point(&tracee->registers, point, next_address);
-    if (tracee->registers.gs_base - ARENA_ADDRESS - ARENA_SLOTS < space->threads.count * space->slot_size)
+    if (tracee->registers.gs_base >= ARENA_ADDRESS + ARENA_SLOTS &&
+        tracee->registers.gs_base < space_end(space))
         tracee->registers.gs_base = 0;
     tracee_set_registers(tracee);
 }

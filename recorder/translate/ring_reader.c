@@ -103,6 +103,10 @@ static bool collect_records(struct ring_reader *reader)
         const uint8_t *tag = ring_before(thread, end, sizeof(uint32_t));
         struct record record = {.tag = tag ? number_at(tag, sizeof(uint32_t)) : 0, .progress = progress};
         size_t size = size_of_record(record.tag);
+        /* Pages were given back here, and the last record that we read may have begun in them. */
+        if (tag && !record.tag && kept && kept == reader->records.count)
+            for (kept--; kept && block_of(reader, &reader->records.items[kept - 1]);)
+                kept--;
         if (!size || end < floor + size || !(record.start = ring_before(thread, end, size)) ||
             !read_record(reader, &record, &progress, &length))
             break;

@@ -181,7 +181,15 @@ runtime_checkpoint:
 .Lcheckpoint:
     mov ecx, [r11 - 4]
     cmp r11, gs:[SLOT_RING_END]
+    jae .Lwrap
+    cmp r11, gs:[SLOT_CLAIMED_END]
     jb 1f
+    cmp qword ptr HEADER(HEADER_FREE_BYTES), RING_STEP
+    jl .Lwrap
+    lock sub qword ptr HEADER(HEADER_FREE_BYTES), RING_STEP
+    add qword ptr gs:[SLOT_CLAIMED_END], RING_STEP
+    jmp 1f
+.Lwrap:
     mov gs:[SLOT_LAP_END], r11
     mov r11, gs:[SLOT_RING_START]
 1:  mov edx, RECORD_CHECKPOINT << 8 | 24 / 4

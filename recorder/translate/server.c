@@ -16,12 +16,13 @@ enum {
     SERVER_PATIENCE = 100000,
 };
 
-static void futex(_Atomic uint32_t *word, int operation, uint32_t value)
+static void wake(_Atomic uint32_t *word)
 {
-    syscall(SYS_futex, word, operation, value, NULL);
+    syscall(SYS_futex, word, FUTEX_WAKE, 1);
 }
 
-static void answer_all(struct space *space)
+/* Returns how long it may sleep, in seconds, or 0 for ever. */
+static double answer_all(struct space *space)
 {
     LOCK_SPACE(space);
 
@@ -35,19 +36,21 @@ static void answer_all(struct space *space)
             ((struct translator *)space->tracer->own)->has_ptrace_requests = true;
             eventfd_write(space->tracer->attention, 1);
         } else if (atomic_exchange(&thread->slot->state, STATE_RUNNING) == STATE_ASLEEP) {
-            futex(&thread->slot->state, FUTEX_WAKE, 1);
+            wake(&thread->slot->state);
         }
     }
+    return rings_ration(space);
 }
 
-static void wait_for_doorbell(struct header *header, uint32_t seen)
+static void wait_for_doorbell(struct header *header, uint32_t seen, double seconds)
 {
     for (uint64_t start = __rdtsc();
          header->patience && header->doorbell == seen && __rdtsc() - start < SERVER_PATIENCE;)
         _mm_pause();
     header->server_sleeps = true;
     if (header->doorbell == seen)
-        futex(&header->doorbell, FUTEX_WAIT, seen);
+        syscall(SYS_futex, &header->doorbell, FUTEX_WAIT, seen,
+                seconds ? &(struct timespec){0, (long)(seconds * 1e9)} : NULL);
     header->server_sleeps = false;
 }
 
@@ -67,8 +70,7 @@ static void *serve(void *context)
         uint32_t seen = header->doorbell;
         if (space->is_closing)
             break;
-        answer_all(space);
-        wait_for_doorbell(header, seen);
+        wait_for_doorbell(header, seen, answer_all(space));
     }
     pthread_mutex_unlock(&header->owner);
     return NULL;
@@ -104,10 +106,15 @@ bool server_start(struct space *space)
     return true;
 }
 
+void server_wake(struct space *space)
+{
+    space->header->doorbell++;
+    wake(&space->header->doorbell);
+}
+
 void server_stop(struct space *space)
 {
     space->is_closing = true;
-    space->header->doorbell++;
-    futex(&space->header->doorbell, FUTEX_WAKE, 1);
+    server_wake(space);
     pthread_join(space->server, NULL);
 }

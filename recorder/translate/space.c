@@ -4,11 +4,16 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 enum {
     TRUTH_GROWTH = 48, /* of a ring that holds the true registers too */
     FEWEST_CHECKPOINTS = 8,
+    DEFAULT_TOTAL = 256 << 20,
+    FEWEST_FULL_RINGS = 4, /* that the default total holds */
+    RINGS_IN_ADDRESS_LIMIT = 128,
+    SMALLEST_DEFAULT_RING = 1 << 20,
 };
 
 static const size_t default_ring_sizes[] = {
@@ -16,9 +21,33 @@ static const size_t default_ring_sizes[] = {
 static const size_t checkpoint_intervals[] = {
     [LOG_NONE] = 32 << 10, [LOG_LOADS] = 32 << 10, [LOG_ALL] = 56 << 10, [LOG_CHOSEN] = 32 << 10};
 
+/* The arena has room for some 340 GiB of addresses, so threads beyond the first few get smaller rings. */
+static const struct {
+    size_t end, largest_ring;
+} tiers[] = {{8, SIZE_MAX}, {512, 256 << 20}, {SIZE_MAX, 16 << 20}};
+
+static size_t ring_size_at(const struct space *space, size_t index)
+{
+    size_t tier = FIRST_WHERE(i, COUNT_OF(tiers) - 1, tiers[i].end > index);
+    return MIN(space->ring_size, tiers[tier].largest_ring);
+}
+
+static size_t slot_size_at(const struct space *space, size_t index)
+{
+    return roundup(SLOT_RING + ring_size_at(space, index) + space->interval + RING_SLACK, PAGE_BYTES);
+}
+
 static size_t slot_offset(const struct space *space, size_t index)
 {
-    return ARENA_SLOTS + index * space->slot_size;
+    size_t offset = ARENA_SLOTS;
+    for (size_t i = 0, first = 0; first < index; first = tiers[i++].end)
+        offset += (MIN(index, tiers[i].end) - first) * slot_size_at(space, first);
+    return offset;
+}
+
+uint64_t space_end(const struct space *space)
+{
+    return ARENA_ADDRESS + slot_offset(space, space->threads.count);
 }
 
 struct injection {
@@ -79,6 +108,15 @@ static bool map_arena(struct space *space, struct tracee *tracee, struct error *
     return !injection.failed;
 }
 
+/* Each ring takes its full size in addresses, which the program may need for itself. */
+static size_t default_ring_size(int pid, enum logging_policy policy)
+{
+    struct rlimit limit = {RLIM_INFINITY};
+    prlimit(pid, RLIMIT_AS, NULL, &limit);
+    return MIN(default_ring_sizes[policy],
+               MAX(limit.rlim_cur / RINGS_IN_ADDRESS_LIMIT, SMALLEST_DEFAULT_RING));
+}
+
 struct space *space_create(struct tracee *tracee, struct error *error)
 {
     struct tracer *tracer = tracee->process->tracer;
@@ -95,12 +133,15 @@ struct space *space_create(struct tracee *tracee, struct error *error)
     space->file = space->cache.source.memory = -1;
     size_t growth = logging.wants_truth ? TRUTH_GROWTH : 1;
     space->ring_size =
-        growth * roundup(tracer->options->buffer_size ?: default_ring_sizes[logging.policy], PAGE_BYTES);
+        growth *
+        roundup(tracer->options->buffer_size ?: default_ring_size(tracee->tid, logging.policy), PAGE_BYTES);
+    space->total_size = growth * tracer->options->total_buffer_size
+                            ?: MAX(growth * DEFAULT_TOTAL, FEWEST_FULL_RINGS * space->ring_size);
     space->interval =
         MIN(growth * checkpoint_intervals[logging.policy], space->ring_size / FEWEST_CHECKPOINTS);
-    space->slot_size = roundup(SLOT_RING + space->ring_size + space->interval + RING_SLACK, PAGE_BYTES);
     if (map_arena(space, tracee, error)) {
         space->header = (struct header *)(space->arena + ARENA_HEADER);
+        space->header->free_bytes = (int64_t)space->total_size;
         cache_init(&space->cache, space->arena, fcntl(tracee->process->memory, F_DUPFD_CLOEXEC, 0), logging);
         if ((space->has_server = server_start(space)))
             return space;
@@ -145,27 +186,20 @@ void space_leave(struct space *space)
     free(space);
 }
 
-uint64_t slot_address(const struct translated_thread *thread)
-{
-    return ARENA_ADDRESS + slot_offset(thread->space, thread->slot_index);
-}
-
 uint8_t *ring_before(const struct translated_thread *thread, uint64_t end, size_t size)
 {
     uint64_t offset = end - slot_address(thread);
-    return offset <= thread->space->slot_size && offset >= SLOT_RING + size
-               ? (uint8_t *)thread->slot + offset - size
-               : NULL;
+    return offset <= thread->slot_size && offset >= SLOT_RING + size ? (uint8_t *)thread->slot + offset - size
+                                                                     : NULL;
 }
 
 static bool add_slot(struct space *space, struct tracee *tracee, struct error *error)
 {
-    size_t end = slot_offset(space, space->threads.count);
-    if (ftruncate(space->file, (off_t)(end + space->slot_size)))
+    size_t end = slot_offset(space, space->threads.count), size = slot_size_at(space, space->threads.count);
+    if (ftruncate(space->file, (off_t)(end + size)))
         return FAIL(error, "there is no memory for another thread's ring: %m");
     struct injection injection = {tracee, process_find_system_call(tracee->process), error};
-    INJECT(&injection, mremap, ARENA_ADDRESS + ARENA_HEADER, end - ARENA_HEADER,
-           end + space->slot_size - ARENA_HEADER);
+    INJECT(&injection, mremap, ARENA_ADDRESS + ARENA_HEADER, end - ARENA_HEADER, end + size - ARENA_HEADER);
     LOCK_SPACE(space);
     return !injection.failed && (array_push(&space->threads, NULL) || FAIL_NO_MEMORY(error));
 }
@@ -178,31 +212,59 @@ struct translated_thread *space_add_thread(struct space *space, struct tracee *t
     if (index == space->threads.count && !add_slot(space, tracee, error))
         return NULL;
     AUTO_FREE struct translated_thread *thread = calloc(1, sizeof *thread);
-    struct slot *slot = thread ? mmap(NULL, space->slot_size, PROT_READ | PROT_WRITE, MAP_SHARED, space->file,
+    size_t size = slot_size_at(space, index);
+    struct slot *slot = thread ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, space->file,
                                       (off_t)slot_offset(space, index))
                                : MAP_FAILED;
     if (slot == MAP_FAILED) {
         error_set(error, "there is no memory for another thread's ring: %m");
         return NULL;
     }
-    *thread = (struct translated_thread){space, tracee, slot, index};
-    thread->cursor = slot->ring_start = slot_address(thread) + SLOT_RING;
-    slot->ring_end = slot->ring_start + space->ring_size;
+    *thread = (struct translated_thread){space,
+                                         tracee,
+                                         slot,
+                                         index,
+                                         ARENA_ADDRESS + slot_offset(space, index),
+                                         size,
+                                         ring_size_at(space, index)};
     slot->interval = space->interval;
     slot->logs_registers = space->cache.logging.policy != LOG_NONE;
     slot->state_address = slot_address(thread) + SLOT_STATE;
     LOCK_SPACE(space);
     space->users++;
+    ring_prepare(thread);
+    server_wake(space);
     return space->threads.items[index] = TAKE(thread);
 }
 
 static void free_slot(struct translated_thread *thread)
 {
     struct space *space = thread->space;
+    if (thread->is_retired) {
+        free(thread->slot);
+        return;
+    }
     LOCK_SPACE(space);
+    ring_refund(thread);
     space->threads.items[thread->slot_index] = NULL;
-    madvise(thread->slot, space->slot_size, MADV_REMOVE);
-    munmap(thread->slot, space->slot_size);
+    madvise(thread->slot, thread->slot_size, MADV_REMOVE);
+    munmap(thread->slot, thread->slot_size);
+}
+
+size_t space_retire_thread(struct translated_thread *thread, size_t most)
+{
+    most -= MIN(most, SLOT_RING);
+    size_t size;
+    struct slot *copy = !thread->is_retired || thread->slot_size - SLOT_RING > most
+                            ? ring_copy_newest(thread, most, &size)
+                            : NULL;
+    if (copy) {
+        free_slot(thread);
+        thread->slot = copy;
+        thread->slot_size = size;
+        thread->is_retired = true;
+    }
+    return thread->slot_size;
 }
 
 void space_remove_thread(struct translated_thread *thread)

@@ -28,6 +28,13 @@ struct translated_thread {
     struct tracee *tracee;
     struct slot *slot;
     unsigned slot_index;
+    uint64_t address; /* of the slot, in the program */
+    size_t slot_size, ring_size;
+    bool is_retired; /* it has exited, and `slot` is a copy of our own */
+    /* As of the latest rationing of memory. */
+    size_t ring_extent, wanted_size; /* how far its ring may hold pages, and how much it would use */
+    uint64_t last_limit;
+    double last_busy;
     uint32_t start_flags;
     enum ptrace_request ptrace_request;
     const char *why; /* to release it */
@@ -46,7 +53,9 @@ struct space {
     uint8_t *arena;
     struct header *header;
     int file;
-    size_t ring_size, slot_size, interval;
+    size_t ring_size, interval;
+    size_t total_size; /* of the rings of living threads */
+    double next_rationing;
     ARRAY(struct translated_thread *) threads; /* by slot; NULL where it is free */
     struct cache cache;
     struct code_log code_log;
@@ -76,14 +85,32 @@ struct translated_thread *space_add_thread(struct space *space, struct tracee *t
 /* Before a release: takes the arena out of the process, unless something may still run in it. */
 void space_unmap(struct tracee *tracee);
 
+/* As the engine's `retire`. */
+size_t space_retire_thread(struct translated_thread *thread, size_t most);
 void space_remove_thread(struct translated_thread *thread);
 /* The last user frees it. */
 void space_leave(struct space *space);
-uint64_t slot_address(const struct translated_thread *thread);
+uint64_t space_end(const struct space *space);
+
+static inline uint64_t slot_address(const struct translated_thread *thread)
+{
+    return thread->address;
+}
+
 /* The `size` bytes of the thread's ring before the program's address `end`, or NULL if they are not in it. */
 uint8_t *ring_before(const struct translated_thread *thread, uint64_t end, size_t size);
 
+/* The memory of rings. These three need the lock. */
+void ring_prepare(struct translated_thread *thread);
+void ring_refund(const struct translated_thread *thread);
+/* Returns the seconds until it is due again, or 0 while there is enough for all. */
+double rings_ration(struct space *space);
+/* A copy of an exited thread's slot with at most `most` bytes of its ring, or NULL. The thread's cursor then
+ * refers to the copy. */
+struct slot *ring_copy_newest(struct translated_thread *thread, size_t most, size_t *copy_size);
+
 bool server_start(struct space *space);
+void server_wake(struct space *space);
 void server_stop(struct space *space);
 /* With the lock held. It fills in the answer, and may set a ptrace request. */
 void answer_request(struct translated_thread *thread);

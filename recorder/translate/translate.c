@@ -214,7 +214,7 @@ static void describe(struct process *process, struct tracee **threads, struct sn
     snapshot->code = &space->code_log;
     snapshot->policy = space->cache.logging.policy;
     snapshot->hidden_start = ARENA_ADDRESS;
-    snapshot->hidden_end = ARENA_ADDRESS + ARENA_SLOTS + space->threads.count * space->slot_size;
+    snapshot->hidden_end = space_end(space);
     for (size_t i = 0; i < snapshot->threads.count; i++) {
         struct translated_thread *thread = threads[i]->own;
         struct snapshot_thread *view = &snapshot->threads.items[i];
@@ -231,6 +231,11 @@ static void describe(struct process *process, struct tracee **threads, struct sn
         if (thread->encoder)
             view->chunks = encoder_chunks(thread->encoder, &view->chunk_count);
     }
+}
+
+static size_t retire(struct tracee *tracee, size_t most)
+{
+    return space_retire_thread(tracee->own, most);
 }
 
 static void free_thread(struct tracee *tracee)
@@ -257,6 +262,7 @@ static const struct engine engine = {
     .release = take_out,
     .free_thread = free_thread,
     .free_process = free_process,
+    .retire = retire,
 };
 
 static bool probe(struct error *error)

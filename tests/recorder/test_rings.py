@@ -1,0 +1,18 @@
+"""How the translator shares memory among rings, and what a dump keeps of them."""
+import support
+
+MIB = 1 << 20
+
+
+def record_busy(compiled, folder, threads, rounds, *flags):
+    """Returns the shared memory that the program held, and what `info` says of its dump."""
+    result = support.reverse("record", "--backend", "translate", "-o", folder / "a.dump", *flags, "--",
+                             compiled("busy.c", "-O2"), threads, rounds, status=None)
+    return int(result.stdout) << 10, support.info(folder / "a.dump")
+
+
+def test_busy_threads_share_the_total_and_lose_only_old_history(compiled, tmp_path):
+    held, info = record_busy(compiled, tmp_path, 8, 20_000_000, "--buffer", "4M", "--total-buffer", "4M")
+    assert held < 10 * MIB  # of 32 that they would take; the code and the margins of rings are on top
+    assert info["gaps"] == info["warnings"] == []
+    assert all(thread["instructions"] > 20_000 for thread in info["threads"])
