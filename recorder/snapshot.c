@@ -209,6 +209,8 @@ bool snapshot_stage(const struct snapshot *snapshot, const char *path, uint64_t 
     drop_hidden(&taking.mappings, snapshot);
     struct writer *writer = &taking.writer;
     writer->memory = (struct memory_source){read_memory, count_zeros, &taking};
+    if (!writer_open(writer, path, taking.mappings.count, disk_limit, error))
+        return false;
     add_kernel_notes(writer, snapshot, &taking.mappings);
     add_summary(writer, snapshot);
     if (snapshot->cpu)
@@ -218,6 +220,8 @@ bool snapshot_stage(const struct snapshot *snapshot, const char *path, uint64_t 
         for (size_t i = 0; i < thread->chunk_count; i++)
             writer_add_chunk(writer, &thread->chunks[i]);
     }
+    if (snapshot->add_chunks)
+        snapshot->add_chunks(snapshot, writer);
     array_for_each (lock, &snapshot->locks)
         writer_add_lock(writer, lock->note, lock->stack);
     add_address_space(&taking);
@@ -225,5 +229,5 @@ bool snapshot_stage(const struct snapshot *snapshot, const char *path, uint64_t 
         code_log_write(snapshot->code, writer);
     if (snapshot->mappings)
         add_past_mappings(&taking);
-    return writer_stage(writer, path, disk_limit, staged, error);
+    return writer_stage(writer, staged);
 }

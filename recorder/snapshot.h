@@ -37,9 +37,12 @@ struct snapshot {
     const struct code_log *code;        /* or NULL, and then any module may be on the path */
     const struct note_cpu *cpu;         /* or NULL */
     const struct mapping_log *mappings; /* or NULL */
+    /* Optional: adds chunks that are too many to hold in memory, and may fill in `code` meanwhile. */
+    void (*add_chunks)(const struct snapshot *snapshot, struct writer *writer);
+    void *context;
 };
 
-/* As writer_stage. */
+/* As writer_open and writer_stage. */
 bool snapshot_stage(const struct snapshot *snapshot, const char *path, uint64_t disk_limit,
                     struct staged_dump *staged, struct error *error);
 

@@ -31,33 +31,24 @@ bool staged_create(const char *path, struct staged_dump *staged, struct error *e
     return staged->exists || FAIL(error, "cannot create a file in %s: %m", folder);
 }
 
-struct saving {
-    struct writer *writer;
-    struct staged_dump *staged;
-    uint64_t disk_limit;
-    uint8_t *buffer;
-    struct error *error;
-};
-
-static bool put(struct saving *saving, const void *bytes, size_t size, uint64_t offset)
+static bool put(struct writer *writer, const void *bytes, size_t size, uint64_t offset)
 {
-    if (!write_sparse(saving->staged->descriptor, bytes, size, offset, &saving->staged->disk_size))
-        return FAIL(saving->error, "cannot write: %m");
-    return saving->staged->disk_size <= saving->disk_limit ||
-           FAIL(saving->error, "it would exceed the quota; delete old dumps, or raise --quota");
+    if (!write_sparse(writer->file.descriptor, bytes, size, offset, &writer->file.disk_size))
+        return FAIL(writer->error, "cannot write: %m");
+    return writer->file.disk_size <= writer->disk_limit ||
+           FAIL(writer->error, "it would exceed the quota; delete old dumps, or raise --quota");
 }
 
 /* Shortens the segment to what could be read. */
-static bool put_memory(struct saving *saving, Elf64_Phdr *segment)
+static bool put_memory(struct writer *writer, Elf64_Phdr *segment, uint8_t *buffer)
 {
-    const struct memory_source *source = &saving->writer->memory;
+    const struct memory_source *source = &writer->memory;
     for (uint64_t done = 0; done < segment->p_filesz;) {
         if (source->count_zeros)
             done += source->count_zeros(source->context, segment->p_vaddr + done, segment->p_filesz - done);
         size_t wanted = MIN(segment->p_filesz - done, BUFFER_SIZE);
-        size_t got =
-            wanted ? source->read(source->context, segment->p_vaddr + done, saving->buffer, wanted) : 0;
-        if (!put(saving, saving->buffer, got, segment->p_offset + done))
+        size_t got = wanted ? source->read(source->context, segment->p_vaddr + done, buffer, wanted) : 0;
+        if (!put(writer, buffer, got, segment->p_offset + done))
             return false;
         done += got;
         if (got < wanted)
@@ -67,7 +58,7 @@ static bool put_memory(struct saving *saving, Elf64_Phdr *segment)
 }
 
 /* The count of more than 65,534 segments stands in a section header. */
-static bool put_headers(struct saving *saving, const Elf64_Phdr *segments, size_t count)
+static bool put_headers(struct writer *writer, const Elf64_Phdr *segments, size_t count)
 {
     bool is_extended = count >= PN_XNUM;
     Elf64_Shdr extension = {.sh_size = 1, .sh_info = count};
@@ -84,46 +75,58 @@ static bool put_headers(struct saving *saving, const Elf64_Phdr *segments, size_
         .e_shentsize = is_extended ? sizeof extension : 0,
         .e_shnum = is_extended,
     };
-    return put(saving, &header, sizeof header, 0) &&
-           put(saving, &extension, sizeof extension, sizeof header) &&
-           put(saving, segments, count * sizeof *segments, header.e_phoff);
+    return put(writer, &header, sizeof header, 0) &&
+           put(writer, &extension, sizeof extension, sizeof header) &&
+           put(writer, segments, count * sizeof *segments, header.e_phoff);
 }
 
-static bool put_all(struct saving *saving, Elf64_Phdr *segments, size_t count)
+bool writer_open(struct writer *writer, const char *path, size_t segment_count, uint64_t disk_limit,
+                 struct error *error)
 {
-    const struct writer *writer = saving->writer;
-    uint64_t offset = sizeof(Elf64_Ehdr) + sizeof(Elf64_Shdr) + count * sizeof *segments;
-    segments[0] = (Elf64_Phdr){PT_NOTE, .p_offset = offset, .p_filesz = writer->notes.count, .p_align = 4};
-    if (!put(saving, writer->notes.items, writer->notes.count, offset))
+    writer->disk_limit = disk_limit;
+    writer->error = error;
+    writer->notes_start = writer->notes_end =
+        sizeof(Elf64_Ehdr) + sizeof(Elf64_Shdr) + (segment_count + 1) * sizeof(Elf64_Phdr);
+    return staged_create(path, &writer->file, error);
+}
+
+void writer_flush(struct writer *writer)
+{
+    writer->has_failed =
+        writer->has_failed || !put(writer, writer->notes.items, writer->notes.count, writer->notes_end);
+    writer->notes_end += writer->notes.count;
+    writer->notes.count = 0;
+}
+
+bool writer_stage(struct writer *writer, struct staged_dump *staged)
+{
+    size_t count = writer->segments.count + 1;
+    AUTO_FREE Elf64_Phdr *segments = calloc(count, sizeof *segments);
+    AUTO_FREE uint8_t *buffer = malloc(BUFFER_SIZE);
+    if (writer->out_of_memory || !segments || !buffer)
+        return FAIL_NO_MEMORY(writer->error);
+    writer_flush(writer);
+    if (writer->has_failed)
         return false;
-    offset += writer->notes.count;
+    uint64_t offset = writer->notes_end;
+    segments[0] = (Elf64_Phdr){PT_NOTE, .p_offset = writer->notes_start,
+                               .p_filesz = offset - writer->notes_start, .p_align = 4};
     for (size_t i = 1; i < count; i++) {
         const struct writer_segment *segment = &writer->segments.items[i - 1];
         offset = roundup(offset, PAGE_BYTES);
         segments[i] = (Elf64_Phdr){PT_LOAD, segment->permissions, offset,        segment->address,
                                    0,       segment->stored_size, segment->size, PAGE_BYTES};
-        if (!put_memory(saving, &segments[i]))
+        if (!put_memory(writer, &segments[i], buffer))
             return false;
         offset += segments[i].p_filesz;
     }
-    return put_headers(saving, segments, count) &&
-           (ftruncate(saving->staged->descriptor, offset) == 0 || FAIL(saving->error, "cannot write: %m"));
-}
-
-bool writer_stage(struct writer *writer, const char *path, uint64_t disk_limit, struct staged_dump *staged,
-                  struct error *error)
-{
-    *staged = (struct staged_dump){0};
-    size_t count = writer->segments.count + 1;
-    AUTO_FREE Elf64_Phdr *segments = calloc(count, sizeof *segments);
-    AUTO_FREE uint8_t *buffer = malloc(BUFFER_SIZE);
-    if (writer->out_of_memory || !segments || !buffer)
-        return FAIL_NO_MEMORY(error);
-    if (staged_create(path, staged, error) &&
-        put_all(&(struct saving){writer, staged, disk_limit, buffer, error}, segments, count))
-        return true;
-    staged_discard(staged);
-    return false;
+    if (!put_headers(writer, segments, count))
+        return false;
+    if (ftruncate(writer->file.descriptor, offset))
+        return FAIL(writer->error, "cannot write: %m");
+    *staged = writer->file;
+    writer->file = (struct staged_dump){0};
+    return true;
 }
 
 bool staged_publish(struct staged_dump *staged, const char *path, struct error *error)
@@ -155,7 +158,8 @@ void staged_discard(struct staged_dump *staged)
 bool writer_save(struct writer *writer, const char *path, struct error *error)
 {
     CLEANUP(staged_discard) struct staged_dump staged = {0};
-    if (writer_stage(writer, path, UINT64_MAX, &staged, error) && staged_publish(&staged, path, error))
+    if (writer_open(writer, path, writer->segments.count, UINT64_MAX, error) &&
+        writer_stage(writer, &staged) && staged_publish(&staged, path, error))
         return true;
     error_prefix(error, "%s", path);
     return false;

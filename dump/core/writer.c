@@ -6,6 +6,10 @@
 
 #include "base/util.h"
 
+enum {
+    FLUSHED_SIZE = 1 << 20
+};
+
 struct part {
     const void *bytes;
     size_t size;
@@ -51,6 +55,7 @@ void writer_free(struct writer *writer)
 {
     array_free(&writer->notes);
     array_free(&writer->segments);
+    staged_discard(&writer->file);
 }
 
 void writer_add_note(struct writer *writer, const char *owner, uint32_t type, const void *bytes, size_t size)
@@ -84,6 +89,8 @@ void writer_add_chunk(struct writer *writer, const struct chunk *chunk)
 {
     struct note_chunk note = chunk->note;
     ADD_OWN(writer, NOTE_CHUNK, note, {chunk->trace, note.trace_size}, {chunk->facts, note.facts_size});
+    if (writer->file.exists && writer->notes.count >= FLUSHED_SIZE)
+        writer_flush(writer);
 }
 
 void writer_add_region(struct writer *writer, struct note_region note, const char *path)

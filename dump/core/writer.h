@@ -31,11 +31,24 @@ struct writer_segment {
     uint32_t permissions; /* PF_R, PF_W, PF_X */
 };
 
+/* A complete dump that has no name yet. A zeroed one is absent. */
+struct staged_dump {
+    bool exists;
+    int descriptor;
+    char *temporary_path; /* only on file systems without unnamed files */
+    uint64_t disk_size;
+};
+
 struct writer {
     struct memory_source memory;
     byte_array notes;
     ARRAY(struct writer_segment) segments;
     bool out_of_memory;
+    /* Once it is open. */
+    struct staged_dump file;
+    uint64_t disk_limit, notes_start, notes_end;
+    struct error *error;
+    bool has_failed;
 };
 
 void writer_free(struct writer *writer);
@@ -68,19 +81,16 @@ enum {
 /* Stages and publishes. */
 bool writer_save(struct writer *writer, const char *path, struct error *error);
 
-/* A complete dump that has no name yet. A zeroed one is absent. */
-struct staged_dump {
-    bool exists;
-    int descriptor;
-    char *temporary_path; /* only on file systems without unnamed files */
-    uint64_t disk_size;
-};
-
 /* An empty file in the directory of `path`. */
 bool staged_create(const char *path, struct staged_dump *staged, struct error *error);
-/* Writes the dump in the directory of `path`. Fails if it would take more than `disk_limit` bytes. */
-bool writer_stage(struct writer *writer, const char *path, uint64_t disk_limit, struct staged_dump *staged,
-                  struct error *error);
+/* Starts the dump in the directory of `path`, with room for so many segments. Chunks then go to the disk as
+ * they are added. Writing fails if it would take more than `disk_limit` bytes. */
+bool writer_open(struct writer *writer, const char *path, size_t segment_count, uint64_t disk_limit,
+                 struct error *error);
+/* Writes out the notes so far. */
+void writer_flush(struct writer *writer);
+/* Writes the rest, and hands over the file. */
+bool writer_stage(struct writer *writer, struct staged_dump *staged);
 /* Gives it its name. If that is taken, errno is EEXIST and another may be tried. Discard it afterwards. */
 bool staged_publish(struct staged_dump *staged, const char *path, struct error *error);
 void staged_discard(struct staged_dump *staged);
