@@ -75,6 +75,11 @@ def registers(dump):
     return next(iter(all_registers(dump).values()))
 
 
+def write_truth(dump, records):
+    subprocess.run(["zstd", "-qfo", dump.with_suffix(".truth")], check=True,
+                   input=b"".join(struct.pack("iI20Q", *record) for record in records))
+
+
 def truth(dump):
     """The true registers that lie beside a dump, without the flags that only debuggers see."""
     records = subprocess.run(["zstd", "-dc", dump.with_suffix(".truth")], capture_output=True, check=True)

@@ -41,9 +41,9 @@ def need_perf_events():
         pytest.skip("perf events are forbidden here")
 
 
-def python(script, *arguments):
+def python(script, *arguments, **options):
     """Runs a script that imports this build's package."""
-    return run(sys.executable, "-c", script, *arguments,
+    return run(sys.executable, "-c", script, *arguments, **options,
                env={"PYTHONPATH": ROOT / "python", "REVERSE_LIBRARY": BUILD / "libreverse" / "libreverse.so"})
 
 
@@ -76,7 +76,9 @@ def info(dump, *flags):
 
 
 def score(dump, *flags):
-    """Scores a dump against the truth beside it. What may never happen fails at once."""
+    """Scores a dump against the truth beside it. What may never happen fails at once.
+
+    Only a stepped run saves true loads, so for any other "loads" and "memory" count nothing."""
     result = run(BUILD / "bench" / "score", dump, dump.with_suffix(".truth"), "--list", *flags)
     figures = json.loads(result.stdout)
     assert figures["instructions"] > 0 and figures["wrong_path"] == 0

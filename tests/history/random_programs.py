@@ -109,7 +109,7 @@ def try_seed(program, folder, recorder, seed, left_out, counts):
 def main(program, folder, recorder, first, end, *left_out):
     counts = collections.Counter()
     wrong = [each for seed in range(int(first), int(end))
-             for each in try_seed(program, Path(folder, f"{recorder}-{seed}"), recorder, seed, left_out, counts)]
+             for each in try_seed(program, Path(folder, str(seed)), recorder, seed, left_out, counts)]
     print(json.dumps({"wrong": wrong, "counts": counts}))
 
 

@@ -69,7 +69,8 @@ def test_trace_names_functions_and_lines(stepped):
                      listing, re.MULTILINE)
     lines = support.trace(stepped("returned"), "--last", "5")
     assert [line["pos"] for line in lines] == [-5, -4, -3, -2, -1]
-    assert all(re.fullmatch("0x[0-9a-f?]{16}", value) for line in lines for value in line["reads"].values())
+    values = [value for line in lines for value in line["reads"].values()]
+    assert values and all(re.fullmatch("0x[0-9a-f?]{16}", value) for value in values)
 
 
 def test_trust_exact_hides_inferred_values(stepped):

@@ -48,6 +48,16 @@ def without_pid(records):
              if not name.startswith("load")} for each in records]
 
 
+def borrow_loads(stepped, translated):
+    """Only stepping saves true loads. Those of the pid are left out."""
+    loads, records = cores.truth(stepped), cores.truth(translated)
+    records[-len(loads):] = [
+        record._replace(load_size=load.load_size * (load.load_value != load.tid),
+                        load_address=load.load_address, load_value=load.load_value)
+        for record, load in zip(records[-len(loads):], loads)]
+    cores.write_truth(translated, records)
+
+
 def assert_same(stepped, translated, view=without_pid):
     expected = view(cores.truth(stepped))
     found = view(cores.truth(translated))[-len(expected):]
@@ -57,6 +67,7 @@ def assert_same(stepped, translated, view=without_pid):
     assert cores.mappings(translated) == cores.mappings(stepped)
     figures = support.score(translated)
     assert figures["gaps"] == 0 and figures["instructions"] >= len(expected)
+    return figures
 
 
 def path_of(records):
@@ -69,7 +80,9 @@ def compare(fixed_addresses, tmp_path):
         stepped = record(tmp_path / "s.dump", command, "--backend", "step", "--start-at", "begin",
                          prefix=fixed_addresses)
         translated = record(tmp_path / "t.dump", command, *TRANSLATE, *flags, prefix=fixed_addresses)
-        assert_same(stepped, translated)
+        borrow_loads(stepped, translated)
+        memory = assert_same(stepped, translated)["memory"]
+        assert memory["count"] > 0 and memory["correct"] > 50
         # The test mode has a code generator of its own, so the plain one must be seen to do the same.
         plain = record(tmp_path / "p.dump", command, *TRANSLATE, *flags, prefix=fixed_addresses, truth=False)
         assert cores.registers(translated) == cores.registers(stepped) == cores.registers(plain)
@@ -179,13 +192,12 @@ def test_default_ring_holds_two_million_instructions(awkward, tmp_path):
 
 def test_each_policy_knows_more(tmp_path):
     command = support.crash_case("yasm-size", tmp_path)
-    uses, memory = {}, {}
+    uses = {}
     for policy in ("none", "loads", "all"):
         dump = support.record(tmp_path / f"{policy}.dump", command, *TRANSLATE, "--values", policy,
                               "--truth", tmp_path / f"{policy}.truth", cwd=tmp_path)
         assert support.info(dump, "--last", 1)["values"] == policy
-        figures = support.score(dump)
-        uses[policy], memory[policy] = figures["uses"], figures["memory"]
+        uses[policy] = support.score(dump)["uses"]
     assert uses["none"]["exact"] < uses["loads"]["exact"] <= uses["all"]["exact"]
     assert uses["loads"]["correct"] >= 99 and uses["loads"]["exact"] >= 90
 
