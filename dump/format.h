@@ -28,6 +28,8 @@ enum note_type {
     NOTE_SEGMENT = 0x52560008,
     NOTE_WARNING = 0x52560009,
     NOTE_LOCK = 0x52560020,
+    /* Empty. It stops readers that do not know CHUNK_RELATIVE_FACTS. */
+    NOTE_RELATIVE_FACTS = 0x52560060 | NOTE_REQUIRED,
 };
 
 /* As a last generation: it still holds at the time of the dump. */
@@ -85,10 +87,11 @@ enum chunk_flag {
      * and decodes by itself. Its times are among its facts, and its TSC packets are only for other tools.
      * Without this flag the bytes are as hardware left them, and may start or end anywhere. */
     CHUNK_COUNTED = 1,
-    CHUNK_THREAD_START = 2,    /* its first instruction is the thread's first */
-    CHUNK_PROCESS_START = 4,   /* and the first after execve */
-    CHUNK_UNFENCED = 8,        /* its end times say nothing of when stores became visible */
-    CHUNK_AFTER_OVERFLOW = 16, /* the CPU dropped packets just before it */
+    CHUNK_THREAD_START = 2,     /* its first instruction is the thread's first */
+    CHUNK_PROCESS_START = 4,    /* and the first after execve */
+    CHUNK_UNFENCED = 8,         /* its end times say nothing of when stores became visible */
+    CHUNK_AFTER_OVERFLOW = 16,  /* the CPU dropped packets just before it */
+    CHUNK_RELATIVE_FACTS = 256, /* each fact's index counts from that of the one before */
 };
 
 /* A piece of one thread's trace. A thread's chunks are stored oldest first, and instructions are missing

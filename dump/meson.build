@@ -31,6 +31,7 @@ dump_sources = files(
   'pt/decode_counted.c',
   'pt/decode_hardware.c',
   'pt/encoder.c',
+  'pt/fact_packing.c',
   'pt/loops.c',
   'pt/packets.c',
   'pt/path.c',

@@ -164,6 +164,8 @@ static enum outcome read_note(struct dump *dump, const struct note *note, struct
         return read_struct(&body, &(struct note_warning){0}, sizeof(struct note_warning))
                    ? stored(array_push(&dump->warnings, cursor_string(&body)), error)
                    : NOTE_MALFORMED;
+    case NOTE_RELATIVE_FACTS:
+        return NOTE_READ;
     case NOTE_REGION:
         return read_region(dump, body, error);
     case NOTE_LOCK:

@@ -88,6 +88,10 @@ void writer_add_thread(struct writer *writer, struct note_thread note)
 void writer_add_chunk(struct writer *writer, const struct chunk *chunk)
 {
     struct note_chunk note = chunk->note;
+    if (note.flags & CHUNK_RELATIVE_FACTS && !writer->has_relative_facts) {
+        writer->has_relative_facts = true;
+        add_parts(writer, NOTE_OWNER, NOTE_RELATIVE_FACTS, NULL, 0);
+    }
     ADD_OWN(writer, NOTE_CHUNK, note, {chunk->trace, note.trace_size}, {chunk->facts, note.facts_size});
     if (writer->file.exists && writer->notes.count >= FLUSHED_SIZE)
         writer_flush(writer);

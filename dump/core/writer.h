@@ -43,7 +43,7 @@ struct writer {
     struct memory_source memory;
     byte_array notes;
     ARRAY(struct writer_segment) segments;
-    bool out_of_memory;
+    bool out_of_memory, has_relative_facts;
     /* Once it is open. */
     struct staged_dump file;
     uint64_t disk_limit, notes_start, notes_end;

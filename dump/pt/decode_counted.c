@@ -1,8 +1,7 @@
 /* Decoding a chunk that a software recorder made. */
-#include <zstd.h>
-
 #include "base/util.h"
 #include "dump/pt/decoding.h"
+#include "dump/pt/fact_packing.h"
 
 enum {
     MAX_CHUNK_FACTS = 1 << 22
@@ -20,7 +19,7 @@ static struct fact *unpack_facts(const struct chunk *chunk)
     const struct note_chunk *note = &chunk->note;
     size_t size = note->fact_count * sizeof(struct fact);
     AUTO_FREE struct fact *facts = note->fact_count <= MAX_CHUNK_FACTS ? calloc(1, size + 1) : NULL;
-    if (!facts || (size && ZSTD_decompress(facts, size, chunk->facts, note->facts_size) != size))
+    if (!facts || !facts_unpack(note->flags, chunk->facts, note->facts_size, facts, note->fact_count))
         return NULL;
     for (size_t i = 0; i < note->fact_count; i++)
         if (!is_valid(&facts[i], i ? facts[i - 1].index : 0, note->instruction_count))

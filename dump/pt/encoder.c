@@ -1,9 +1,9 @@
 #include "dump/pt/encoder.h"
 
 #include <intel-pt.h>
-#include <zstd.h>
 
 #include "base/util.h"
+#include "dump/pt/fact_packing.h"
 
 enum {
     CHUNK_TRACE_SIZE = 4096, /* the period of hardware's PSB */
@@ -120,15 +120,16 @@ static void drop_old_chunks(struct encoder *encoder)
 static void keep_chunk(struct encoder *encoder)
 {
     struct note_chunk note = encoder->note;
+    note.flags |= CHUNK_RELATIVE_FACTS;
     size_t facts_size = encoder->facts.count * sizeof(struct fact), room = ZSTD_compressBound(facts_size);
     AUTO_FREE uint8_t *bytes = malloc(note.trace_size + room);
     if (!bytes || !array_reserve(&encoder->chunks, 1) ||
         (!encoder->compressor && !(encoder->compressor = ZSTD_createCCtx())))
         return;
     memcpy(bytes, encoder->trace, note.trace_size);
-    size_t packed = ZSTD_compressCCtx(encoder->compressor, bytes + note.trace_size, room,
-                                      encoder->facts.items, facts_size, 1);
-    if (ZSTD_isError(packed))
+    size_t packed = facts_pack(encoder->compressor, encoder->facts.items, encoder->facts.count,
+                               bytes + note.trace_size, room);
+    if (!packed)
         return;
     note.fact_count = encoder->facts.count;
     note.facts_size = packed;
