@@ -29,6 +29,14 @@ static inline uint32_t map_get(const struct map *map, uint64_t key)
     return map->capacity ? map_probe(map, key)->value : 0;
 }
 
+/* Makes a key of text, and of whatever made `hash`. */
+static inline uint64_t hash_text(uint64_t hash, const char *text)
+{
+    for (; *text; text++)
+        hash = hash * 1000003 + (uint8_t)*text;
+    return hash;
+}
+
 /* Adds or replaces. False when memory runs out. */
 bool map_put(struct map *map, uint64_t key, uint32_t value);
 void map_clear(struct map *map);

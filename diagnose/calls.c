@@ -53,14 +53,14 @@ static bool is_stub(const struct timeline *timeline, const struct site *site, st
 
 static enum landing classify_landing(struct history *history, const struct site *site)
 {
-    struct location location = symbols_locate_function(history->symbols, site->address);
+    struct location location = site_function(history, site);
     if (is_stub(&history->timeline, site, location))
         return location.function && location.function_start != site->address ? LANDING_INSIDE : LANDING_STUB;
     /* The cold part of a function starts with its frame already made. */
     struct unwind_rule rule;
     if (!site->address || location.function_start != site->address ||
         (location.function && strstr(location.function, ".cold")) ||
-        (symbols_unwind_rule(history->symbols, site->address, &rule) &&
+        (symbols_unwind_rule_in(history->symbols, location.module, site->address, &rule) &&
          (rule.frame_register != R_RSP || rule.frame_offset != 8)))
         return LANDING_INSIDE;
     return LANDING_FUNCTION;
@@ -80,8 +80,7 @@ static uint32_t pass_stub(struct listing *listing, uint32_t thread, uint32_t sta
 {
     const struct frames *frames = frames_of(listing, thread);
     const struct thread *path = query_thread(listing->query, thread);
-    const struct timeline *timeline = query_timeline(listing->query);
-    struct dump *dump = timeline->dump;
+    const struct history *history = listing->query->history;
     unsigned jumps_left = 0;
     for (uint32_t index = start, seen = 0; index < path->sites.count && seen < BINDER_REACH;
          index++, seen++) {
@@ -93,8 +92,8 @@ static uint32_t pass_stub(struct listing *listing, uint32_t thread, uint32_t sta
         } else if (is_indirect_jump(lifted)) {
             /* An unbound stub jumps to its own table, from there into the binder, and from there on. */
             bool is_unbound = !jumps_left && landing_at(listing, thread, index + 1) == LANDING_INSIDE &&
-                              dump_module_at(dump, thread_address_at(timeline, path, index + 1)) ==
-                                  dump_module_at(dump, lifted->address);
+                              site_module(history, query_site(listing->query, thread, index + 1)) ==
+                                  site_module(history, query_site(listing->query, thread, index));
             jumps_left = is_unbound ? 2 : jumps_left - !!jumps_left;
             if (!jumps_left)
                 return index + 1;
@@ -103,19 +102,22 @@ static uint32_t pass_stub(struct listing *listing, uint32_t thread, uint32_t sta
     return start;
 }
 
-static uint32_t callee_at(struct listing *listing, uint64_t target, uint64_t address, bool is_gone)
+/* `target` is where the call went, and `entry` where the function at `address` began, if it did. */
+static uint32_t callee_at(struct listing *listing, const struct site *target, const struct site *entry,
+                          uint64_t address)
 {
     struct calls *calls = listing->calls;
-    /* A stub's function does not change, so long as the stub is there. */
-    uint64_t key = is_gone ? ~target : target;
+    struct history *history = listing->query->history;
+    const struct dump_module *module =
+        entry->lifted ? site_module(history, entry) : dump_module_at(history->dump, address);
+    uint64_t key = target - history->timeline.sites.items;
     uint32_t known = map_get(&listing->callees, key);
-    if (known && calls->callees.items[known - 1].address == address)
+    if (known && calls->callees.items[known - 1].address == address &&
+        calls->callees.items[known - 1].module == module)
         return known - 1;
-    struct symbols *symbols = listing->query->history->symbols;
-    struct location location = is_gone ? (struct location){0} : symbols_locate_function(symbols, address);
+    struct location location = symbols_function_in(history->symbols, module, address);
     const char *own_name = location.function_start == address ? location.function : NULL;
-    const char *stub =
-        target != address && !is_gone ? symbols_locate_function(symbols, target).function : NULL;
+    const char *stub = target != entry ? site_function(history, target).function : NULL;
     listing->failed |=
         !array_push(&calls->callees, (struct callee){address, stub ?: own_name, own_name, location.module}) ||
         !map_put(&listing->callees, key, calls->callees.count);
@@ -133,8 +135,8 @@ static void add_call(struct listing *listing, struct call call, uint32_t index)
                          : index + 1;
     call.entry = query_step(query, call.thread, entry);
     uint64_t address = thread_address_at(query_timeline(query), path, entry);
-    call.callee = callee_at(listing, thread_address_at(query_timeline(query), path, index + 1), address,
-                            query_code_is_gone(query, call.entry, address));
+    call.callee = callee_at(listing, query_site(query, call.thread, index + 1),
+                            query_site(query, call.thread, entry), address);
     call.frame = frames_at(frames, index + 1);
     const struct frame *frame = &frames->frames.items[call.frame];
     call.end = frame->end == NO_INDEX ? NO_INDEX : query_step(query, call.thread, frame->end);
@@ -158,8 +160,7 @@ static bool is_tail_call(struct listing *listing, uint32_t thread, uint32_t inde
     uint32_t current = listing->frames[thread][frames_at(frames_of(listing, thread), index)].call;
     if (current && listing->calls->list.items[current - 1].entry > step)
         return false;
-    struct symbols *symbols = listing->query->history->symbols;
-    return symbols_locate_function(symbols, site->address).function_start != next->address;
+    return site_function(listing->query->history, site).function_start != next->address;
 }
 
 static void list_run(struct listing *listing, const struct run *run)

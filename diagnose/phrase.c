@@ -33,12 +33,14 @@ struct phrase value_phrase(const struct query_context *query, struct partial_val
     return phrase(is_small ? "%s%ld" : "%s0x%lx", doubt_of(value), value.value);
 }
 
-struct phrase address_phrase(const struct query_context *query, struct partial_value address)
+struct phrase address_phrase(const struct query_context *query, uint32_t step, struct partial_value address)
 {
     if (!partial_is_whole(address))
         return phrase("an unknown address");
     uint64_t offset;
-    const char *name = symbols_data_at(query->history->symbols, address.value, &offset);
+    const char *name =
+        symbols_data_in(query->history->symbols, history_module_at(query->history, step, address.value),
+                        address.value, &offset);
     if (name)
         return phrase(offset && !query->redacts ? "%s%.100s+%lu" : "%s%.100s", doubt_of(address), name,
                       offset);

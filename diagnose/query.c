@@ -93,10 +93,3 @@ bool query_sees_start(const struct query_context *query)
     }
     return has_start && !query_first_step(query);
 }
-
-bool query_code_is_gone(const struct query_context *query, uint32_t step, uint64_t address)
-{
-    const struct timeline *timeline = query_timeline(query);
-    return step < timeline->step_count &&
-           dump_code_was_replaced(timeline->dump, timeline_step(timeline, step).site->generation, address);
-}

@@ -4,7 +4,7 @@
 
 #include "base/map.h"
 #include "base/util.h"
-#include "history/history.h"
+#include "history/modules.h"
 
 struct calls;
 
@@ -53,9 +53,6 @@ struct partial_value query_memory(const struct query_context *query, uint32_t st
 bool query_string(const struct query_context *query, uint32_t step, struct partial_value address, char *text,
                   size_t size, bool *is_exact);
 
-/* Whether the code that was at `address` before `step` was unloaded or rewritten later. The symbols there are
- * then those of its successor. */
-bool query_code_is_gone(const struct query_context *query, uint32_t step, uint64_t address);
 /* Whether the analysed part reaches back to the start of the process. */
 bool query_sees_start(const struct query_context *query);
 

@@ -18,9 +18,10 @@ struct building {
 static void add_frame(struct building *stack, struct source_frame frame)
 {
     struct symbols *symbols = stack->query->history->symbols;
-    bool is_gone = frame.moment != NO_INDEX && query_code_is_gone(stack->query, frame.moment, frame.code);
-    frame.location = is_gone ? (struct location){0} : symbols_locate(symbols, frame.code);
-    frame.scope = is_gone ? NULL : symbols_scope(symbols, frame.code);
+    const struct dump_module *module = history_module_at(
+        stack->query->history, frame.moment != NO_INDEX ? frame.moment : frame.step, frame.code);
+    frame.location = symbols_locate_in(symbols, module, frame.code);
+    frame.scope = symbols_scope(symbols, module, frame.code);
     while (stack->count < stack->capacity) {
         const struct scope *function = frame.scope;
         while (function && function->kind == SCOPE_BLOCK)
@@ -54,7 +55,8 @@ static void add_with_tail_callers(struct building *stack, struct source_frame fr
             return;
         uint64_t jump = timeline_step(query_timeline(query), call->step).site->address;
         /* The dynamic loader jumps to the program, and is no caller of it. */
-        if (call->parent == NO_INDEX && is_runtime_module(dump_module_at(query->history->dump, jump)))
+        if (call->parent == NO_INDEX &&
+            is_runtime_module(history_module_at(query->history, call->step, jump)))
             return;
         frame.is_tail_caller = true;
         frame.step = frame.moment = call->step;
@@ -98,8 +100,9 @@ size_t source_stack_of(struct query_context *query, const uint64_t *addresses, s
 {
     struct building stack = {query, frames, 0, capacity};
     for (size_t i = 0; i < count; i++)
-        add_frame(&stack, (struct source_frame){addresses[i], addresses[i] - 1, .moment = NO_INDEX,
-                                                .call = NO_INDEX, .entry = NO_INDEX});
+        add_frame(&stack,
+                  (struct source_frame){addresses[i], addresses[i] - 1, .step = query_last_step(query),
+                                        .moment = NO_INDEX, .call = NO_INDEX, .entry = NO_INDEX});
     return stack.count;
 }
 

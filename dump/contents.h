@@ -39,6 +39,19 @@ struct mapping {
     const char *path, *build_id, *copy;
 };
 
+/* Code that has been unmapped. */
+struct past_code {
+    uint64_t start, end;
+    uint32_t first_generation, last_generation;
+    uint32_t module; /* its number plus 1, or 0 if it is not known */
+};
+
+/* A time for which a module was loaded. */
+struct load {
+    uint64_t module; /* its number */
+    uint64_t start_time, end_time;
+};
+
 struct dump {
     struct file file;
     struct cursor core; /* all of the file, unless that is a pack */
@@ -50,13 +63,18 @@ struct dump {
 
     ARRAY(struct note) notes;
     ARRAY(struct segment) segments; /* in address order */
-    /* `traces` runs parallel to `threads`, and `module_files` to `modules`. */
+    /* `traces` runs parallel to `threads`, and `module_files` to `modules` and then `unloaded`. */
     ARRAY(struct dump_thread) threads;
     ARRAY(struct thread_trace) traces;
     struct map thread_of_tid;
     ARRAY(struct dump_region) regions;
     ARRAY(struct dump_module) modules;
+    ARRAY(struct dump_module) unloaded;
     ARRAY(struct elf_file) module_files;
+    ARRAY(struct past_code) past_code;
+    ARRAY(struct module_range) vacated;     /* where that lay, in address order */
+    ARRAY(struct load) loads;               /* by module and time */
+    ARRAY(uint64_t) load_times;             /* at which a transient module came or went, in order */
     ARRAY(struct dump_region) mapped_files; /* as the kernel lists them, with no flags */
     ARRAY(struct mapping) mappings;
     ARRAY(struct dump_lock) locks;
@@ -83,6 +101,13 @@ bool read_core_layout(struct dump *dump, struct error *error);
 bool read_own_notes(struct dump *dump, size_t first, struct error *error);
 bool read_kernel_notes(struct dump *dump, size_t first, struct error *error);
 bool find_regions(struct dump *dump, struct error *error);
+
+/* The last part of find_modules. */
+bool find_unloaded_modules(struct dump *dump, struct error *error);
+/* Sets its bias, end and dynamic section, from its start and its program headers. */
+void measure_module(struct dump_module *module, struct cursor headers);
+/* As dump_memory. */
+const uint8_t *packed_at(struct dump *dump, struct packed_bytes *packed, uint64_t address, size_t *size);
 
 bool list_notes(struct dump *dump, struct cursor notes, struct error *error);
 /* For a segment's PF_R, PF_W and PF_X. */

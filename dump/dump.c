@@ -149,6 +149,11 @@ void dump_close(struct dump *dump)
                       dump->owned_text.items, dump->locks.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
+    array_free(&dump->unloaded);
+    array_free(&dump->past_code);
+    array_free(&dump->vacated);
+    array_free(&dump->loads);
+    array_free(&dump->load_times);
     map_free(&dump->thread_of_tid);
     search_free(&dump->search);
     file_close(&dump->file);

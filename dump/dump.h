@@ -94,6 +94,15 @@ struct dump_module {
     uint64_t link_map;    /* that of the dynamic loader's record of it, or 0 */
     const char *problem;  /* why `file` is NULL, and the remedy; or NULL */
     bool is_program;
+    bool is_unloaded;  /* before the dump */
+    bool is_transient; /* it was not there all along */
+    uint32_t number;   /* for dump_module_numbered */
+};
+
+/* Addresses that belong to one module, or to code that has no known module. */
+struct module_range {
+    uint64_t start, end;
+    const struct dump_module *module;
 };
 
 enum lock_kind {
@@ -128,6 +137,17 @@ const struct dump_module *dump_modules(const struct dump *dump, size_t *count);
 const struct dump_region *dump_region_at(const struct dump *dump, uint64_t address);
 const struct dump_module *dump_module_at(const struct dump *dump, uint64_t address);
 
+/* Those of dump_modules, and then those that were unloaded. NULL after the last. */
+const struct dump_module *dump_module_numbered(const struct dump *dump, size_t number);
+/* False if the address surely had the same module, or none, at all times. */
+bool dump_modules_change(const struct dump *dump, uint64_t address);
+/* That of an instruction that ran in that generation. */
+struct module_range dump_module_of_code(const struct dump *dump, uint32_t generation, uint64_t address);
+/* As dump_module_at, at a time on the clock of the traces. */
+const struct dump_module *dump_module_by_time(const struct dump *dump, uint64_t time, uint64_t address);
+/* How many times a module had been loaded or unloaded by then. */
+size_t dump_loads_before(const struct dump *dump, uint64_t time);
+
 /* Each thread's oldest first. Only the translate back end keeps them. */
 const struct dump_lock *dump_locks(const struct dump *dump, size_t *count);
 
@@ -144,6 +164,9 @@ bool dump_writable_memory(const struct dump *dump, size_t *next, uint64_t *addre
 
 /* Copy up to `size` bytes, and return how many were known. */
 size_t dump_read(struct dump *dump, uint64_t address, void *into, size_t size);
+/* From the read-only segments of an unloaded module's file. */
+size_t dump_read_unloaded(const struct dump *dump, const struct dump_module *module, uint64_t address,
+                          void *into, size_t size);
 /* The code generation rises whenever code that has run is unmapped or rewritten. */
 size_t dump_read_code(struct dump *dump, uint32_t generation, uint64_t address, void *into, size_t size);
 /* Whether any code in the range was different in some generation. */

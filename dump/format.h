@@ -123,14 +123,16 @@ struct note_region {
     uint64_t start, end, file_offset;
 };
 
-/* Part of an ELF file that was mapped during some generations. A module's first part has offset 0.
+/* Part of an ELF file that was mapped during some generations, and for some time. The same part may have
+ * several notes. One with no flags is a whole module.
  * Tail: its path, its build id in hex (or nothing), and where a copy was (or nothing), each ending with NUL.
  */
 struct note_mapping {
     uint32_t size, flags; /* enum region_flag */
     uint64_t start, end, file_offset;
     uint32_t first_generation, last_generation;
-    uint64_t start_time, end_time; /* TSC; 0 if not known */
+    uint64_t start_time, end_time;      /* TSC; 0 if not known */
+    uint32_t header_checksum, reserved; /* the CRC-32 of the file's first 4096 bytes, or 0 */
 };
 
 /* Tail: one zstd frame holding `length` bytes.

@@ -11,6 +11,7 @@ dump_sources = files(
   'core/own_notes.c',
   'core/search.c',
   'core/staged.c',
+  'core/unloaded.c',
   'core/writer.c',
   'dump.c',
   'import/attribution.c',

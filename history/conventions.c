@@ -1,7 +1,7 @@
 /* What the ABI promises. Go and coroutines break it, so inference may take each promise back. */
 #include "base/map.h"
 #include "base/util.h"
-#include "history/history.h"
+#include "history/modules.h"
 
 static bool presume(struct analysis *analysis, struct presumption presumption)
 {
@@ -59,7 +59,9 @@ static bool presume_frame_size(struct history *history, struct analysis *analysi
                                uint32_t step)
 {
     struct step at = timeline_step(&history->timeline, step);
-    uint64_t function = symbols_locate_function(history->symbols, at.site->address).function_start;
+    struct location location = site_function(history, at.site);
+    /* The prologue is read from the core. */
+    uint64_t function = location.module && !location.module->is_unloaded ? location.function_start : 0;
     if (function && !map_get(sizes, function) &&
         !map_put(sizes, function, fixed_frame_size(history, function) + 1))
         return false;

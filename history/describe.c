@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/util.h"
-#include "history/history.h"
+#include "history/modules.h"
 
 struct phrase {
     char text[400];
@@ -14,7 +14,7 @@ static struct phrase moment(struct history *history, uint32_t step)
     if (step >= history->timeline.step_count)
         return phrase;
     uint64_t address = timeline_step(&history->timeline, step).site->address;
-    struct location location = symbols_locate_function(history->symbols, address);
+    struct location location = history_function_at(history, step, address);
     const char *name = location.function ?: location.module ? basename(location.module->path) : "no module";
     snprintf(phrase.text, sizeof phrase.text, "position %ld (%#lx in %.300s)",
              (long)step - (long)history->timeline.step_count, address, name);

@@ -123,7 +123,8 @@ static bool add_variables(const struct scope *scope, int64_t frame_base, slots_a
 /* GCC counts from the frame address, and Clang from the frame pointer. */
 static bool find_variables(struct escapes *escapes, uint64_t function, slots_array *variables)
 {
-    const struct scope *scope = symbols_scope(escapes->symbols, function);
+    const struct scope *scope =
+        symbols_scope(escapes->symbols, symbols_locate_function(escapes->symbols, function).module, function);
     while (scope && scope->kind != SCOPE_FUNCTION)
         scope = scope->parent;
     bool uses_frame_pointer = scope && has_one_step(&scope->frame_base, DW_OP_reg6);
@@ -202,6 +203,9 @@ static bool holds_saved_register(struct escapes *escapes, uint64_t pc, int64_t o
 
 bool slot_may_escape(struct escapes *escapes, uint64_t pc, int64_t offset, unsigned size)
 {
+    /* Only the code of the core is looked into. */
+    if (dump_has_old_code(escapes->dump, pc, pc + 1))
+        return true;
     if (offset != ANY_SLOT && holds_saved_register(escapes, pc, offset, size))
         return false;
     const slots_array *escaping = escaping_at(escapes, pc);
@@ -216,7 +220,7 @@ bool slot_may_escape(struct escapes *escapes, uint64_t pc, int64_t offset, unsig
 bool accesses_private_slots(struct escapes *escapes, uint64_t pc)
 {
     struct instruction instruction;
-    if (!decode_at(escapes, pc, &instruction))
+    if (dump_has_old_code(escapes->dump, pc, pc + 1) || !decode_at(escapes, pc, &instruction))
         return false;
     for (size_t i = 0; i < instruction.effect_count; i++) {
         const struct effect *effect = &instruction.effects[i];

@@ -11,6 +11,8 @@ enum {
 struct walk {
     struct frames *frames;
     struct symbols *symbols;
+    const struct timeline *timeline;
+    const struct thread *thread;
     uint32_t current;
     bool failed;
 };
@@ -54,19 +56,23 @@ static void leave_by_return(struct walk *walk, uint32_t index, uint64_t target)
     enter(walk, index + 1, root);
 }
 
-static uint64_t function_of(struct walk *walk, uint64_t address)
+static uint64_t function_of(struct walk *walk, uint32_t index, uint64_t address)
 {
-    return symbols_locate_function(walk->symbols, address).function_start;
+    const struct thread *thread = walk->thread;
+    uint32_t site = index < thread->sites.count ? thread->sites.items[index] : thread->next_site;
+    struct module_range code =
+        dump_module_of_code(walk->timeline->dump, walk->timeline->sites.items[site].generation, address);
+    return symbols_function_in(walk->symbols, code.module, address).function_start;
 }
 
 static void leave_by_jump(struct walk *walk, uint32_t index, uint64_t target)
 {
-    uint64_t function = function_of(walk, target);
+    uint64_t function = function_of(walk, index + 1, target);
     struct frame *frames = walk->frames->frames.items;
     uint32_t at = walk->current;
     for (unsigned depth = 0; function && frames[at].call != NO_INDEX && depth < SEARCH_DEPTH;
          at = frames[at].parent, depth++) {
-        if (function_of(walk, frames[at].return_address - 1) == function) {
+        if (function_of(walk, frames[at].call, frames[at].return_address - 1) == function) {
             frames[frames[at].parent].is_doubtful = frames[at].was_jumped_out_of = true;
             frames[at].end = index;
             enter(walk, index + 1, frames[at].parent);
@@ -101,7 +107,7 @@ bool frames_build(struct frames *frames, const struct timeline *timeline, const 
                   struct symbols *symbols)
 {
     *frames = (struct frames){0};
-    struct walk walk = {frames, symbols};
+    struct walk walk = {frames, symbols, timeline, thread};
     enter(&walk, 0, add_root(&walk));
     uint32_t switch_until = 0;
     for (uint32_t index = 0; index < thread->sites.count && !walk.failed; index++) {

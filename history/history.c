@@ -1,6 +1,7 @@
 #include "history/history.h"
 
 #include "base/util.h"
+#include "history/modules.h"
 
 static bool build_timeline(struct history *history, struct error *error)
 {
@@ -114,7 +115,8 @@ struct partial_value history_register(struct history *history, uint32_t number, 
                                      : machine_read(history->certain->machines.items[number], reg, step));
 }
 
-struct partial_value history_memory(struct history *history, uint32_t step, uint64_t address, unsigned size)
+static struct partial_value analysed_memory(struct history *history, uint32_t step, uint64_t address,
+                                            unsigned size)
 {
     uint64_t outside = ~low_bits(8 * size), value = 0;
     if (step == history->timeline.step_count) {
@@ -130,6 +132,12 @@ struct partial_value history_memory(struct history *history, uint32_t step, uint
                                  timeline_is_guessed(&history->timeline, step)
                                      ? certainly(0, outside)
                                      : inference_recall(history->certain->inference, step, address, size));
+}
+
+struct partial_value history_memory(struct history *history, uint32_t step, uint64_t address, unsigned size)
+{
+    return history_with_past_module(history, step, address, size,
+                                    analysed_memory(history, step, address, size));
 }
 
 static uint64_t core_word(struct history *history, uint64_t address)

@@ -8,6 +8,7 @@ history_sources = files(
   'guessed.c',
   'history.c',
   'merge.c',
+  'modules.c',
   'privacy.c',
   'prologue.c',
   'rewritten.c',

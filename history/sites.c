@@ -106,7 +106,9 @@ static bool expand_thread(struct expansion *expansion, struct thread *thread)
             done += path->blocks.items[i].count;
         }
     }
-    uint32_t generation = path->blocks.count ? array_last(&path->blocks).generation : 0;
+    /* A living thread stands in the code of the core. */
+    uint32_t generation =
+        thread->core->exited && path->blocks.count ? array_last(&path->blocks).generation : UINT32_MAX;
     thread->next_site = path->next_address ? site_at(expansion, path->next_address, generation) : 0;
     array_free(&path->blocks);
     renumber(path);

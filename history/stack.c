@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "base/util.h"
-#include "history/history.h"
+#include "history/modules.h"
 
 struct stack {
     struct history *history;
@@ -46,9 +46,10 @@ static bool unwind_frame(const struct stack *stack, uint32_t step, struct partia
 {
     struct unwind_rule rule;
     uint64_t pc = registers[R_RIP].value;
-    if (!symbols_unwind_rule(stack->history->symbols, pc - !*is_interrupted, &rule)) {
+    const struct dump_module *module = history_module_at(stack->history, step, pc - !*is_interrupted);
+    if (!symbols_unwind_rule_in(stack->history->symbols, module, pc - !*is_interrupted, &rule)) {
         /* Only after a call to nowhere is the return address known to be on top. */
-        if (!*is_interrupted || dump_region_at(stack->history->dump, pc))
+        if (!*is_interrupted || module || dump_region_at(stack->history->dump, pc))
             return false;
         rule = (struct unwind_rule){R_RSP, 8, .saved[R_RIP] = {SAVED_ON_STACK, -8},
                                     .saved[R_RBP] = {SAVED_UNCHANGED}};
@@ -87,8 +88,9 @@ static void unwind(struct stack *stack, uint32_t step)
          is_known(registers[R_RIP]) && unwind_frame(stack, step, registers, &is_interrupted);) {
         stack->frames[stack->count - 1].address = registers[R_RSP];
         const struct dump_region *code = dump_region_at(stack->history->dump, registers[R_RIP].value);
-        if (stack->count == stack->capacity || !is_known(registers[R_RIP]) || !code ||
-            !(code->flags & REGION_EXECUTE))
+        const struct dump_module *module = history_module_at(stack->history, step, registers[R_RIP].value);
+        if (stack->count == stack->capacity || !is_known(registers[R_RIP]) ||
+            !((code && code->flags & REGION_EXECUTE) || (module && module->is_unloaded)))
             return;
         stack->frames[stack->count++] = (struct stack_frame){registers[R_RIP].value, .call = NO_INDEX};
     }

@@ -41,10 +41,3 @@ bool rv_find_debug_folders(const char *path, const rv_options *given, char *fold
         snprintf(folders, size, "%s", found);
     return found || pass_error(error, &cause);
 }
-
-const char *rv_get_stand_in(rv_history *handle, const rv_module *module)
-{
-    size_t count;
-    return symbols_stand_in(handle->history->symbols,
-                            dump_modules(handle->history->dump, &count) + (module - handle->modules.items));
-}

@@ -13,7 +13,7 @@ struct rv_history {
     struct window *window; /* once one is solved */
     rv_process process;
     ARRAY(rv_thread) threads;
-    ARRAY(rv_module) modules;
+    ARRAY(rv_module) modules; /* by their numbers in the dump */
     ARRAY(rv_region) regions;
     struct map thread_of_tid;
     char *pattern; /* of the latest search for calls */

@@ -52,13 +52,13 @@ static bool list_parts(rv_history *handle)
             !map_put(&handle->thread_of_tid, thread->core->tid, handle->threads.count))
             return false;
     size_t count;
-    for (const struct dump_module *module = dump_modules(dump, &count); count--; module++) {
+    for (const struct dump_module *module; (module = dump_module_numbered(dump, handle->modules.count));) {
         if (module->is_program)
             handle->process.program_file = module->file;
         if (!array_push(&handle->modules,
                         (rv_module){module->path, module->file, module->build_id, module->start, module->end,
                                     module->bias, module->dynamic, module->link_map, module->problem,
-                                    module->is_program}))
+                                    module->is_program, module->is_unloaded, module->is_transient}))
             return false;
     }
     for (const struct dump_region *region = dump_regions(dump, &count); count--; region++)
@@ -200,11 +200,6 @@ const rv_process *rv_get_process(const rv_history *handle)
 const rv_thread *rv_get_thread(const rv_history *handle, size_t index)
 {
     return index < handle->threads.count ? &handle->threads.items[index] : NULL;
-}
-
-const rv_module *rv_get_module(const rv_history *handle, size_t index)
-{
-    return index < handle->modules.count ? &handle->modules.items[index] : NULL;
 }
 
 const rv_region *rv_get_region(const rv_history *handle, size_t index)

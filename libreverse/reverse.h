@@ -132,6 +132,8 @@ typedef struct {
     uint64_t link_map;    /* that of the dynamic loader's record of it, or 0 */
     const char *problem;  /* why `file` is NULL or doubtful, and the remedy; or NULL */
     bool is_program;
+    bool is_unloaded;  /* by position 0 */
+    bool is_transient; /* it is not loaded at every position */
 } rv_module;
 
 typedef struct {
@@ -142,13 +144,20 @@ typedef struct {
 } rv_region;
 
 const rv_process *rv_get_process(const rv_history *history);
-/* Each returns NULL after the last. Thread 0 is the one that the dump is about. Regions are those of position
- * 0. */
+/* Each returns NULL after the last. Thread 0 is the one that the dump is about. Modules and regions are those
+ * of position 0. */
 const rv_thread *rv_get_thread(const rv_history *history, size_t index);
 const rv_module *rv_get_module(const rv_history *history, size_t index);
 const rv_region *rv_get_region(const rv_history *history, size_t index);
 const rv_region *rv_find_region(const rv_history *history, uint64_t address);
 const char *rv_get_warning(const rv_history *history, size_t index);
+/* The modules of position 0, and then those that were unloaded before it. */
+const rv_module *rv_get_any_module(const rv_history *history, size_t index);
+/* The module that held the address at that position, or NULL. */
+const rv_module *rv_find_module(const rv_history *history, rv_position position, uint64_t address);
+/* The first position on the way from one to the other, in either direction, at which a module has been loaded
+ * or unloaded; or else `to`. */
+rv_position rv_next_module_change(const rv_history *history, rv_position from, rv_position to);
 /* For a module with no file: the path of one that is made from the dump, with its exported names and its
  * unwind table; or NULL. */
 const char *rv_get_stand_in(rv_history *history, const rv_module *module);
@@ -337,10 +346,16 @@ typedef struct {
     unsigned line;
 } rv_location;
 
+/* Among the modules of position 0, as are rv_find_symbol and rv_frame_register. */
 rv_location rv_locate(rv_history *history, uint64_t address);
 /* The same without the source line, which is slow to read. */
 rv_location rv_locate_function(rv_history *history, uint64_t address);
-/* That of the step at `position`; or nothing, if its code was unloaded or rewritten later. */
+/* The same for a module of any time, which may be NULL. */
+rv_location rv_locate_in(rv_history *history, const rv_module *module, uint64_t address);
+rv_location rv_locate_function_in(rv_history *history, const rv_module *module, uint64_t address);
+uint64_t rv_find_symbol_in(rv_history *history, const rv_module *module, const char *name);
+bool rv_frame_register_in(rv_history *history, const rv_module *module, uint64_t pc, rv_register *reg);
+/* That of the step at `position`; or nothing, if its code was rewritten later or its module is not known. */
 rv_location rv_locate_step(rv_history *history, rv_position position);
 /* The address of a function or variable, or 0. */
 uint64_t rv_find_symbol(rv_history *history, const char *name);

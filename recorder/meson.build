@@ -4,6 +4,7 @@ recorder_sources = files(
   'code_log.c',
   'dumping.c',
   'kernel_notes.c',
+  'module_log.c',
   'monitor.c',
   'occurrences.c',
   'output.c',

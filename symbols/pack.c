@@ -123,7 +123,8 @@ static bool put_all(struct packing *packing, const char *dump_path, const char *
 {
     if (!(packing->writer = pack_writer_open(path, packing->error)) || !put_dump(packing, dump_path))
         return false;
-    array_for_each (module, &packing->dump->modules) {
+    const struct dump_module *module;
+    for (size_t i = 0; (module = dump_module_numbered(packing->dump, i)); i++) {
         if (module->problem)
             warn(packing, module->problem);
         if (!put_module(packing, module))

@@ -10,7 +10,8 @@ struct symbols {
 
 struct symbols *symbols_open(struct dump *dump, struct error *error)
 {
-    struct symbols *symbols = calloc(1, sizeof *symbols + dump->modules.count * sizeof *symbols->modules);
+    struct symbols *symbols =
+        calloc(1, sizeof *symbols + dump->module_files.count * sizeof *symbols->modules);
     if (symbols)
         symbols->dump = dump;
     else
@@ -20,7 +21,7 @@ struct symbols *symbols_open(struct dump *dump, struct error *error)
 
 void symbols_close(struct symbols *symbols)
 {
-    for (size_t i = 0; symbols && i < symbols->dump->modules.count; i++) {
+    for (size_t i = 0; symbols && i < symbols->dump->module_files.count; i++) {
         debug_info_free(symbols->modules[i].debug_info);
         free_names(&symbols->modules[i]);
         free_lines(&symbols->modules[i]);
@@ -38,13 +39,16 @@ struct dump *symbols_dump(const struct symbols *symbols)
 
 struct module_symbols *symbols_of(struct symbols *symbols, const struct dump_module *module)
 {
-    size_t index = module - symbols->dump->modules.items;
+    size_t index = module->number;
     struct module_symbols *found = &symbols->modules[index];
     if (found->file)
         return found;
     found->module = module;
     found->search = &symbols->dump->search;
     found->file = &symbols->dump->module_files.items[index];
+    /* The dump has none of its memory, and not even its bias. */
+    if (!found->file->elf && module->is_unloaded)
+        return found;
     if (!found->file->elf && make_stand_in(symbols->dump, module, &found->stand_in))
         found->file = &found->stand_in;
     if (!elf_file_has_dwarf(found->file))
@@ -63,25 +67,29 @@ const char *symbols_stand_in(struct symbols *symbols, const struct dump_module *
     return found->stand_in_path;
 }
 
-struct location symbols_locate_function(struct symbols *symbols, uint64_t address)
+struct location symbols_function_in(struct symbols *symbols, const struct dump_module *module,
+                                    uint64_t address)
 {
-    struct location location = {dump_module_at(symbols->dump, address)};
-    if (!location.module)
+    struct location location = {module};
+    if (!module)
         return location;
-    struct module_symbols *module = symbols_of(symbols, location.module);
-    struct symbol *function = function_at(module, address - location.module->bias);
-    uint64_t start = function ? function->start : frame_start_at(module, address - location.module->bias);
+    struct module_symbols *own = symbols_of(symbols, module);
+    struct symbol *function = function_at(own, address - module->bias);
+    uint64_t start = function ? function->start : frame_start_at(own, address - module->bias);
     location.function = function ? shown_name(function) : NULL;
-    location.function_start = start ? start + location.module->bias : 0;
+    location.function_start = start ? start + module->bias : 0;
     return location;
 }
 
-struct location symbols_locate(struct symbols *symbols, uint64_t address)
+struct location symbols_locate_function(struct symbols *symbols, uint64_t address)
 {
-    struct location location = symbols_locate_function(symbols, address);
-    const struct line_row *row =
-        location.module ? line_at(symbols_of(symbols, location.module), address - location.module->bias)
-                        : NULL;
+    return symbols_function_in(symbols, dump_module_at(symbols->dump, address), address);
+}
+
+struct location symbols_locate_in(struct symbols *symbols, const struct dump_module *module, uint64_t address)
+{
+    struct location location = symbols_function_in(symbols, module, address);
+    const struct line_row *row = module ? line_at(symbols_of(symbols, module), address - module->bias) : NULL;
     if (row) {
         location.file = row->file;
         location.line = row->line;
@@ -89,12 +97,14 @@ struct location symbols_locate(struct symbols *symbols, uint64_t address)
     return location;
 }
 
-const char *symbols_data_at(struct symbols *symbols, uint64_t address, uint64_t *offset)
+struct location symbols_locate(struct symbols *symbols, uint64_t address)
 {
-    /* The part of a module that starts as zeros lies beyond its file's mappings. */
-    size_t after =
-        FIRST_WHERE(i, symbols->dump->modules.count, symbols->dump->modules.items[i].start > address);
-    const struct dump_module *module = after ? &symbols->dump->modules.items[after - 1] : NULL;
+    return symbols_locate_in(symbols, dump_module_at(symbols->dump, address), address);
+}
+
+const char *symbols_data_in(struct symbols *symbols, const struct dump_module *module, uint64_t address,
+                            uint64_t *offset)
+{
     struct symbol *symbol = module ? data_at(symbols_of(symbols, module), address - module->bias) : NULL;
     *offset = symbol ? address - module->bias - symbol->start : 0;
     return symbol ? shown_name(symbol) : NULL;
@@ -118,10 +128,15 @@ uint64_t symbols_find(struct symbols *symbols, const char *name)
     return 0;
 }
 
+bool symbols_unwind_rule_in(struct symbols *symbols, const struct dump_module *module, uint64_t address,
+                            struct unwind_rule *rule)
+{
+    return module && frame_rule_at(symbols_of(symbols, module), address - module->bias, rule);
+}
+
 bool symbols_unwind_rule(struct symbols *symbols, uint64_t address, struct unwind_rule *rule)
 {
-    const struct dump_module *module = dump_module_at(symbols->dump, address);
-    return module && frame_rule_at(symbols_of(symbols, module), address - module->bias, rule);
+    return symbols_unwind_rule_in(symbols, dump_module_at(symbols->dump, address), address, rule);
 }
 
 uint64_t symbols_exception_table(struct symbols *symbols, uint64_t address)

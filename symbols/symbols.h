@@ -35,15 +35,24 @@ struct unwind_rule {
 struct symbols *symbols_open(struct dump *dump, struct error *error);
 void symbols_close(struct symbols *symbols);
 
+/* A function that takes no module looks among those at the time of the dump. history/modules.h knows those of
+ * earlier times. Where it takes one to look up an address, that may be NULL. */
+struct location symbols_locate_in(struct symbols *symbols, const struct dump_module *module,
+                                  uint64_t address);
 struct location symbols_locate(struct symbols *symbols, uint64_t address);
 /* The same without the source line, which is slow to read. */
+struct location symbols_function_in(struct symbols *symbols, const struct dump_module *module,
+                                    uint64_t address);
 struct location symbols_locate_function(struct symbols *symbols, uint64_t address);
 uint64_t symbols_find_in(struct symbols *symbols, const struct dump_module *module, const char *name);
 /* The address of a function or variable, searching the executable first, or 0. */
 uint64_t symbols_find(struct symbols *symbols, const char *name);
 /* The name of the variable that holds `address`, and how far into it that is; or NULL. */
-const char *symbols_data_at(struct symbols *symbols, uint64_t address, uint64_t *offset);
+const char *symbols_data_in(struct symbols *symbols, const struct dump_module *module, uint64_t address,
+                            uint64_t *offset);
 /* False where there is no table, or its rule has no such simple form. */
+bool symbols_unwind_rule_in(struct symbols *symbols, const struct dump_module *module, uint64_t address,
+                            struct unwind_rule *rule);
 bool symbols_unwind_rule(struct symbols *symbols, uint64_t address, struct unwind_rule *rule);
 /* The address of the table of a function's landing pads (its LSDA), or 0. */
 uint64_t symbols_exception_table(struct symbols *symbols, uint64_t address);

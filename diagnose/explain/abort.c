@@ -74,7 +74,7 @@ static uint32_t deciding_branch(struct query_context *query, uint32_t thread, ui
         const struct site *site = query_site(query, thread, index);
         if (site->lifted && site->lifted->target)
             exploration.doomed[exploration.doomed_count++] = site->lifted->target;
-        if (!is_runtime_module(dump_module_at(query->history->dump, site->address)))
+        if (!is_runtime_module(site_module(query->history, site)))
             found = deciding_branch_in_frame(&exploration, thread, index);
         if (found != NO_INDEX || !(call = call_around(query, thread, step)))
             break;

@@ -18,8 +18,8 @@ static struct note damage_note(struct investigation *on, const struct contradict
                         (uint8_t)(damage->found.value >> shift));
     struct phrase text =
         phrase("the byte at %s changed%s after position %ld, and no write explains it: %s",
-               address_phrase(query, partial_of(damage->address + shift / 8)).text, values.text,
-               (long)damage->first_step - query_last_step(query),
+               address_phrase(query, damage->first_step, partial_of(damage->address + shift / 8)).text,
+               values.text, (long)damage->first_step - query_last_step(query),
                __builtin_popcountll(changed) == 1 ? "one bit differs, as if the hardware flipped it"
                                                   : "something outside the process may have corrupted it");
     return is_in_core ? (struct note){0, query_last_step(query), true, .text = text}

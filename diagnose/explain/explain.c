@@ -65,7 +65,7 @@ static void list_races(struct investigation *on)
             const struct race *race = &on->races.list.items[i];
             if ((race->address == on->races.feeding) != feeds)
                 continue;
-            struct phrase memory = address_phrase(on->query, partial_of(race->address));
+            struct phrase memory = address_phrase(on->query, race->later, partial_of(race->address));
             on->failed |= !array_push(&on->explanation->races, (struct listed_race){*race, memory, feeds});
             if (listed++ >= MAX_LISTED_RACES)
                 continue;

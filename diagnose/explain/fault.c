@@ -180,7 +180,7 @@ static bool investigate_access(struct investigation *on, const struct effects *e
                                                                           : "which faults";
     set_failure(on, lead.kind, partial_is_exact(address),
                 phrase("%s: a %s %s%s, %s", signal.text, access.writes ? "write to" : "read of",
-                       address_phrase(on->query, address).text, library_phrase(on).text, what));
+                       address_phrase(on->query, on->step, address).text, library_phrase(on).text, what));
     if (!is_null) {
         investigate_mapping(on, address, is_bus_error);
         struct datum accessed = {on->thread, on->step, true, .address = address, .mask = UINT8_MAX};

@@ -45,7 +45,7 @@ static enum role role_on_stack(struct investigation *on, uint32_t thread)
 static struct phrase taking_phrase(struct investigation *on, const struct wait *wait)
 {
     return phrase("thread %d takes the lock at %s, and keeps it", tid_of(on, wait->holder),
-                  address_phrase(on->query, wait->lock).text);
+                  address_phrase(on->query, on->step, wait->lock).text);
 }
 
 static bool find_taking_in_window(struct investigation *on, struct wait *wait)
@@ -130,7 +130,7 @@ static struct note waiting_note(struct investigation *on, uint32_t thread, const
         text = phrase("thread %d waits for thread %d to end", tid_of(on, thread), tid_of(on, wait->holder));
     else if (wait->holder != NO_INDEX)
         text = phrase("thread %d waits for the lock at %s, which thread %d holds%s", tid_of(on, thread),
-                      address_phrase(on->query, wait->lock).text, tid_of(on, wait->holder),
+                      address_phrase(on->query, on->step, wait->lock).text, tid_of(on, wait->holder),
                       wait->has_taking ? "" : " since before the recording");
     return note_at(on, thread, on->step, wait->is_exact || wait->holder == NO_INDEX, text);
 }

@@ -163,7 +163,7 @@ static void end_call(struct heap_walk *walk, const struct call *call)
 static bool is_overreading(struct query_context *query, const struct step *step, uint32_t at,
                            const struct block *block)
 {
-    if (!is_runtime_module(dump_module_at(query->history->dump, step->site->address)) &&
+    if (!is_runtime_module(site_module(query->history, step->site)) &&
         !library_call_around(query, step->thread, at))
         return false;
     const struct call *call = call_around(query, step->thread, at);

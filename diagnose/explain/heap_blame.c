@@ -11,7 +11,7 @@ static struct note allocation_note(struct investigation *on, const struct block 
     return note_at(on, call->thread, call->step, block->is_exact,
                    phrase("%s allocates %s at %s", callee_phrase(on->query, call).text,
                           block_phrase(on, block).text,
-                          address_phrase(on->query, partial_of(block->start)).text));
+                          address_phrase(on->query, on->step, partial_of(block->start)).text));
 }
 
 /* A virtual destructor frees its own object, on behalf of the `delete` that called it. */
@@ -79,11 +79,12 @@ void blame_heap_misuse(struct investigation *on, struct lead lead, const struct 
     size_t count = 1;
     if (misuse->kind <= WRITE_AFTER_FREE || misuse->kind == DOUBLE_FREE) {
         suspects[count++] = suspects[0];
-        suspects[0] = note_at(
-            on, block->release->thread, freeing_step(on, block->release), block->is_exact,
-            phrase("%s frees %s at %s, which is %s later", callee_phrase(on->query, block->release).text,
-                   block_phrase(on, block).text, address_phrase(on->query, partial_of(block->start)).text,
-                   misuse->kind == DOUBLE_FREE ? "freed again" : "used"));
+        suspects[0] =
+            note_at(on, block->release->thread, freeing_step(on, block->release), block->is_exact,
+                    phrase("%s frees %s at %s, which is %s later",
+                           callee_phrase(on->query, block->release).text, block_phrase(on, block).text,
+                           address_phrase(on->query, on->step, partial_of(block->start)).text,
+                           misuse->kind == DOUBLE_FREE ? "freed again" : "used"));
     }
     if (block->allocation)
         suspects[count++] = allocation_note(on, block);

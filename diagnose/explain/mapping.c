@@ -58,7 +58,7 @@ static void blame_call(struct investigation *on, struct lead lead, const struct 
 static bool check_call(struct investigation *on, const struct system_call *call, struct partial_value address,
                        bool is_bus_error)
 {
-    struct phrase place = address_phrase(on->query, address);
+    struct phrase place = address_phrase(on->query, call->step, address);
     bool is_exact = partial_is_exact(call->arguments[0]) && partial_is_exact(call->arguments[1]);
     if (partial_is_whole(call->result) && call->result.value >= (uint64_t)-PAGE_BYTES)
         return false;

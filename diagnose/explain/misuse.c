@@ -56,7 +56,7 @@ static bool blame_overwriting(struct investigation *on, struct lead lead, const 
         blame_address_of(on, (struct lead){lead.kind, lead.rank, lead.later, lead.depth + 1}, load);
         lead.rank--;
     }
-    struct phrase place = address_phrase(on->query, load->datum.address),
+    struct phrase place = address_phrase(on->query, load->step, load->datum.address),
                   value = value_phrase(on->query, load->datum.value);
     struct phrase writer = library ? callee_phrase(on->query, library) : phrase("this code");
     blame_with(on, lead, write,
@@ -114,7 +114,7 @@ static bool blame_stale_stack(struct investigation *on, struct lead lead, const 
             note_at(on, load->thread, frame->moment, write->is_exact,
                     phrase("%s is read from the stack at %s, where nothing was written since %.100s began",
                            value_phrase(on->query, datum_bits(&load->datum)).text,
-                           address_phrase(on->query, load->datum.address).text,
+                           address_phrase(on->query, load->step, load->datum.address).text,
                            function_phrase(&frame->location).text)),
             NULL);
         return true;
@@ -129,7 +129,7 @@ static bool blame_race(struct investigation *on, struct lead lead, const struct 
         !races_unordered(&on->races, write->thread, write->step, load->thread, load->step))
         return false;
     lead.kind = "race";
-    struct phrase address = address_phrase(on->query, load->datum.address);
+    struct phrase address = address_phrase(on->query, load->step, load->datum.address);
     blame_with(
         on, lead, write,
         phrase("%s is stored to %s, and no lock or atomic instruction orders this with its use by thread %d",

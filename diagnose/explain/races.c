@@ -71,7 +71,7 @@ static bool is_runtimes_own(struct query_context *query, uint32_t step)
     const char *name = call ? call_callee(calls_of(query), call)->name : NULL;
     if (name)
         return strncmp(name, "mem", 3) != 0 && strncmp(name, "str", 3) != 0;
-    return call || is_runtime_module(dump_module_at(query->history->dump, at.site->address));
+    return call || is_runtime_module(site_module(query->history, at.site));
 }
 
 static void check(struct search *search, struct touch earlier, bool earlier_writes, struct touch later,

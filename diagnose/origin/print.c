@@ -53,8 +53,8 @@ struct phrase hop_phrase(struct query_context *query, const struct hop *hop)
         [HOP_COMPUTED] = "is computed",  [HOP_ALLOCATED] = "is allocated by"};
     struct phrase value = value_phrase(query, datum_bits(&hop->datum)), place = {0};
     if (hop->datum.in_memory)
-        place =
-            phrase(hop->kind <= HOP_STORE ? " %s" : " at %s", address_phrase(query, hop->datum.address).text);
+        place = phrase(hop->kind <= HOP_STORE ? " %s" : " at %s",
+                       address_phrase(query, hop->step, hop->datum.address).text);
     if (hop->kind == HOP_INPUT || hop->kind == HOP_KERNEL)
         return phrase("%s %s", value.text, from_kernel(query, hop).text);
     if (hop->kind == HOP_OLDER)

@@ -116,8 +116,7 @@ static void place_argument(struct query_context *query, struct allocation *used,
 static const struct scope *function_of(struct query_context *query, const struct call *call)
 {
     const struct callee *callee = call_callee(calls_of(query), call);
-    const struct scope *scope =
-        callee->module ? symbols_scope(query->history->symbols, callee->address) : NULL;
+    const struct scope *scope = symbols_scope(query->history->symbols, callee->module, callee->address);
     while (scope && scope->parent)
         scope = scope->parent;
     return scope && scope->has_signature ? scope : NULL;

@@ -83,6 +83,20 @@ static struct object pointed_at(struct parser *parser, const struct object *obje
     return object_element(parser->query, object, partial_of(0));
 }
 
+/* The frame's own module comes first, and then the program. */
+static const struct variable *global_named(struct parser *parser, const char *name)
+{
+    const struct source_frame *frame = parser->frame->frame;
+    struct history *history = parser->query->history;
+    const struct variable *variable = frame->scope ? global_near(frame->scope, name) : NULL;
+    const struct dump_module *module;
+    for (int is_program = 1; is_program >= 0; is_program--)
+        for (size_t i = 0; !variable && (module = dump_module_numbered(history->dump, i)); i++)
+            if (module->is_program == is_program && history_has_module(history, frame->step, module))
+                variable = symbols_global(history->symbols, module, name);
+    return variable;
+}
+
 static bool variable_named(struct parser *parser, const char *name, struct object *object)
 {
     const struct source_frame *frame = parser->frame->frame;
@@ -94,8 +108,7 @@ static bool variable_named(struct parser *parser, const char *name, struct objec
         if (object_member(parser->query, &self, name, object))
             return true;
     }
-    const struct variable *global = symbols_global(parser->query->history->symbols, frame->scope,
-                                                   name + (strncmp(name, "::", 2) ? 0 : 2));
+    const struct variable *global = global_named(parser, name + (strncmp(name, "::", 2) ? 0 : 2));
     if (global)
         *object = object_of_variable(parser->query, parser->frame, global);
     return global || FAIL(parser->error, "no variable \"%s\" is in scope in %s%s", name,

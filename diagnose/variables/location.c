@@ -296,9 +296,13 @@ static void prefer_programs_copy(struct query_context *query, const struct varia
                                  struct object *object)
 {
     struct symbols *symbols = query->history->symbols;
-    if (variable->is_external &&
-        object->address.value == symbols_find_in(symbols, debug_info_module(variable->info), variable->name))
-        object->address.value = symbols_find(symbols, variable->name) ?: object->address.value;
+    if (!variable->is_external ||
+        object->address.value != symbols_find_in(symbols, debug_info_module(variable->info), variable->name))
+        return;
+    const struct dump_module *module;
+    for (size_t i = 0; (module = dump_module_numbered(query->history->dump, i)); i++)
+        if (module->is_program)
+            object->address.value = symbols_find_in(symbols, module, variable->name) ?: object->address.value;
 }
 
 struct object object_of_variable(struct query_context *query, const struct frame_registers *frame,

@@ -45,7 +45,7 @@ static void print_pointer(struct printer *printer, const struct object *object, 
         print_string(printer, object, value, MAX_STRING);
     if (target->kind != TYPE_FUNCTION)
         return;
-    struct location location = symbols_locate_function(printer->query->history->symbols, value.value);
+    struct location location = history_function_at(printer->query->history, object->step, value.value);
     if (location.function && location.function_start == value.value)
         fprintf(printer->stream, " <%s>", location.function);
 }

@@ -1,5 +1,7 @@
 #include "dump/core/elf_file.h"
 
+#include <lzma.h>
+
 #include <stdio.h>
 
 #include "base/util.h"
@@ -120,4 +122,26 @@ bool elf_file_lacks_code(const struct elf_file *file)
         if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR)
             return header.sh_type == SHT_NOBITS;
     return false;
+}
+
+uint64_t image_base(uint64_t address, uint64_t file_offset, struct cursor headers)
+{
+    uint64_t first = 0;
+    bool is_first = true;
+    for (Elf64_Phdr segment; cursor_read(&headers, &segment, sizeof segment);) {
+        if (segment.p_type != PT_LOAD)
+            continue;
+        first = is_first ? segment.p_vaddr - segment.p_offset : first;
+        is_first = false;
+        if (segment.p_flags & PF_X && file_offset < segment.p_offset + segment.p_filesz)
+            return address - file_offset - (segment.p_vaddr - segment.p_offset - first);
+    }
+    return address - file_offset;
+}
+
+uint32_t image_header_checksum(struct cursor start)
+{
+    uint8_t page[PAGE_BYTES] = {0};
+    cursor_read(&start, page, MIN(start.left, sizeof page));
+    return lzma_crc32(page, sizeof page, 0);
 }

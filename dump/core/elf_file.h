@@ -26,6 +26,11 @@ void notes_find_build_id(struct cursor notes, char text[BUILD_ID_TEXT_SIZE]);
 /* The program headers of the 64-bit ELF image that starts at `start`; none if it is not one. */
 struct cursor image_program_headers(struct cursor start);
 
+/* The address of a file's first byte, given where some of its code is mapped. */
+uint64_t image_base(uint64_t address, uint64_t file_offset, struct cursor headers);
+/* Of its first page, as note_mapping has it. */
+uint32_t image_header_checksum(struct cursor start);
+
 /* A zeroed one is absent. */
 struct elf_file {
     struct file file;

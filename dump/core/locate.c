@@ -109,31 +109,46 @@ static bool hunt_module(struct hunt *hunt, const char *path, const char *copy)
            try_all_of_sysroot(hunt) || try_server(hunt, DEBUGINFOD_EXECUTABLE);
 }
 
-/* A debug file has its binary's build id, and none of its code. `context` is what the file must start with.
- */
-static bool is_binary(void *context, const struct elf_file *file)
+static bool agrees(const struct samples *samples, const struct elf_file *file, bool with_patched)
 {
-    const struct cursor *header = context;
-    return !elf_file_lacks_code(file) &&
-           (!header || !header->left ||
-            memcmp(file->file.bytes, header->at, MIN(MIN(file->file.size, header->left), PAGE_BYTES)) == 0);
+    struct cursor whole = cursor_over(file->file.bytes, file->file.size);
+    array_for_each (sample, &samples->list) {
+        struct cursor rest = whole;
+        /* A mapping's last page reaches beyond its file. */
+        if ((with_patched || !sample->may_be_patched) &&
+            (!cursor_take(&rest, sample->file_offset) ||
+             memcmp(rest.at, sample->bytes.at, MIN(rest.left, sample->bytes.left)) != 0))
+            return false;
+    }
+    return !samples->header_checksum || samples->header_checksum == image_header_checksum(whole);
 }
 
-void locate_module(struct dump *dump, struct dump_module *module, const char *copy, struct elf_file *file)
+/* A debug file has its binary's build id, and none of its code. `samples` may be NULL. */
+static bool is_binary(void *samples, const struct elf_file *file)
 {
-    struct cursor header = {0};
-    header.at = dump_memory(dump, module->start, &header.left);
+    return !elf_file_lacks_code(file) && (!samples || agrees(samples, file, false));
+}
+
+void locate_module(struct dump *dump, struct dump_module *module, const char *copy, struct samples *samples,
+                   struct elf_file *file)
+{
     const char *id = module->build_id;
-    struct hunt hunt = {&dump->search, id, is_binary, id[0] ? NULL : &header, file};
+    struct hunt hunt = {&dump->search, id, is_binary, samples, file};
     if (hunt_module(&hunt, module->path, copy)) {
         /* GDB shows the path as it is. */
         char safe[PATH_MAX];
         bool is_copied = !text_is_printable(file->path) &&
                          cache_copy(file->path, cursor_over(file->file.bytes, file->file.size), safe);
         module->file = dump_text(dump, "%s", is_copied ? safe : file->path);
-        if (!id[0] && !header.at)
+        if (!id[0] && !samples->list.count && !samples->header_checksum)
             module->problem = dump_text(
                 dump, "no build id was recorded for %s, so the file is used unchecked", module->path);
+        else if (!agrees(samples, file, true))
+            module->problem =
+                dump_text(dump,
+                          "%s has no build id, and its code differs from the dump's: unless it "
+                          "was patched as it ran, it was rebuilt, and its names and lines are wrong",
+                          module->path);
     } else if (hunt.other_build[0]) {
         module->problem = dump_text(dump,
                                     "%s was rebuilt: the dump has build id %s, but %s; put the original in a "

@@ -15,8 +15,7 @@ static const uint8_t *within(struct cursor bytes, uint64_t offset, size_t *size)
     return bytes.at + offset;
 }
 
-static const uint8_t *in_packed(struct dump *dump, struct packed_bytes *packed, uint64_t address,
-                                size_t *size)
+const uint8_t *packed_at(struct dump *dump, struct packed_bytes *packed, uint64_t address, size_t *size)
 {
     uint64_t length = packed->note.length, offset = address - packed->note.address;
     if (offset >= length)
@@ -53,7 +52,7 @@ const uint8_t *dump_memory(struct dump *dump, uint64_t address, size_t *size)
     if (bytes)
         return bytes;
     size_t after = FIRST_WHERE(i, dump->images.count, dump->images.items[i].note.address > address);
-    if (after && (bytes = in_packed(dump, &dump->images.items[after - 1], address, size)))
+    if (after && (bytes = packed_at(dump, &dump->images.items[after - 1], address, size)))
         return bytes;
     return in_module(dump, address, size);
 }
@@ -79,6 +78,26 @@ size_t dump_read(struct dump *dump, uint64_t address, void *into, size_t size)
     return done;
 }
 
+size_t dump_read_unloaded(const struct dump *dump, const struct dump_module *module, uint64_t address,
+                          void *into, size_t size)
+{
+    const struct file *file = &dump->module_files.items[module->number].file;
+    struct cursor whole = cursor_over(file->bytes, file->size), headers = image_program_headers(whole);
+    for (Elf64_Phdr segment; cursor_read(&headers, &segment, sizeof segment);) {
+        /* Whole pages are mapped. */
+        uint64_t lead = segment.p_offset % PAGE_BYTES,
+                 offset = address - module->bias - segment.p_vaddr + lead;
+        uint64_t length = roundup(lead + segment.p_filesz, PAGE_BYTES);
+        size_t available;
+        const uint8_t *bytes = within(whole, segment.p_offset - lead + offset, &available);
+        if (segment.p_type == PT_LOAD && !(segment.p_flags & PF_W) && offset < length && bytes) {
+            memcpy(into, bytes, size = MIN(size, MIN(available, length - offset)));
+            return size;
+        }
+    }
+    return 0;
+}
+
 /* The first stretch of old code that could reach `address`. */
 static size_t first_old_code(const struct dump *dump, uint64_t address)
 {
@@ -92,7 +111,8 @@ bool dump_has_old_code(const struct dump *dump, uint64_t start, uint64_t end)
          i < dump->code.count && dump->code.items[i].note.address < end; i++)
         if (dump->code.items[i].note.address + dump->code.items[i].note.length > start)
             return true;
-    return false;
+    size_t next = FIRST_WHERE(i, dump->vacated.count, dump->vacated.items[i].end > start);
+    return next < dump->vacated.count && dump->vacated.items[next].start < end;
 }
 
 bool code_changes_between(const struct dump *dump, uint64_t address, uint32_t first, uint32_t last)
@@ -109,7 +129,14 @@ bool code_changes_between(const struct dump *dump, uint64_t address, uint32_t fi
 
 bool dump_code_was_replaced(const struct dump *dump, uint32_t generation, uint64_t address)
 {
-    return code_changes_between(dump, address, generation, GENERATION_CURRENT);
+    for (size_t i = first_old_code(dump, address);
+         i < dump->code.count && dump->code.items[i].note.address <= address; i++) {
+        const struct note_bytes *note = &dump->code.items[i].note;
+        if (address - note->address < note->length && generation >= note->first_generation &&
+            generation <= note->last_generation && note->last_generation != GENERATION_CURRENT)
+            return true;
+    }
+    return false;
 }
 
 /* Like dump_memory. It cuts `size` short where other code may begin. */
@@ -129,7 +156,7 @@ static const uint8_t *code_at(struct dump *dump, uint32_t generation, uint64_t a
     if (next < dump->code.count)
         *size = MIN(*size, dump->code.items[next].note.address - address);
     const uint8_t *bytes =
-        best ? in_packed(dump, best, address, &available) : dump_memory(dump, address, &available);
+        best ? packed_at(dump, best, address, &available) : dump_memory(dump, address, &available);
     *size = MIN(*size, available);
     return bytes;
 }

@@ -54,8 +54,7 @@ static struct cursor memory_at(struct dump *dump, uint64_t address)
     return cursor_over(bytes, size);
 }
 
-/* False unless the file was loaded as a module: a program may also map one just to read it. */
-static bool measure(const struct dump *dump, struct dump_module *module, struct cursor headers)
+void measure_module(struct dump_module *module, struct cursor headers)
 {
     bool is_first = true;
     for (Elf64_Phdr segment; cursor_read(&headers, &segment, sizeof segment);) {
@@ -66,13 +65,23 @@ static bool measure(const struct dump *dump, struct dump_module *module, struct 
         if (is_first)
             module->bias = module->start - (segment.p_vaddr - segment.p_offset);
         is_first = false;
-        const struct dump_region *region = dump_region_at(dump, module->bias + segment.p_vaddr);
-        if (region && segment.p_filesz && segment.p_flags & PF_W && strcmp(region->path, module->path) == 0 &&
-            region->file_offset + (module->bias + segment.p_vaddr - region->start) != segment.p_offset)
-            return false;
         module->end = MAX(module->end, roundup(module->bias + segment.p_vaddr + segment.p_memsz, PAGE_BYTES));
     }
     module->dynamic += module->dynamic ? module->bias : 0;
+}
+
+/* False unless the file was loaded as a module: a program may also map one just to read it. */
+static bool measure(const struct dump *dump, struct dump_module *module, struct cursor headers)
+{
+    measure_module(module, headers);
+    for (Elf64_Phdr segment; cursor_read(&headers, &segment, sizeof segment);) {
+        uint64_t address = module->bias + segment.p_vaddr;
+        const struct dump_region *region = dump_region_at(dump, address);
+        if (segment.p_type == PT_LOAD && region && segment.p_filesz && segment.p_flags & PF_W &&
+            strcmp(region->path, module->path) == 0 &&
+            region->file_offset + (address - region->start) != segment.p_offset)
+            module->end = 0;
+    }
     return module->end > module->start;
 }
 
@@ -130,19 +139,45 @@ static const char *build_id_in_memory(struct dump *dump, const struct dump_modul
     return text[0] ? dump_text(dump, "%s", text) : NULL;
 }
 
+/* All that the dump holds of the file's first page, its code and its constants. */
+static bool take_samples(struct dump *dump, const struct dump_region *first, struct samples *samples)
+{
+    for (const struct dump_region *region = first;
+         region <= &array_last(&dump->regions) && strcmp(region->path, first->path) == 0; region++) {
+        bool is_image = region->flags & REGION_IMAGE;
+        bool is_code = region->flags & REGION_EXECUTE && !(region->flags & REGION_WRITE);
+        uint64_t end = is_image || is_code ? region->end : region->start + (region == first) * PAGE_BYTES;
+        for (uint64_t at = region->start; at < end;) {
+            struct cursor bytes = memory_at(dump, at);
+            bytes = cursor_slice(&bytes, MIN(bytes.left, at == first->start ? PAGE_BYTES : end - at));
+            if (!bytes.left)
+                break;
+            struct sample sample = {region->file_offset + (at - region->start), bytes,
+                                    !is_image && at != first->start};
+            if (!array_push(&samples->list, sample))
+                return false;
+            at += bytes.left;
+        }
+    }
+    return true;
+}
+
 static bool add_module(struct dump *dump, const struct dump_region *first)
 {
-    struct dump_module module = {.path = first->path, .start = first->start};
+    struct dump_module module = {.path = first->path, .start = first->start, .number = dump->modules.count};
     struct cursor header = memory_at(dump, first->start), headers = image_program_headers(header);
     if (header.left && !measure(dump, &module, headers))
         return true;
     struct mapping noted = noted_at(dump, first->start);
     module.build_id = build_id_in_memory(dump, &module, headers) ?: noted.build_id;
+    CLEANUP(samples_free) struct samples samples = {0};
+    if (!module.build_id[0] && !take_samples(dump, first, &samples))
+        return false;
     struct elf_file file = {0};
     if (first->path[0] == '[')
         elf_file_borrow(header.at, header.left, &file);
     else
-        locate_module(dump, &module, noted.copy, &file);
+        locate_module(dump, &module, noted.copy, &samples, &file);
     if (!header.left)
         headers = image_program_headers(cursor_over(file.file.bytes, file.file.size));
     /* With neither header nor file, only a mapping note says that it is a module. */
@@ -207,5 +242,5 @@ bool find_modules(struct dump *dump, struct error *error)
         dump->summary.program = program->path;
         find_link_maps(dump, program);
     }
-    return true;
+    return find_unloaded_modules(dump, error);
 }

@@ -48,22 +48,6 @@ static bool log_mappings(struct import *import, struct mapping_log *log)
     return has_room;
 }
 
-/* The address of the file's first byte, given where one of its executable segments lies. */
-static uint64_t base_of(const struct code_mapping *mapping, struct cursor headers)
-{
-    uint64_t first = 0;
-    bool is_first = true;
-    for (Elf64_Phdr segment; cursor_read(&headers, &segment, sizeof segment);) {
-        if (segment.p_type != PT_LOAD)
-            continue;
-        first = is_first ? segment.p_vaddr - segment.p_offset : first;
-        is_first = false;
-        if (segment.p_flags & PF_X && mapping->file_offset < segment.p_offset + segment.p_filesz)
-            return mapping->start - mapping->file_offset - (segment.p_vaddr - segment.p_offset - first);
-    }
-    return mapping->start - mapping->file_offset;
-}
-
 static bool add_regions(struct dump *dump, const struct mapping *module, struct cursor headers)
 {
     uint64_t bias = 0, end = 0;
@@ -124,7 +108,7 @@ static bool add_module(struct import *import, struct code_mapping code, const ch
     if (import->options->core)
         return array_push(&dump->mappings, module);
     struct cursor image = locate_image(&dump->search, &module, &file), headers = image_program_headers(image);
-    module.note.start = is_base ? code.start : base_of(&code, headers);
+    module.note.start = is_base ? code.start : image_base(code.start, code.file_offset, headers);
     if (strcmp(code.path, "[vdso]") == 0)
         add_image(import, module.note.start, image);
     if (strcmp(code.path, dump->summary.program) == 0)

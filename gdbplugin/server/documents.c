@@ -23,14 +23,14 @@ static void write_libraries(struct session *session, FILE *stream)
         if (module->is_program && module->link_map)
             fprintf(stream, " main-lm='0x%lx'", module->link_map);
     fputs(">", stream);
-    for (size_t i = 0; (module = rv_get_module(session->history, i)); i++) {
-        const char *file = module->is_program ? NULL : file_for_gdb(session, module);
-        if (!file || !module->dynamic || !text_is_printable(file))
+    for (size_t i = 0; (module = rv_get_any_module(session->history, i)); i++) {
+        const char *file = file_of_library(session, module);
+        if (!file)
             continue;
         fputs("<library name='", stream);
         write_attribute(stream, file);
         fprintf(stream, "' lm='0x%lx' l_addr='0x%lx' l_ld='0x%lx' lmid='0x0'/>",
-                module->link_map ?: module->start, module->bias, module->dynamic);
+                record_of_module(session, module), module->bias, module->dynamic);
     }
     fputs("</library-list-svr4>", stream);
 }

@@ -8,6 +8,7 @@
 
 enum {
     LINE = 64,
+    LONGEST_INSTRUCTION = 15,
     STACK_REACH = 8 << 10,
     OBJECT_REACH = 256,
     DATA_REACH = 64 << 10,
@@ -43,7 +44,10 @@ static bool locates_thread_locals(struct session *session, uint64_t address)
  * instead. That is inferred to be as in the core, unless it is seen to change. */
 static rv_value read_word(struct session *session, uint64_t address)
 {
-    rv_value word = rv_read_value(session->history, session->position, address, 8);
+    uint64_t listed;
+    if (read_own_library_list(session, address, &listed))
+        return (rv_value){listed, UINT64_MAX, UINT64_MAX};
+    rv_value word = rv_read_value(session->history, position_of_memory(session, address), address, 8);
     rv_access write;
     if (word.known || session->trust == RV_EXACT || !locates_thread_locals(session, address) ||
         rv_find_access(session->history, session->position, 0, (rv_range){address, address + 8}, RV_WRITE,
@@ -80,7 +84,9 @@ struct survey {
 static bool may_change(const struct session *session, uint64_t address)
 {
     const rv_region *region = rv_find_region(session->history, address);
-    return !region || region->writable || !region->readable;
+    return !region || region->writable || !region->readable ||
+           rv_find_module(session->history, session->position, address) !=
+               rv_find_module(session->history, 0, address);
 }
 
 static void include(struct survey *survey, uint64_t start, uint64_t size)
@@ -131,8 +137,9 @@ static void include_likely_places(struct survey *survey)
     array_for_each (page, &session->missed_pages)
         include(survey, *page * PAGE_BYTES, PAGE_BYTES);
     const rv_module *module;
-    for (size_t i = 0; (module = rv_get_module(session->history, i)); i++)
-        if (module->is_program && module->dynamic && module->dynamic < module->end)
+    for (size_t i = 0; (module = rv_get_any_module(session->history, i)); i++)
+        if ((module->is_program || (module->is_transient && file_of_library(session, module))) &&
+            module->dynamic && module->dynamic < module->end)
             include(survey, module->dynamic, MIN(module->end - module->dynamic, DATA_REACH));
 }
 
@@ -163,6 +170,8 @@ void write_known_memory(struct session *session, FILE *stream)
     }
     /* Memory that has been unmapped since may be known, and a null pointer should give its usual error. */
     write_range(stream, 0, PAGE_BYTES);
+    uint64_t pc = pc_at(session->history, session->tid, session->position);
+    write_range(stream, pc, pc + LONGEST_INSTRUCTION);
     array_for_each (line, &survey.vanished)
         write_range(stream, *line, *line + 8);
     fputs("</traceframe-info>", stream);

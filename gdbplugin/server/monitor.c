@@ -25,13 +25,14 @@ static void show_state(struct session *session, char *arguments UNUSED)
 {
     rv_step step = {.order_certain = true};
     rv_get_step(session->history, session->position, &step);
-    give(session, json_pack("{sIsIsisssbsbsI}", "position", (json_int_t)session->position, "start",
+    give(session, json_pack("{sIsIsisssbsbsIsb}", "position", (json_int_t)session->position, "start",
                             (json_int_t)session->process->start, "tid", session->tid, "trust",
                             session->trust == RV_EXACT      ? "exact"
                             : session->trust == RV_POSSIBLE ? "possible"
                                                             : "inferred",
                             "order_certain", step.order_certain, "reads_xml", session->reads_xml,
-                            "first_certain", (json_int_t)session->process->first_certain));
+                            "first_certain", (json_int_t)session->process->first_certain, "libraries_change",
+                            libraries_change(session)));
 }
 
 struct ending {
@@ -65,8 +66,8 @@ static void show_if_mid_line(struct session *session, char *arguments)
     int tid = next_number(&arguments);
     rv_position before = session->position;
     bool has_past = step_thread_over(history, tid, RV_BACKWARD, &before);
-    rv_location now = rv_locate(history, pc_at(history, tid, session->position)),
-                then = rv_locate(history, pc_at(history, tid, before));
+    rv_location now = line_at(history, session->position, pc_at(history, tid, session->position)),
+                then = line_at(history, before, pc_at(history, tid, before));
     give(session,
          json_boolean(has_past && now.line && now.line == then.line &&
                       rv_frame_id(history, before, tid) == rv_frame_id(history, session->position, tid)));
@@ -159,7 +160,9 @@ static void give_program(struct session *session, char *arguments UNUSED)
     const rv_module *module;
     for (size_t i = 0; (module = rv_get_module(session->history, i)) && !module->is_program;)
         i++;
-    give(session, json_string(module ? module->build_id : "") ?: json_string(""));
+    give(session,
+         json_pack("{soso}", "build_id", json_string(module ? module->build_id : "") ?: json_string(""),
+                   "file", json_hex(session->process->program_file ?: "")));
 }
 
 struct nameless {
@@ -170,7 +173,7 @@ struct nameless {
 static void list_if_nameless(void *context, uint64_t start, uint64_t end)
 {
     const struct nameless *list = context;
-    if (!rv_locate_function(list->session->history, start).function)
+    if (!rv_locate_function_in(list->session->history, list->module, start).function)
         give(list->session,
              json_pack("[II]", (json_int_t)(start - list->module->bias), (json_int_t)(end - start)));
 }
@@ -179,7 +182,7 @@ static void list_nameless_functions(struct session *session, char *arguments)
 {
     const char *file = text_of_hex(arguments + !!*arguments);
     const rv_module *module;
-    for (size_t i = 0; (module = rv_get_module(session->history, i)) &&
+    for (size_t i = 0; (module = rv_get_any_module(session->history, i)) &&
                        strcmp(file_for_gdb(session, module) ?: "", file) != 0;)
         i++;
     rv_position position;

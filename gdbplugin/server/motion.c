@@ -40,6 +40,11 @@ void insert_point(struct session *session, char *arguments)
     struct watchpoint point = parse_point(arguments);
     bool added = point.kinds ? array_push(&session->watchpoints, point)
                              : array_push(&session->breakpoints, point.range);
+    /* One of the user's has just been found in a library. */
+    if (added && !point.kinds && session->libraries.awaits_repeat &&
+        rv_find_module(session->history, session->libraries.position, point.range.start) !=
+            rv_find_module(session->history, session->position, point.range.start))
+        added = array_push(&session->stride.stops, point.range);
     reply_text(&session->link, added ? "OK" : "E01");
 }
 
@@ -65,8 +70,12 @@ void remove_point(struct session *session, char *arguments)
 static bool find_hit(const struct session *session, const struct move *move, const range_array *breakpoints,
                      rv_position *at)
 {
-    return breakpoints->count && rv_find_execution(session->history, *at, move->direction, move->tid,
+    for (; breakpoints->count && rv_find_execution(session->history, *at, move->direction, move->tid,
                                                    breakpoints->items, breakpoints->count, at);
+         *at += move->direction == RV_FORWARD)
+        if (is_code_that_gdb_means(session, *at))
+            return true;
+    return false;
 }
 
 /* A stride must not cross what may stop the command: only GDB knows whether it does. `hit` is the next of the
@@ -116,7 +125,6 @@ static struct stop find_end_of_step(struct session *session, const struct move *
             includes(&session->breakpoints, pc) || includes(&stride->stops, pc))
             break;
     }
-    stride_note_stop(stride, move->tid, stop.position);
     return stop;
 }
 
@@ -223,7 +231,7 @@ static void tell_of_hidden_write(struct session *session, const struct stop *sto
         return;
     say(session, "Passing a write to 0x%lx at position %ld, in %s: %s.", stop->watchpoint->range.start,
         stop->access.position,
-        rv_locate_function(session->history, step.pc).function ?: "code without a name",
+        function_at(session->history, stop->access.position, step.pc).function ?: "code without a name",
         knows_before ? "it stored the same value" : "its old and new values are unknown");
 }
 
@@ -272,10 +280,19 @@ static void run(struct session *session, struct move move)
 {
     session->may_print = true;
     move.tid = move.tid ?: move.steps ? session->tid : 0;
+    if (session->libraries.awaits_repeat)
+        move.range = session->libraries.range;
+    session->libraries.range = move.range;
+    if (load_libraries_here(session))
+        return;
     struct stop stop = session->link.was_interrupted
                            ? (struct stop){STOP_INTERRUPTED, session->position, move.tid ?: session->tid}
                            : find_stop(session, &move);
     session->link.was_interrupted = false;
+    if (load_libraries_on_way(session, stop.position))
+        return;
+    if (move.steps && stop.reason == STOP_STEPPED)
+        stride_note_stop(&session->stride, move.tid, stop.position);
     if (session->stride.kind != STRIDE_STAY)
         tell_of_doubts(session, &move, &stop);
     bool is_detour = move.steps && move.direction == RV_BACKWARD && session->stride.kind == STRIDE_CONTINUE;

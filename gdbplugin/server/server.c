@@ -59,6 +59,7 @@ static void negotiate(struct session *session, char *arguments)
     if ((session->reads_xml = strstr(arguments, "xmlRegisters=")))
         reply_text(&session->link,
                    "qXfer:features:read+;qXfer:libraries-svr4:read+;qXfer:traceframe-info:read+;");
+    use_own_library_list(session);
     reply_text(&session->link, "qXfer:auxv:read+;qXfer:exec-file:read+;qXfer:siginfo:read+;vContSupported+%s",
                session->is_multiprocess ? ";multiprocess+" : "");
 }
@@ -114,7 +115,7 @@ static void find_thread_local(struct session *session, char *arguments)
     uint64_t link_map = strtoull(arguments + !!*arguments, NULL, 16), address = 0;
     const rv_module *module;
     for (size_t i = 0; !address && (module = rv_get_module(session->history, i)); i++)
-        if (link_map ? module->link_map == link_map : module->is_program)
+        if (link_map ? record_of_module(session, module) == link_map : module->is_program)
             address = rv_thread_local(session->history, tid, module, offset);
     reply_text(&session->link, address ? "%lx" : "E01", address);
 }

@@ -34,6 +34,14 @@ struct unwinding {
     ARRAY(unsigned) levels;
 };
 
+/* GDB has loaded those of `position`. */
+struct libraries {
+    rv_position position;
+    bool awaits_repeat;   /* of a move, after GDB was told of a change */
+    rv_range range;       /* of that move, which GDB leaves out the second time */
+    uint64_t debug_entry; /* the address of the word that leads to our own list, or 0 */
+};
+
 enum {
     REMEMBERED_VALUES = 4096,
     NO_PLACE = -1,
@@ -60,6 +68,7 @@ struct session {
     ARRAY(struct watchpoint) watchpoints;
     struct stride stride;
     struct unwinding unwinding;
+    struct libraries libraries;
 
     struct shown_value shown[REMEMBERED_VALUES];
     size_t shown_count, shown_before_doubt;
@@ -103,6 +112,23 @@ bool tell_progress(struct session *session, const char *work, uint64_t done, uin
 rv_progress report_progress;
 /* What GDB may be given of a value at the current position. It is remembered if it is inferred. */
 rv_value disclose(struct session *session, int tid, uint64_t place, rv_value value);
+
+/* These two reply, and return true, if GDB must load other libraries before it moves: those of the position,
+ * and then the next ones on the way to `goal`. */
+bool load_libraries_here(struct session *session);
+bool load_libraries_on_way(struct session *session, rv_position goal);
+bool libraries_change(const struct session *session);
+/* False if the step's address belongs to another module among those that GDB has loaded. */
+bool is_code_that_gdb_means(const struct session *session, rv_position position);
+/* The position at which to read memory: GDB looks into a new library's code before it has moved there. */
+rv_position position_of_memory(const struct session *session, uint64_t address);
+/* NULL unless GDB is to have it loaded now. */
+const char *file_of_library(struct session *session, const rv_module *module);
+/* The address by which GDB knows it. */
+uint64_t record_of_module(const struct session *session, const rv_module *module);
+/* If GDB needs one. */
+void use_own_library_list(struct session *session);
+bool read_own_library_list(struct session *session, uint64_t address, uint64_t *word);
 
 /* What GDB may read the module's symbols from, or NULL. */
 static inline const char *file_for_gdb(struct session *session, const rv_module *module)

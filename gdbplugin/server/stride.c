@@ -23,9 +23,9 @@ void stride_begin(struct stride *stride, enum stride_kind kind, int tid, rv_posi
 {
     uint64_t pc = pc_at(stride->history, tid, now);
     stride->began_in_line = is_in_line || (kind != STRIDE_NEXT && kind != STRIDE_STEP);
-    stride->reads_no_lines = is_in_line && kind != STRIDE_NONE && !rv_locate(stride->history, pc).file;
+    stride->reads_no_lines = is_in_line && kind != STRIDE_NONE && !line_at(stride->history, now, pc).file;
     stride->first_frame = rv_frame_id(stride->history, now, tid);
-    stride->first_function = rv_locate_function(stride->history, pc).function_start;
+    stride->first_function = function_at(stride->history, now, pc).function_start;
     stride->kind = kind;
     stride->tid = tid;
     stride->goal = goal;
@@ -47,10 +47,12 @@ void stride_free(struct stride *stride)
 static bool has_source(struct stride *stride, int tid, rv_position position)
 {
     uint64_t pc = pc_at(stride->history, tid, position);
-    uint32_t known = map_get(&stride->source_at, pc);
+    const rv_module *module = rv_find_module(stride->history, position, pc);
+    uint64_t key = pc + (module ? (uint64_t)(module - rv_get_any_module(stride->history, 0) + 1) << 48 : 0);
+    uint32_t known = map_get(&stride->source_at, key);
     if (!known) {
-        known = 1 + (!is_in_loader(stride, pc) && rv_locate(stride->history, pc).file);
-        (void)map_put(&stride->source_at, pc, known);
+        known = 1 + (!is_in_loader(stride, pc) && rv_locate_in(stride->history, module, pc).file);
+        (void)map_put(&stride->source_at, key, known);
     }
     return known - 1 || stride->reads_no_lines;
 }
@@ -115,9 +117,9 @@ bool step_thread_over(rv_history *history, int tid, rv_direction direction, rv_p
 static bool is_tail_call(rv_history *history, int tid, rv_position from, rv_position to)
 {
     uint64_t target = pc_at(history, tid, to);
-    rv_location callee = rv_locate_function(history, target);
+    rv_location callee = function_at(history, to, target);
     return callee.function_start == target && !strstr(callee.function ?: ".cold", ".cold") &&
-           rv_locate_function(history, pc_at(history, tid, from)).function_start != target &&
+           function_at(history, from, pc_at(history, tid, from)).function_start != target &&
            rv_frame_id(history, from, tid) == rv_frame_id(history, to, tid);
 }
 
@@ -209,7 +211,7 @@ void stride_note_stop(struct stride *stride, int tid, rv_position position)
     if ((stride->kind != STRIDE_NEXT && stride->kind != STRIDE_STEP) || stride->reads_no_lines)
         return;
     uint64_t pc = pc_at(stride->history, tid, position);
-    rv_location line = rv_locate(stride->history, pc);
+    rv_location line = line_at(stride->history, position, pc);
     if (line.line != stride->line.line || line.function_start != stride->line.function_start)
         map_clear(&stride->passed);
     stride->line = line;
@@ -220,7 +222,7 @@ bool stride_has_passed(const struct stride *stride, int tid, rv_position positio
 {
     if (!stride->began_in_line && stride->first_function &&
         rv_frame_id(stride->history, position, tid) == stride->first_frame &&
-        rv_locate_function(stride->history, pc).function_start == stride->first_function)
+        function_at(stride->history, position, pc).function_start == stride->first_function)
         return true;
     return stride->passed.count && map_get(&stride->passed, place_key(stride, tid, position, pc));
 }

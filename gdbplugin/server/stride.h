@@ -76,3 +76,13 @@ static inline uint64_t pc_at(rv_history *history, int tid, rv_position position)
 {
     return rv_read_register(history, position, tid, RV_RIP).bits;
 }
+
+static inline rv_location line_at(rv_history *history, rv_position position, uint64_t address)
+{
+    return rv_locate_in(history, rv_find_module(history, position, address), address);
+}
+
+static inline rv_location function_at(rv_history *history, rv_position position, uint64_t address)
+{
+    return rv_locate_function_in(history, rv_find_module(history, position, address), address);
+}

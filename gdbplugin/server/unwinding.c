@@ -76,6 +76,12 @@ static json_t *registers_of_caller(struct session *session, const rv_frame *fram
     return registers;
 }
 
+static bool frame_register(struct session *session, uint64_t pc, rv_register *base)
+{
+    return rv_frame_register_in(session->history, rv_find_module(session->history, session->position, pc), pc,
+                                base);
+}
+
 /* GDB takes a register that we leave out as optimised out, and fails if a caller's frame is found from it. */
 static bool can_hand_over(struct session *session, size_t index)
 {
@@ -84,7 +90,7 @@ static bool can_hand_over(struct session *session, size_t index)
         const rv_frame *frame = &stack->frames.items[index];
         if (disclose(session, NO_PLACE, 0, frame_address_of(session, frame)).known != UINT64_MAX)
             return false;
-        if (!rv_frame_register(session->history, frame[1].pc - 1, &base) ||
+        if (!frame_register(session, frame[1].pc - 1, &base) ||
             register_of_caller(session, frame, base).known == UINT64_MAX)
             return true;
     }
@@ -95,7 +101,7 @@ static bool needs_help(struct session *session, size_t index, uint64_t known)
 {
     const rv_frame *frame = &session->unwinding.frames.items[index];
     rv_register base;
-    if (!rv_frame_register(session->history, frame->pc - !!index, &base))
+    if (!frame_register(session, frame->pc - !!index, &base))
         return false;
     rv_value address = frame_address_of(session, frame);
     return ((base == RV_RSP || base == RV_RBP) && !(known >> base & 1)) ||
@@ -120,10 +126,12 @@ void describe_frame(struct session *session, char *arguments)
                                "ran_until", (json_int_t)(index ? frame[-1].call : session->position));
     if (is_needed)
         json_object_update_new(
-            result, json_pack("{sbsosIso}", "is_whole", is_whole, "address",
-                              json_known(frame_address_of(session, frame)), "function",
-                              (json_int_t)rv_locate_function(session->history, pc - !!index).function_start,
-                              "caller", registers_of_caller(session, frame)));
+            result,
+            json_pack(
+                "{sbsosIso}", "is_whole", is_whole, "address", json_known(frame_address_of(session, frame)),
+                "function",
+                (json_int_t)function_at(session->history, session->position, pc - !!index).function_start,
+                "caller", registers_of_caller(session, frame)));
     give(session, result);
 }
 
@@ -134,5 +142,6 @@ void list_frames(struct session *session, char *arguments)
     size_t count =
         rv_get_stack(session->history, session->position, next_number(&arguments), frames, COUNT_OF(frames));
     for (size_t i = 0; i < count; i++)
-        give(session, json_location(rv_locate(session->history, frames[i].pc - !!i), frames[i].pc));
+        give(session,
+             json_location(line_at(session->history, session->position, frames[i].pc - !!i), frames[i].pc));
 }

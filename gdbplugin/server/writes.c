@@ -80,6 +80,18 @@ static void keep_to_frame(struct session *session, int tid, rv_direction directi
     }
 }
 
+/* Likewise before and after the library that holds it. */
+static void keep_to_module(struct session *session, struct search *search)
+{
+    const rv_module *module = rv_find_module(session->history, search->at, search->range.start);
+    rv_position at = search->at;
+    while (module && module->is_transient && at != search->end &&
+           rv_find_module(session->history, at, search->range.start) == module)
+        at = rv_next_module_change(session->history, at, search->end);
+    if (module && module->is_transient && at != search->end)
+        search->end = at + (at < search->at);
+}
+
 static bool find_write(struct session *session, struct search *search, rv_access *write)
 {
     bool is_found = rv_find_access(session->history, search->at, search->end, search->range, RV_WRITE, write);
@@ -112,6 +124,8 @@ void list_writes(struct session *session, char *arguments)
     struct search search = {{next_number(&arguments)}, session->position, edge};
     search.range.end = search.range.start + next_number(&arguments);
     keep_to_frame(session, tid, direction, &search);
+    bool is_in_frame = search.end != edge;
+    keep_to_module(session, &search);
     if (direction == RV_BACKWARD && !analyse_for_writes(session, &search, limit))
         return;
     for (rv_access write; limit-- && find_write(session, &search, &write);)
@@ -119,7 +133,7 @@ void list_writes(struct session *session, char *arguments)
     give(session,
          json_pack("{sIsb}", "unplaced",
                    (json_int_t)rv_count_unplaced_writes(session->history, session->position, search.at),
-                   "is_in_frame", search.end != edge));
+                   "is_in_frame", is_in_frame));
 }
 
 bool next_register(struct session *session, char **arguments, rv_register *reg)

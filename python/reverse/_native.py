@@ -54,7 +54,8 @@ class rv_thread(Structure):
 
 
 class rv_module(Structure):
-    _fields_ = _fields((c_char_p, "path file build_id"), (c_uint64, "start end"))
+    _fields_ = _fields((c_char_p, "path file build_id"), (c_uint64, "start end bias dynamic link_map"),
+                       (c_char_p, "problem"), (c_bool, "is_program is_unloaded"))
 
 
 class rv_step(Structure):
@@ -122,7 +123,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "set_trust": (None, c_int),
     "get_process": (POINTER(rv_process),),
     "get_thread": (POINTER(rv_thread), c_size_t),
-    "get_module": (POINTER(rv_module), c_size_t),
+    "get_any_module": (POINTER(rv_module), c_size_t),
+    "find_module": (POINTER(rv_module), _position, c_uint64),
     "get_warning": (c_char_p, c_size_t),
     "get_step": (c_bool, _position, _out),
     "is_guessed": (c_bool, _position),
@@ -137,8 +139,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "get_access": (c_bool, _position, c_size_t, _out),
     "find_access": (c_bool, _position, _position, rv_range, c_uint, _out),
     "count_unplaced_writes": (c_uint64, _position, _position),
-    "locate": (rv_location, c_uint64),
-    "find_symbol": (c_uint64, c_char_p),
+    "locate_in": (rv_location, POINTER(rv_module), c_uint64),
+    "find_symbol_in": (c_uint64, POINTER(rv_module), c_char_p),
     "get_source_stack": (c_size_t, _position, c_int, _out, c_size_t),
     "get_own_frame": (c_bool, _position, c_int, _out),
     "get_variable": (_variable, _position, c_int, c_size_t, c_size_t),

@@ -1,7 +1,7 @@
 """An open dump, and the searches through it."""
 import itertools
 import os
-from ctypes import byref, c_int64, sizeof
+from ctypes import addressof, byref, c_int64, sizeof
 from dataclasses import dataclass, field
 from typing import Any, Callable, Iterator, Optional, Union
 
@@ -87,6 +87,10 @@ def _paths(handle: Handle) -> Iterator[Path]:
         yield Path(raw.addresses[:raw.length][::-1], raw.certain, raw.shared, raw.is_chosen)
 
 
+def _module(raw: Any) -> Module:
+    return Module(os.fsdecode(raw.path), text(raw.file), raw.build_id.decode(), raw.start, raw.end)
+
+
 def _listed(get: Callable[[int], Any]) -> Iterator[Any]:
     return itertools.takewhile(bool, map(get, itertools.count()))
 
@@ -109,8 +113,9 @@ class History:
         #: The first is the one that the dump is about.
         self.threads = [Thread(t.tid, t.instruction_count, t.first, t.end, t.started_in_window, t.exited)
                         for t in (pointer.contents for pointer in _listed(handle.get_thread))]
-        self.modules = [Module(os.fsdecode(m.path), text(m.file), m.build_id.decode(), m.start, m.end)
-                        for m in (pointer.contents for pointer in _listed(handle.get_module))]
+        modules = [pointer.contents for pointer in _listed(handle.get_any_module)]
+        self.modules = [_module(raw) for raw in modules if not raw.is_unloaded]  #: at position 0
+        self.unloaded_modules = [_module(raw) for raw in modules if raw.is_unloaded]
         self.warnings = [os.fsdecode(warning) for warning in _listed(handle.get_warning)]
         self.paths = list(_paths(handle))  #: the likeliest first; empty if the path was recorded
 
@@ -216,15 +221,20 @@ class History:
         """What failed, and its likeliest causes. `redact` leaves out the contents of memory."""
         return explanation_of(self._handle, redact)
 
-    def symbol(self, name: str) -> int:
-        """The address of a function or a global variable."""
-        address: int = self._handle.find_symbol(os.fsencode(name))
-        if not address:
-            raise KeyError(f"no module has a symbol {name!r}")
-        return address
+    def symbol(self, name: str, position: int = 0) -> int:
+        """The address of a function or a global variable, among the modules loaded at `position`."""
+        modules = sorted(_listed(self._handle.get_any_module), key=lambda module: not module[0].is_program)
+        for module in modules:
+            there = self._handle.find_module(position, module[0].start)
+            if there and addressof(there[0]) == addressof(module[0]):
+                if address := self._handle.find_symbol_in(module, os.fsencode(name)):
+                    return int(address)
+        raise KeyError(f"no module has a symbol {name!r}" + f" at position {position}" * bool(position))
 
-    def locate(self, address: int) -> Location:
-        return Location(*location_fields(int(address), self._handle.locate(address)))
+    def locate(self, address: int, position: int = 0) -> Location:
+        """What lay there at `position`: another library may have had the address earlier."""
+        module = self._handle.find_module(position, address)
+        return Location(*location_fields(int(address), self._handle.locate_in(module, address)))
 
 
 def open(path: Union[str, "os.PathLike[str]"], *, last: Optional[int] = None, trust: str = "inferred",

@@ -107,3 +107,15 @@ void proc_free_mappings(proc_mappings *mappings)
         free(mapping->path);
     array_free(mappings);
 }
+
+const struct proc_mapping *proc_first_of_module(const proc_mappings *mappings,
+                                                const struct proc_mapping *part)
+{
+    const struct proc_mapping *first = part;
+    while (first > mappings->items && (first->file_offset || strcmp(first->path, part->path) != 0))
+        first--;
+    /* Some linkers put several segments in the file's first page. */
+    while (first > mappings->items && !first[-1].file_offset && strcmp(first[-1].path, part->path) == 0)
+        first--;
+    return first;
+}

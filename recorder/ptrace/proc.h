@@ -16,6 +16,9 @@ typedef ARRAY(struct proc_mapping) proc_mappings;
 /* Details take much longer to read. */
 bool proc_read_mappings(int pid, bool with_details, proc_mappings *mappings);
 void proc_free_mappings(proc_mappings *mappings);
+/* The mapping of the start of the same file. */
+const struct proc_mapping *proc_first_of_module(const proc_mappings *mappings,
+                                                const struct proc_mapping *part);
 
 int proc_open(int pid, const char *name, int flags);
 /* The whole file, with a NUL after it that is not counted. */

@@ -83,6 +83,20 @@ static void hide_trap_flag(struct tracee *tracee)
     ptrace(PTRACE_POKEDATA, tracee->tid, tracee->registers.rsp, flags);
 }
 
+static uint32_t module_at(struct tracee *tracee, uint64_t address)
+{
+    struct stepped_process *process = tracee->process->own;
+    uint32_t module = module_log_find(&process->modules, address);
+    if (module)
+        return module;
+    if (!array_find_range(&process->mappings, address))
+        proc_read_mappings(tracee->tid, false, &process->mappings);
+    const struct proc_mapping *code = array_find_range(&process->mappings, address);
+    if (code)
+        module_log_identify(&process->modules, tracee->process->memory, &process->mappings, code, address);
+    return module_log_find(&process->modules, address);
+}
+
 void complete_instruction(struct tracee *tracee, uint64_t target)
 {
     struct stepped_thread *thread = tracee->own;
@@ -94,7 +108,10 @@ void complete_instruction(struct tracee *tracee, uint64_t target)
         encoder_add_gap(thread->encoder);
         return;
     }
+    uint32_t module = module_at(tracee, next->address);
+    code_log_enter(&process->code, next->address, module);
     code_log_note(&process->code, next->address, next->bytes, next->length);
+    code_log_enter(&process->code, next->address, module); /* in case that began a generation */
     encoder_set_generation(thread->encoder, process->code.generation);
     uint64_t end = next->address + next->length;
     encoder_add_block(thread->encoder,

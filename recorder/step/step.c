@@ -106,6 +106,7 @@ static bool start(struct tracee *tracee, enum origin origin, struct tracee *pare
     if (is_new) {
         process->is_stepping = stepper->has_started || !waits_for_start(owner->tracer->options);
         process->may_have_new_code = true;
+        process->code.modules = &process->modules;
     }
     uint32_t flags =
         origin == ORIGIN_ATTACH ? 0 : CHUNK_THREAD_START | (origin == ORIGIN_EXEC ? CHUNK_PROCESS_START : 0);
@@ -208,8 +209,15 @@ static void catch_up(struct tracee *tracee, bool has_trapped)
 
 static void complete_call(struct tracee *tracee)
 {
+    struct stepped_thread *thread = tracee->own;
+    struct stepped_process *process = tracee->process->own;
+    const uint64_t *before = thread->next.truth.registers;
     complete_instruction(tracee, 0);
-    encoder_add_end_time(((struct stepped_thread *)tracee->own)->encoder, read_clock());
+    encoder_add_end_time(thread->encoder, read_clock());
+    if (module_log_note_call(&process->modules, before[R_RAX],
+                             (uint64_t[]){before[R_RDI], before[R_RSI], before[R_RDX]},
+                             tracee->registers.rax))
+        proc_free_mappings(&process->mappings);
 }
 
 static bool absorb(struct tracee *tracee)
@@ -342,8 +350,11 @@ static void free_thread(struct tracee *tracee)
 
 static void free_process(struct process *process)
 {
-    code_log_free(&((struct stepped_process *)process->own)->code);
-    free(process->own);
+    struct stepped_process *stepped = process->own;
+    code_log_free(&stepped->code);
+    module_log_free(&stepped->modules);
+    proc_free_mappings(&stepped->mappings);
+    free(stepped);
 }
 
 const struct engine step_engine = {

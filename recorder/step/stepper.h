@@ -38,6 +38,8 @@ struct stepped_process {
     struct tracee *turn;
     unsigned turn_left;
     struct code_log code;
+    struct module_log modules;
+    proc_mappings mappings; /* as they were at the latest change to code; or none */
     bool is_stepping, must_start, may_have_new_code;
     uint64_t start_address, system_calls;
 };

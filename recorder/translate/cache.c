@@ -136,6 +136,7 @@ static void add_block(struct cache *cache, struct head *head, const struct plan 
         (struct block){cache->blocks_end.at, head - cache->heads.items, cache->originals.count,
                        cache->bytes.count,   cache->values.count,       plan->count,
                        plan->value_count,    plan->is_volatile};
+    cache->blocks.items[head->current].module = module_log_find(&cache->source.modules, head->address);
     cache->is_full |= !array_append(&cache->originals, plan->originals, plan->count) ||
                       !array_append(&cache->bytes, plan->bytes, plan->byte_count) ||
                       !array_append(&cache->values, plan->values, plan->value_count);
@@ -220,7 +221,7 @@ static bool is_unchanged(struct cache *cache, const struct block *block)
             is_volatile != block->is_volatile)
             return false;
     }
-    return true;
+    return block->module == module_log_find(&cache->source.modules, originals->address);
 }
 
 static bool renew(struct cache *cache, struct head *head)

@@ -14,6 +14,7 @@ struct block {
     uint32_t first_original, first_byte, first_value;
     uint16_t count, value_count;
     bool is_volatile;
+    uint32_t module; /* of its first instruction, in the source's log */
 };
 
 /* What a block's tag stands for. A block changes its tag before an exit whose target an earlier one may

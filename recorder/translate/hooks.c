@@ -80,26 +80,14 @@ static void find_lock_functions(struct hooks *hooks, const struct elf_file *file
     }
 }
 
-static uint64_t hash_of(const struct proc_mapping *mapping)
-{
-    uint64_t hash = mapping->start;
-    for (const char *at = mapping->path; *at; at++)
-        hash = hash * 1000003 + *at;
-    return hash;
-}
-
 void hooks_survey(struct hooks *hooks, int tid, const proc_mappings *mappings,
                   const struct proc_mapping *code)
 {
-    if (code->path[0] != '/' || code->shared || map_get(&hooks->surveyed, hash_of(code)))
+    uint64_t hash = hash_text(code->start, code->path);
+    if (code->path[0] != '/' || code->shared || map_get(&hooks->surveyed, hash))
         return;
-    map_put(&hooks->surveyed, hash_of(code), 1);
-    const struct proc_mapping *first = code;
-    while (first > mappings->items && (first->file_offset || strcmp(first->path, code->path) != 0))
-        first--;
-    /* Some linkers put several segments in the file's first page. */
-    while (first > mappings->items && !first[-1].file_offset && strcmp(first[-1].path, code->path) == 0)
-        first--;
+    map_put(&hooks->surveyed, hash, 1);
+    const struct proc_mapping *first = proc_first_of_module(mappings, code);
     const char *name = basename(code->path);
     for (size_t i = 0; hooks->chosen && i < hooks->chosen->count; i++) {
         const struct chosen_value *value = &hooks->chosen->items[i];

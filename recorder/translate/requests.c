@@ -102,6 +102,8 @@ void note_finished_call(struct space *space, uint64_t number, const uint64_t reg
     struct cache *cache = &space->cache;
     uint64_t result = registers[R_RAX], address = registers[R_RDI], size = registers[R_RSI];
     bool has_failed = result >= (uint64_t)-LARGEST_ERRNO;
+    module_log_note_call(&cache->source.modules, number, (uint64_t[]){address, size, registers[R_RDX]},
+                         result);
     /* A failed mprotect may have changed part of its range. */
     if (number == SYS_mprotect || number == SYS_pkey_mprotect ||
         (!has_failed && (number == SYS_munmap || number == SYS_mremap)))

@@ -175,6 +175,7 @@ static void note_code(struct ring_reader *reader, const struct block *block)
     for (uint32_t *noted = &reader->generations[block - reader->cache->blocks.items];
          *noted != log->generation + 1;) {
         *noted = log->generation + 1;
+        code_log_enter(log, originals->address, block->module);
         for (unsigned i = 0; i < block->count; i++)
             code_log_note(log, originals[i].address, bytes_of(reader->cache, block, &originals[i]),
                           originals[i].length);

@@ -17,8 +17,10 @@ bool source_load_page(struct source *source, uint64_t address)
     size_t index = address / PAGE_BYTES % KEPT_PAGES;
     struct source_page *page = &source->pages[index];
     const struct proc_mapping *mapping = executable_mapping(source, address);
-    if (mapping)
+    if (mapping) {
         hooks_survey(&source->hooks, source->tid, &source->mappings, mapping);
+        module_log_identify(&source->modules, source->memory, &source->mappings, mapping, address);
+    }
     page->address = address;
     page->is_volatile = mapping && (mapping->writable || (mapping->shared && mapping->readable));
     source->has_volatile_pages |= page->is_volatile;
@@ -47,5 +49,6 @@ void source_free(struct source *source)
 {
     close_descriptor(&source->memory);
     hooks_free(&source->hooks);
+    module_log_free(&source->modules);
     proc_free_mappings(&source->mappings);
 }

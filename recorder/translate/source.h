@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/util.h"
+#include "recorder/module_log.h"
 #include "recorder/translate/hooks.h"
 #include "recorder/translate/plan.h"
 
@@ -14,6 +15,7 @@ struct source {
     int tid; /* any living thread */
     proc_mappings mappings;
     struct hooks hooks;
+    struct module_log modules;
     bool are_mappings_current, has_volatile_pages;
     struct source_page {
         uint64_t address;

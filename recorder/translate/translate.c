@@ -211,6 +211,7 @@ static void describe(struct process *process, struct tracee **threads, struct sn
     struct space *space = process->own;
     LOCK_SPACE(space);
     code_log_free(&space->code_log);
+    space->code_log.modules = &space->cache.source.modules;
     snapshot->code = &space->code_log;
     snapshot->policy = space->cache.logging.policy;
     snapshot->hidden_start = ARENA_ADDRESS;

@@ -83,7 +83,7 @@ static const struct variable *global_in(struct debug_info *info, const char *nam
 }
 
 /* Tries the function's own class and namespaces, innermost first. */
-static const struct variable *global_near(const struct scope *scope, const char *name)
+const struct variable *global_near(const struct scope *scope, const char *name)
 {
     while (!scope->name && scope->parent)
         scope = scope->parent;
@@ -100,14 +100,10 @@ static const struct variable *global_near(const struct scope *scope, const char 
     return global_in(scope->info, name, scope->unit);
 }
 
-const struct variable *symbols_global(struct symbols *symbols, const struct scope *near, const char *name)
+const struct variable *symbols_global(struct symbols *symbols, const struct dump_module *module,
+                                      const char *name)
 {
-    const struct variable *variable = near ? global_near(near, name) : NULL;
-    size_t count;
-    const struct dump_module *modules = dump_modules(symbols_dump(symbols), &count);
-    for (int is_program = 1; is_program >= 0; is_program--)
-        for (const struct dump_module *module = modules; !variable && module < modules + count; module++)
-            if (module->is_program == is_program && (is_program || symbols_find_in(symbols, module, name)))
-                variable = global_in(debug_info_of(symbols, module), name, UINT32_MAX);
-    return variable;
+    return module->is_program || symbols_find_in(symbols, module, name)
+               ? global_in(debug_info_of(symbols, module), name, UINT32_MAX)
+               : NULL;
 }

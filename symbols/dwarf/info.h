@@ -118,6 +118,9 @@ const struct type *type_at(struct debug_info *info, struct entry_place place);
 const struct dump_module *debug_info_module(const struct debug_info *info);
 
 /* The innermost scope at an address of the process, or NULL. */
-const struct scope *symbols_scope(struct symbols *symbols, uint64_t address);
-/* A variable outside any function, looking first where `near` is, which may be NULL. */
-const struct variable *symbols_global(struct symbols *symbols, const struct scope *near, const char *name);
+const struct scope *symbols_scope(struct symbols *symbols, const struct dump_module *module,
+                                  uint64_t address);
+/* A variable outside functions, as seen from a scope in its module; or NULL. */
+const struct variable *global_near(const struct scope *scope, const char *name);
+const struct variable *symbols_global(struct symbols *symbols, const struct dump_module *module,
+                                      const char *name);

@@ -163,9 +163,9 @@ static const struct scope *innermost(const struct scope *scope, uint64_t address
     return scope;
 }
 
-const struct scope *symbols_scope(struct symbols *symbols, uint64_t address)
+const struct scope *symbols_scope(struct symbols *symbols, const struct dump_module *module, uint64_t address)
 {
-    struct debug_info *info = debug_info_of(symbols, symbols_locate_function(symbols, address).module);
+    struct debug_info *info = debug_info_of(symbols, module);
     if (!info)
         return NULL;
     address -= info->module->bias;

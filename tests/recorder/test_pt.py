@@ -80,6 +80,11 @@ def test_unloaded_libraries_decode_with_their_own_code(mock, compiled):
     texts = [text.split()[:2] for address, text in hardware.instructions("a.dump") if address]
     assert [text[0] for text in texts] == ["nop", "movl", "nop", "nop", "movl"], texts
     assert "1" in texts[1][1] and "2" in texts[4][1]
+    modules = support.python("import reverse, sys\nhistory = reverse.open(sys.argv[1])\n"
+                             "for step in history.steps():\n"
+                             "    if step.instruction: print(history.locate(step.pc, step.position).module)",
+                             "a.dump").stdout.split()
+    assert modules == [str(libraries[n]) for n in (0, 0, 1, 1, 1)]
 
 
 def test_code_that_may_have_been_rewritten_is_a_gap(mock, compiled):

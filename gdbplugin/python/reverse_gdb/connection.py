@@ -1,5 +1,6 @@
 """Starting the server for a dump, and setting GDB up for it."""
 import contextlib
+import filecmp
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ import gdb
 from . import server, symbols
 
 on_first_connection: list[Callable[[], None]] = []
+_named: list[gdb.Objfile] = []
 
 
 def find_command() -> str:
@@ -41,22 +43,41 @@ def distrust_binaries() -> None:
 
 def check_program() -> None:
     """The user may have named one to GDB."""
-    expected = server.ask("program")[0]
-    loaded = gdb.objfiles()[0].build_id if gdb.current_progspace().filename else expected
+    (program,) = server.ask("program")
+    expected, right = program["build_id"], bytes.fromhex(program["file"])
+    own = gdb.current_progspace().filename
+    if not own or not os.path.isfile(own):
+        return
+    loaded = gdb.objfiles()[0].build_id
     if expected and loaded != expected:
-        server.write_lines([
-            f"warning: GDB's program has build id {loaded}, and the dump's has {expected}, so names, lines "
-            "and variables are wrong. `reverse gdb DUMP` finds the right file."])
+        problem = f"has build id {loaded}, and the dump's has {expected}"
+    elif not expected and not (right and filecmp.cmp(os.fsencode(own), right, shallow=False)):
+        problem = "differs from the dump's, which has no build id"
+    else:
+        return
+    server.write_lines([f"warning: GDB's program {problem}, so names, lines and variables are wrong. "
+                        "`reverse gdb DUMP` finds the right file."])
+
+
+def name_functions() -> None:
+    """In the files that GDB has loaded since the last time."""
+    global _named
+    objfiles = [objfile for objfile in gdb.objfiles() if objfile.owner is None]
+    for objfile in objfiles:
+        if objfile not in _named and os.path.isfile(objfile.filename):
+            path = os.fsencode(os.path.realpath(objfile.filename))
+            symbols.add_names(objfile, server.ask("nameless", path.hex()))
+    _named = objfiles
 
 
 def complete_symbols() -> None:
-    if not server.state().reads_xml:
+    state = server.state()
+    if state.libraries_change:
+        gdb.execute("set breakpoint pending on")
+    elif not state.reads_xml:
         symbols.use_only([(bytes.fromhex(library["name"]), bytes.fromhex(library["file"]))
                           for library in server.ask("libraries")])
-    for objfile in gdb.objfiles():
-        if objfile.owner is None and os.path.isfile(objfile.filename):
-            path = os.fsencode(os.path.realpath(objfile.filename))
-            symbols.add_names(objfile, server.ask("nameless", path.hex()))
+    name_functions()
 
 
 def connect() -> None:

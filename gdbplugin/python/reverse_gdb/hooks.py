@@ -50,6 +50,7 @@ def before_reverse() -> None:
 def after() -> None:
     if server.is_connected():
         server.ask("stride none")
+        connection.name_functions()
         unwinder.allow_placeholders(False)
         unavailable.refresh()
 

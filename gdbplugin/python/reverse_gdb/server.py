@@ -23,6 +23,7 @@ class State(NamedTuple):
     order_certain: bool
     reads_xml: bool
     first_certain: int
+    libraries_change: bool
 
     @property
     def is_guessed(self) -> bool:

@@ -1,0 +1,187 @@
+/* The libraries that GDB has loaded, as time moves.
+ *
+ * Before a move passes the loading or unloading of one, GDB is told so, without moving. It reads the list
+ * again, finds its breakpoints anew, and repeats the move, which can then stop in the new library. */
+#include <elf.h>
+#include <link.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "gdbplugin/server/session.h"
+
+static bool is_loaded(const struct session *session, const rv_module *module, rv_position position)
+{
+    return rv_find_module(session->history, position, module->start) == module;
+}
+
+const char *file_of_library(struct session *session, const rv_module *module)
+{
+    if (module->is_program || !module->dynamic || !is_loaded(session, module, session->libraries.position))
+        return NULL;
+    const char *file = file_for_gdb(session, module);
+    return file && text_is_printable(file) ? file : NULL;
+}
+
+bool libraries_change(const struct session *session)
+{
+    const rv_module *module;
+    for (size_t i = 0; (module = rv_get_any_module(session->history, i)) && !module->is_transient;)
+        i++;
+    return module;
+}
+
+bool is_code_that_gdb_means(const struct session *session, rv_position position)
+{
+    rv_step step;
+    return !rv_get_step(session->history, position, &step) ||
+           rv_find_module(session->history, position, step.pc) ==
+               rv_find_module(session->history, session->libraries.position, step.pc);
+}
+
+rv_position position_of_memory(const struct session *session, uint64_t address)
+{
+    const rv_module *module = rv_find_module(session->history, session->libraries.position, address);
+    if (!session->libraries.awaits_repeat || !module ||
+        module == rv_find_module(session->history, session->position, address))
+        return session->position;
+    const rv_region *region = rv_find_region(session->history, address);
+    return !module->is_unloaded && region && region->executable ? 0 : session->libraries.position;
+}
+
+static void drop_breakpoints(range_array *breakpoints, const rv_module *module)
+{
+    size_t kept = 0;
+    array_for_each (breakpoint, breakpoints)
+        if (breakpoint->start < module->start || breakpoint->start >= module->end)
+            breakpoints->items[kept++] = *breakpoint;
+    breakpoints->count = kept;
+}
+
+/* Replies if they differ from those that GDB has. */
+static bool load_libraries_of(struct session *session, rv_position position)
+{
+    struct libraries *libraries = &session->libraries;
+    bool differ = false;
+    const rv_module *module;
+    for (size_t i = 0; (module = rv_get_any_module(session->history, i)); i++) {
+        bool was_loaded = is_loaded(session, module, libraries->position);
+        if (was_loaded == is_loaded(session, module, position) ||
+            !(session->reads_xml || module->is_transient))
+            continue;
+        differ = true;
+        /* GDB forgets them without a word. */
+        if (was_loaded) {
+            drop_breakpoints(&session->breakpoints, module);
+            drop_breakpoints(&session->stride.stops, module);
+        }
+    }
+    libraries->position = position;
+    if (differ) {
+        libraries->awaits_repeat = true;
+        report_position(session, "");
+        reply_text(&session->link, "library:;");
+    }
+    return differ;
+}
+
+bool load_libraries_here(struct session *session)
+{
+    bool is_repeat = session->libraries.awaits_repeat;
+    session->libraries.awaits_repeat = false;
+    return !is_repeat && load_libraries_of(session, session->position);
+}
+
+bool load_libraries_on_way(struct session *session, rv_position goal)
+{
+    const rv_position *loaded = &session->libraries.position;
+    /* A breakpoint in a library further on may have cut the move short. The next move starts afresh. */
+    if (*loaded < MIN(session->position, goal) || *loaded > MAX(session->position, goal))
+        return false;
+    while (*loaded != goal)
+        if (load_libraries_of(session, rv_next_module_change(session->history, *loaded, goal)))
+            return true;
+    return false;
+}
+
+/* A GDB without XML support follows the dynamic loader's list in memory, from the program's DT_DEBUG entry.
+ * That list may be unknown, and GDB reads it before it has moved. So the entry leads to one of ours, at an
+ * address that no process has. Record 0 is the r_debug, and the others are the modules in their order. */
+#define LIST_ADDRESS UINT64_C(0x900000000000)
+
+enum {
+    RECORD_SIZE = 2 * PATH_MAX
+};
+
+static const rv_module *program_of(const struct session *session)
+{
+    const rv_module *module;
+    for (size_t i = 0; (module = rv_get_module(session->history, i)) && !module->is_program;)
+        i++;
+    return module;
+}
+
+static uint64_t final_word(const struct session *session, uint64_t address)
+{
+    return rv_read_value(session->history, 0, address, 8).bits;
+}
+
+void use_own_library_list(struct session *session)
+{
+    const rv_module *program = program_of(session);
+    if (session->reads_xml || !program || !program->dynamic || !libraries_change(session))
+        return;
+    for (uint64_t entry = program->dynamic, tag; (tag = final_word(session, entry));
+         entry += sizeof(Elf64_Dyn))
+        if (tag == DT_DEBUG)
+            session->libraries.debug_entry = entry + offsetof(Elf64_Dyn, d_un);
+}
+
+uint64_t record_of_module(const struct session *session, const rv_module *module)
+{
+    if (!session->libraries.debug_entry)
+        return module->link_map ?: module->start;
+    return LIST_ADDRESS + (1 + (module - rv_get_any_module(session->history, 0))) * RECORD_SIZE;
+}
+
+/* The program comes first. */
+static uint64_t neighbour_of(struct session *session, const rv_module *module, int direction)
+{
+    if (module->is_program && direction < 0)
+        return 0;
+    size_t index = module->is_program ? SIZE_MAX : (size_t)(module - rv_get_any_module(session->history, 0));
+    while ((module = rv_get_any_module(session->history, index += direction)))
+        if (file_of_library(session, module))
+            return record_of_module(session, module);
+    return direction < 0 ? record_of_module(session, program_of(session)) : 0;
+}
+
+bool read_own_library_list(struct session *session, uint64_t address, uint64_t *word)
+{
+    uint64_t entry = session->libraries.debug_entry, number = (address - LIST_ADDRESS) / RECORD_SIZE;
+    const rv_module *module = entry ? rv_get_any_module(session->history, number - 1) : NULL;
+    *word = LIST_ADDRESS;
+    if (!entry || (number && !module))
+        return entry && address == entry;
+    union {
+        struct r_debug debug;
+        struct {
+            uint64_t bias, name, dynamic, next, previous;
+            char text[PATH_MAX];
+        } map;
+        uint64_t words[RECORD_SIZE / 8];
+    } record = {.words = {0}};
+    if (module) {
+        record.map.bias = module->bias;
+        record.map.name = record_of_module(session, module) + offsetof(__typeof__(record.map), text);
+        record.map.dynamic = module->dynamic;
+        record.map.next = neighbour_of(session, module, 1);
+        record.map.previous = neighbour_of(session, module, -1);
+        snprintf(record.map.text, sizeof record.map.text, "%s", file_of_library(session, module) ?: "");
+    } else {
+        record.debug = (struct r_debug){
+            1, (void *)record_of_module(session, program_of(session)),
+            final_word(session, final_word(session, entry) + offsetof(struct r_debug, r_brk))};
+    }
+    *word = record.words[address % RECORD_SIZE / 8];
+    return true;
+}
