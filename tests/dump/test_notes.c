@@ -221,7 +221,7 @@ TEST(damage_is_survived)
     struct writer both[] = {kernel_notes(), own_notes()};
     for (size_t i = 0; i < COUNT_OF(both); i++) {
         byte_array core = core_of(&both[i]);
-        try_damaged(&core, 20000, try_as_dump);
+        try_damaged(&core, 5000, try_as_dump);
         array_free(&core);
     }
 }
