@@ -1,9 +1,8 @@
 /* Call stacks. The path gives the frames that were entered or left in the window, and unwind tables the rest.
  */
-#include <signal.h>
-
 #include "base/util.h"
 #include "history/modules.h"
+#include "symbols/unwind.h"
 
 struct stack {
     struct history *history;
@@ -17,28 +16,38 @@ static bool is_known(struct partial_value partial)
     return partial.known == UINT64_MAX;
 }
 
-static struct partial_value inferred(uint64_t value)
-{
-    return (struct partial_value){value, UINT64_MAX};
-}
+struct past_memory {
+    struct history *history;
+    uint32_t step;
+};
 
 /* The frames being unwound are still there at the end, so the core will do where the past is unknown. */
-static struct partial_value saved_word(const struct stack *stack, uint32_t step, uint64_t address)
+static bool read_saved_word(const void *context, uint64_t address, uint64_t *value)
 {
-    struct partial_value word = history_memory(stack->history, step, address, 8);
+    const struct past_memory *past = context;
+    struct partial_value word = history_memory(past->history, past->step, address, 8);
     if (!is_known(word))
-        word = history_memory(stack->history, stack->history->timeline.step_count, address, 8);
-    return is_known(word) ? inferred(word.value) : (struct partial_value){0};
+        word = history_memory(past->history, past->history->timeline.step_count, address, 8);
+    *value = word.value;
+    return is_known(word);
 }
 
-static void unwind_signal(const struct stack *stack, uint32_t step, struct partial_value *registers)
+/* What unwinding gives is inferred, and what it leaves alone keeps its trust. */
+static bool apply_rule(const struct unwind_rule *rule, struct past_memory past,
+                       struct partial_value *registers)
 {
-    static const uint8_t saved[R_RIP + 1] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
-                                             REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                             REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-    uint64_t context = registers[R_RSP].value + offsetof(ucontext_t, uc_mcontext.gregs);
+    struct frame_registers frame = {0};
+    for (unsigned reg = 0; reg <= R_RIP; reg++) {
+        frame.values[reg] = registers[reg].value;
+        frame.known |= (unsigned)is_known(registers[reg]) << reg;
+    }
+    if (!unwind_by_rule(rule, &(struct stack_memory){read_saved_word, &past}, &frame))
+        return false;
     for (unsigned reg = 0; reg <= R_RIP; reg++)
-        registers[reg] = saved_word(stack, step, context + 8 * saved[reg]);
+        if (frame.replaced >> reg & 1)
+            registers[reg] =
+                (struct partial_value){frame.values[reg], frame.known >> reg & 1 ? UINT64_MAX : 0};
+    return true;
 }
 
 static bool unwind_frame(const struct stack *stack, uint32_t step, struct partial_value *registers,
@@ -54,21 +63,8 @@ static bool unwind_frame(const struct stack *stack, uint32_t step, struct partia
         rule = (struct unwind_rule){R_RSP, 8, .saved[R_RIP] = {SAVED_ON_STACK, -8},
                                     .saved[R_RBP] = {SAVED_UNCHANGED}};
     }
-    if ((*is_interrupted = rule.is_signal_frame) && is_known(registers[R_RSP])) {
-        unwind_signal(stack, step, registers);
-        return true;
-    }
-    uint64_t address = registers[rule.frame_register].value + rule.frame_offset;
-    if (rule.is_signal_frame || rule.is_outermost || !is_known(registers[rule.frame_register]) ||
-        (is_known(registers[R_RSP]) && address <= registers[R_RSP].value))
-        return false;
-    for (unsigned reg = 0; reg <= R_RIP; reg++)
-        if (rule.saved[reg].kind != SAVED_UNCHANGED || reg == R_RIP)
-            registers[reg] = rule.saved[reg].kind == SAVED_ON_STACK
-                                 ? saved_word(stack, step, address + rule.saved[reg].offset)
-                                 : (struct partial_value){0};
-    registers[R_RSP] = inferred(address);
-    return true;
+    *is_interrupted = rule.is_signal_frame;
+    return apply_rule(&rule, (struct past_memory){stack->history, step}, registers);
 }
 
 bool history_unwind_frame(struct history *history, uint32_t step, struct partial_value *registers,

@@ -10,11 +10,11 @@ symbols_sources = files(
   'files.c',
   'frames.c',
   'lines.c',
-  'lock_stack.c',
   'names.c',
   'pack.c',
   'stand_in.c',
   'symbols.c',
+  'unwind.c',
 )
 
 symbols_needs = [
