@@ -1,6 +1,7 @@
 /* What the ABI promises. Go and coroutines break it, so inference may take each promise back. */
 #include "base/map.h"
 #include "base/util.h"
+#include "history/frame_size.h"
 #include "history/modules.h"
 
 static bool presume(struct analysis *analysis, struct presumption presumption)
@@ -54,22 +55,26 @@ static uint32_t find_epilogue(const struct timeline *timeline, const struct thre
     return NO_INDEX;
 }
 
-/* `sizes` remembers each function's, plus 1. */
+/* `sizes` remembers each epilogue's, plus 1. */
 static bool presume_frame_size(struct history *history, struct analysis *analysis, struct map *sizes,
                                uint32_t step)
 {
     struct step at = timeline_step(&history->timeline, step);
-    struct location location = site_function(history, at.site);
-    /* The prologue is read from the core. */
-    uint64_t function = location.module && !location.module->is_unloaded ? location.function_start : 0;
-    if (function && !map_get(sizes, function) &&
-        !map_put(sizes, function, fixed_frame_size(history, function) + 1))
-        return false;
-    if (map_get(sizes, function) <= 1)
+    /* The function is read from the core. */
+    const struct dump_module *module = site_function(history, at.site).module;
+    if (!module || module->is_unloaded)
+        return true;
+    uint64_t address = at.site->address;
+    if (!map_get(sizes, address)) {
+        int32_t depth = frame_depth_at(history->dump, history->symbols, history->timeline.lifter, address);
+        if (!map_put(sizes, address, MAX(depth, 0) + 1))
+            return false;
+    }
+    if (map_get(sizes, address) <= 1)
         return true;
     struct machine *machine = analysis->machines.items[at.thread];
     node_id top = graph_apply(analysis->graph, OP_SUB, 64, machine_node(machine, R_RBP, step),
-                              graph_constant(analysis->graph, map_get(sizes, function) - 1), 0);
+                              graph_constant(analysis->graph, map_get(sizes, address) - 1), 0);
     return presume(analysis, (struct presumption){machine_node(machine, R_RSP, step), top, step, step,
                                                   CONVENTION_FRAME_SIZE | R_RSP});
 }

@@ -70,8 +70,6 @@ bool history_drop_rewritten_code(struct history *history, struct error *error);
 void analysis_free(struct analysis *analysis);
 /* States the conventions of the ABI. False if memory ran out. */
 bool presume_conventions(struct history *history, struct analysis *analysis);
-/* rbp less rsp throughout the body of a function, or 0 if that is not fixed. */
-uint32_t fixed_frame_size(struct history *history, uint64_t function);
 
 /* Before `step`, which may be the step count. */
 struct partial_value history_register(struct history *history, uint32_t thread, unsigned reg, uint32_t step);

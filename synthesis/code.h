@@ -6,8 +6,7 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "emulator/lift/decode.h"
-#include "emulator/lift/lift.h"
-#include "symbols/symbols.h"
+#include "history/frame_size.h"
 
 struct function;
 
@@ -27,10 +26,6 @@ struct vertex {
     bool is_listed;     /* in a jump table, or its address is taken */
     bool is_table_jump; /* it goes to a listed instruction */
     bool is_tail_jump;  /* it may leave through a pointer */
-};
-
-enum {
-    UNKNOWN_DEPTH = INT32_MIN
 };
 
 struct edge {
@@ -131,6 +126,5 @@ bool vertex_decode(struct code *code, const struct vertex *vertex, struct instru
 /* `constants` has the addresses that the function names. */
 void find_jump_tables(struct code *code, struct function *function, const address_list *constants);
 void find_landing_pads(struct code *code, struct function *function);
-void find_stack_depths(struct code *code, struct function *function);
 /* rsp in the body of a function that aligns its stack, given where its frame began; or 0. */
 uint64_t stack_after_prologue(struct code *code, const struct function *function, uint64_t frame);

@@ -100,6 +100,36 @@ static void find_padding(struct function *function)
     }
 }
 
+static void find_stack_depths(struct code *code, struct function *function)
+{
+    size_t count = function->vertices.count;
+    struct vertex *vertices = function->vertices.items;
+    AUTO_FREE struct frame_instruction *list = calloc(count + 1, sizeof *list);
+    for (size_t i = 0; list && i < count; i++)
+        list[i] = (struct frame_instruction){vertices[i].lifted, vertices[i].falls_through,
+                                             vertices[i].is_table_jump, vertices[i].is_listed};
+    if (code_grew(code, list && find_frame_depths(list, count)))
+        for (size_t i = 0; i < count; i++)
+            vertices[i].stack_depth = list[i].depth;
+}
+
+uint64_t stack_after_prologue(struct code *code, const struct function *function, uint64_t frame)
+{
+    struct frame_rule first = code_frame_rule(code, function->start);
+    uint64_t stack = frame - first.offset;
+    bool is_prologue = true;
+    code->work += function->vertices.count / 64;
+    array_for_each (vertex, &function->vertices) {
+        const struct lifted *lifted = vertex->lifted;
+        is_prologue &= lifted->flow == CONTROL_NEXT;
+        bool allocates = lifted->reads != 1 << R_RSP && lifted->meaning.flags.change != FLAGS_KEPT;
+        if (lifted->writes & 1 << R_RSP &&
+            (allocates || (is_prologue && !register_from_stack(lifted, R_RSP, stack, code->dump, &stack))))
+            return 0;
+    }
+    return first.reg == R_RSP ? stack : 0;
+}
+
 struct function *function_read(struct code *code, uint64_t start, uint64_t end)
 {
     struct function *function = calloc(1, sizeof *function);

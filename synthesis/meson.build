@@ -14,7 +14,6 @@ synthesis_sources = files(
   'reach.c',
   'search.c',
   'sharing.c',
-  'stack_depth.c',
   'synthesis.c',
   'trail.c',
 )
