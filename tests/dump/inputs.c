@@ -84,7 +84,7 @@ void try_damaged(const byte_array *input, unsigned rounds, void (*try)(const uin
         try(input->items, size);
     uint64_t seed = input->count;
     AUTO_FREE uint8_t *copy = malloc(input->count);
-    for (unsigned round = 0; round < rounds; round++) {
+    for (unsigned round = 0; round < rounds && input->count >= sizeof(uint64_t); round++) {
         memcpy(copy, input->items, input->count);
         for (unsigned change = 0; change <= round % 3; change++) {
             uint64_t telling[] = {0,

@@ -51,7 +51,7 @@ static byte_array archive_with(const char *name)
                 pack_writer_add(writer, "root/last", cursor_over("", 0), -1) && pack_writer_publish(writer));
     pack_writer_close(writer);
     array_free(&core);
-    CLEANUP(file_close) struct file file;
+    CLEANUP(file_close) struct file file = {0};
     assert_true(file_is_pack(path) && file_open(path, &file, &error) && !unlink(path));
     append(&archive, file.bytes, file.size);
     return archive;
@@ -89,7 +89,7 @@ TEST(a_pack_gives_its_dump_and_its_root)
         assert_non_null(dump);
         assert_int_equal(dump->threads.items->tid, CORE_TID);
         snprintf(name, sizeof name, "%s/%s", dump->search.packed_root, names[i]);
-        CLEANUP(file_close) struct file file;
+        CLEANUP(file_close) struct file file = {0};
         assert_true(file_map(name, &file, &error) && file.size == 4);
         assert_memory_equal(file.bytes, "text", 4);
         dump_close(dump);
