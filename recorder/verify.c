@@ -48,7 +48,9 @@ static struct place place_of(const proc_mappings *mappings, uint64_t address)
         snprintf(place.text, sizeof place.text, "0x%lx", address);
         return place;
     }
-    while (mapping > mappings->items && mapping->file_offset && strcmp(mapping[-1].path, mapping->path) == 0)
+    /* In a small file from lld or mold, several mappings have the offset 0. */
+    while (mapping > mappings->items && mapping[-1].file_offset <= mapping->file_offset &&
+           strcmp(mapping[-1].path, mapping->path) == 0)
         mapping--;
     snprintf(place.text, sizeof place.text, "%.255s+0x%lx", basename(mapping->path),
              address - mapping->start);
