@@ -27,7 +27,20 @@ enum {
     R_K0,              /* k0 to k7 */
     R_ZMM0 = R_K0 + 8, /* zmm0 to zmm31, each as 8 lanes, lowest first */
     R_COUNT = R_ZMM0 + 32 * 8,
+    /* The floating-point state, as fxsave has it. */
+    R_X87_CONTROL = R_COUNT,
+    R_MXCSR,
+    R_X87_STATUS,
+    R_X87_TAGS, /* a bit for each physical register that is in use */
+    R_ST0,      /* st0 to st7, each as its significand, and then its sign and exponent */
+    R_ALL_COUNT = R_ST0 + 8 * 2,
     R_GENERAL_COUNT = 16,
+};
+
+/* As a process begins. */
+enum {
+    X87_CONTROL_DEFAULT = 0x37f,
+    MXCSR_DEFAULT = 0x1f80,
 };
 
 #define R_LANE(vector, lane) (R_ZMM0 + (vector)*8 + (lane))

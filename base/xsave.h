@@ -1,4 +1,5 @@
-/* Vector and mask registers in an xsave area of the standard format, as cores and signal frames have it. */
+/* Vector, mask and x87 registers in an xsave area of the standard format, as cores and signal frames have it.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,14 +9,13 @@
 #include "base/registers.h"
 
 enum {
-    XSAVE_MXCSR = 24,
     XSAVE_ENABLED = 464, /* xcr0, in a core or from ptrace */
     XSAVE_HEADER = 512,
 };
 
 struct xsave_place {
-    unsigned offset; /* 0 if the area lacks the register */
-    unsigned component;
+    unsigned offset, component;
+    unsigned size; /* 0 if the area lacks the register */
 };
 
 /* `reg` is R_K0 or above, and `enabled` is xcr0. */

@@ -53,9 +53,8 @@ struct dump_thread {
     int tid;
     bool exited; /* before the dump: it has a trace, and no registers */
     bool has_trace;
-    uint64_t registers[R_COUNT];
-    bool has_register[R_COUNT];
-    uint32_t mxcsr;      /* if it has `xsave` */
+    uint64_t registers[R_ALL_COUNT];
+    bool has_register[R_ALL_COUNT];
     int64_t system_call; /* orig_rax: the number of the call that it is in or is leaving, or -1 */
     /* The words that the kernel writes unasked, where known, or 0. */
     uint64_t rseq_address, clear_tid_address;

@@ -2,6 +2,7 @@
  * so a reader needs no knowledge of the policy that chose it. A checkpoint is a fact for every register. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Dumps store these numbers. */
@@ -12,6 +13,8 @@ enum fact_kind {
     FACT_OVERWRITTEN, /* likewise, what its memory operand (or the slot that it pushes) held before its store
                        */
     FACT_SIGNAL,      /* signal `value` was delivered just before it; comes before its other facts */
+    FACT_FLAGS_BEFORE, /* the bits of rflags that `slot` has set were as in `value` */
+    FACT_FLAGS_AFTER,
 };
 
 struct fact {
@@ -21,3 +24,8 @@ struct fact {
     uint8_t kind;
     uint8_t size;
 };
+
+static inline bool is_about_instruction(const struct fact *fact)
+{
+    return fact->kind <= FACT_FLAGS_AFTER && fact->kind != FACT_SIGNAL;
+}

@@ -16,6 +16,7 @@ emulator_sources = files(
   'lift/vector.c',
   'lift/vector_arithmetic.c',
   'lift/vector_move.c',
+  'lift/x87.c',
   'machine/execute.c',
   'machine/machine.c',
   'machine/signal.c',

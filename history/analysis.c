@@ -21,8 +21,8 @@ struct builder {
 /* A call through a bad pointer may have pushed before it faulted. */
 static bool may_be_partly_run(const struct lifted *lifted, bool has_faulted)
 {
-    return lifted &&
-           (lifted->is_repeated || (has_faulted && lifted->flow == CONTROL_CALL && !lifted->target));
+    return lifted && (lifted->is_repeated || lifted->is_piecewise ||
+                      (has_faulted && lifted->flow == CONTROL_CALL && !lifted->target));
 }
 
 static bool report(struct builder *builder, uint64_t done)
@@ -63,6 +63,18 @@ static void observe_before(struct machine *machine, const struct fact *fact)
         machine_observe_overwritten(machine, fact->slot, fact->size, fact->value);
     else if (fact->kind == FACT_REGISTER_BEFORE && fact->slot != R_RIP)
         machine_observe_register(machine, fact->slot, fact->value);
+    else if (fact->kind == FACT_FLAGS_BEFORE)
+        machine_observe_flags(machine, fact->slot & FLAG_DIRECTION, fact->value);
+    else if (fact->kind == FACT_REGISTER_AFTER || fact->kind == FACT_FLAGS_AFTER)
+        machine_expect_result(machine, fact->kind == FACT_FLAGS_AFTER ? R_RFLAGS : fact->slot);
+}
+
+static void observe_after(struct machine *machine, const struct fact *fact)
+{
+    if (fact->kind == FACT_REGISTER_AFTER && fact->slot != R_RIP)
+        machine_observe_register(machine, fact->slot, fact->value);
+    else if (fact->kind == FACT_FLAGS_AFTER)
+        machine_observe_flags(machine, fact->slot, fact->value);
 }
 
 static void play_event(const struct timeline *timeline, const struct thread *thread, struct machine *machine,
@@ -111,8 +123,7 @@ static void play_run(struct builder *builder, const struct run *run, uint32_t sk
         machine_execute(machine, step, lifted,
                         lifted->flow ? thread_address_at(timeline, thread, index + 1) : 0);
         for (; first < next; first++)
-            if (facts[first].kind == FACT_REGISTER_AFTER && facts[first].slot != R_RIP)
-                machine_observe_register(machine, facts[first].slot, facts[first].value);
+            observe_after(machine, &facts[first]);
     }
     const struct lifted *unfinished = timeline->sites.items[thread->next_site].lifted;
     bool has_faulted = !run->piece.thread && dump_summary(timeline->dump)->signal == SIGSEGV;
@@ -166,11 +177,9 @@ static void meet_core(struct builder *builder, uint32_t number)
         memory_begin_step(builder->analysis->memory, timeline->step_count - 1, thread->next_site);
         machine_interrupt(machine, timeline->step_count - 1, unfinished);
     }
-    for (unsigned reg = 0; reg < R_COUNT; reg++)
+    for (unsigned reg = 0; reg < R_ALL_COUNT; reg++)
         if (thread->core->has_register[reg] && reg != R_RIP)
             machine_observe_register(machine, reg, thread->core->registers[reg]);
-    if (thread->core->xsave)
-        machine_observe_register(machine, SLOT_MXCSR, thread->core->mxcsr);
 }
 
 static bool create_parts(struct history *history, struct analysis *analysis)

@@ -33,8 +33,9 @@ static bool presume_call(struct analysis *analysis, struct machine *machine, uns
             return false;
     }
     /* The lazy binder restores it with all the rest, in a way that we do not follow. */
-    return presume(analysis, (struct presumption){machine_node(machine, SLOT_MXCSR, call),
-                                                  machine_node(machine, SLOT_MXCSR, end + 1), call, end,
+    return machine_changes_rounding(machine, call, end) ||
+           presume(analysis, (struct presumption){machine_node(machine, R_MXCSR, call),
+                                                  machine_node(machine, R_MXCSR, end + 1), call, end,
                                                   CONVENTION_ROUNDING});
 }
 

@@ -257,9 +257,15 @@ typedef enum {
     RV_RFLAGS,
     RV_FS_BASE,
     RV_GS_BASE,
-    RV_K0,               /* k0 to k7 */
-    RV_ZMM0 = RV_K0 + 8, /* lane l (64 bits, lowest first) of zmm n is RV_ZMM0 + 8 * n + l */
-    RV_REGISTER_COUNT = RV_ZMM0 + 32 * 8,
+    RV_K0,                                /* k0 to k7 */
+    RV_ZMM0 = RV_K0 + 8,                  /* lane l (64 bits, lowest first) of zmm n is RV_ZMM0 + 8 * n + l */
+    RV_REGISTER_COUNT = RV_ZMM0 + 32 * 8, /* of those above */
+    /* The floating-point state, which only rv_read_register takes. */
+    RV_X87_CONTROL = RV_REGISTER_COUNT,
+    RV_MXCSR,
+    RV_X87_STATUS,
+    RV_X87_TAGS, /* a bit for each physical register that is in use */
+    RV_ST0,      /* the significand of st n is RV_ST0 + 2 * n, and its sign and exponent are the next */
 } rv_register;
 
 typedef struct {

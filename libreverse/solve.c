@@ -44,7 +44,8 @@ struct partial_value possible_register(rv_history *handle, uint32_t thread, unsi
 {
     struct partial_value partial = history_register(handle->history, thread, reg, step);
     struct value value;
-    return lacks_bits(handle, partial) && window_register(handle->window, thread, reg, step, &value)
+    return reg < R_COUNT && lacks_bits(handle, partial) &&
+                   window_register(handle->window, thread, reg, step, &value)
                ? complete(handle->window, partial, value)
                : partial;
 }

@@ -2,7 +2,8 @@
 #include "base/util.h"
 #include "libreverse/handle.h"
 
-_Static_assert((int)RV_REGISTER_COUNT == R_COUNT && (int)RV_K0 == R_K0, "the two numberings are one");
+_Static_assert((int)RV_REGISTER_COUNT == R_COUNT && (int)RV_K0 == R_K0 && (int)RV_ST0 == R_ST0,
+               "the two numberings are one");
 
 rv_value value_of(const rv_history *handle, struct partial_value partial)
 {
@@ -24,8 +25,7 @@ const char *rv_register_name(rv_register reg)
 rv_value rv_read_register(rv_history *handle, rv_position position, int tid, rv_register reg)
 {
     uint32_t thread;
-    if (!is_position(handle, position) || !find_thread(handle, tid, &thread) ||
-        (unsigned)reg >= RV_REGISTER_COUNT)
+    if (!is_position(handle, position) || !find_thread(handle, tid, &thread) || (unsigned)reg >= R_ALL_COUNT)
         return (rv_value){0};
     return value_of(handle, possible_register(handle, thread, reg, step_at(handle, position)));
 }

@@ -45,6 +45,7 @@ recorder_sources = files(
   'translate/source.c',
   'translate/space.c',
   'translate/translate.c',
+  'translate/xsave_record.c',
   'truth_writer.c',
   'verify.c',
 )

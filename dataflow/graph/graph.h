@@ -28,7 +28,7 @@ node_id graph_apply(struct graph *graph, enum operation operation, unsigned widt
                     node_id c);
 
 enum {
-    FUNCTION_MAX_VALUES = 16
+    FUNCTION_MAX_VALUES = 22
 };
 
 /* Computes outputs from inputs, or returns false to leave them unknown. */

@@ -230,6 +230,7 @@ static void demand_uop(struct demand *demand, const struct uop *uop, uint64_t ma
 static void demand_slot(struct demand *demand, slot wanted, uint64_t mask, enum relation relation)
 {
     const struct effects *effects = demand->effects;
+    demand->sources->is_partial |= mask && wanted >= R_X87_STATUS && wanted < R_ALL_COUNT;
     if (!mask || is_constant(wanted) || (wanted >= R_COUNT && wanted < FIRST_TEMPORARY))
         return;
     demand->sources->is_partial |= !demand->budget;

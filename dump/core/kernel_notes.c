@@ -26,17 +26,15 @@ static void read_status(struct dump *dump, struct dump_thread *thread, const str
 
 static void read_vectors(struct dump *dump, struct dump_thread *thread, struct cursor area)
 {
-    struct cursor mxcsr = area, enabled = area;
+    struct cursor enabled = area;
     if (area.left < XSAVE_HEADER || area.left < thread->xsave_size)
         return;
-    cursor_take(&mxcsr, XSAVE_MXCSR);
     cursor_take(&enabled, XSAVE_ENABLED);
     uint64_t xcr0 = area.left > XSAVE_HEADER ? cursor_uint(&enabled, 8) : 0;
     dump->summary.xcr0 = dump->summary.xcr0 ?: xcr0;
-    thread->mxcsr = cursor_uint(&mxcsr, 4);
     thread->xsave = area.at;
     thread->xsave_size = area.left;
-    for (unsigned reg = R_K0; reg < R_COUNT; reg++)
+    for (unsigned reg = R_K0; reg < R_ALL_COUNT; reg++)
         thread->has_register[reg] = xsave_read(area.at, area.left, xcr0, reg, &thread->registers[reg]);
 }
 

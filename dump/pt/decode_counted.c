@@ -9,8 +9,8 @@ enum {
 
 static bool is_valid(const struct fact *fact, uint32_t earliest, uint32_t instruction_count)
 {
-    bool is_about_instruction = fact->kind < FACT_SIGNAL;
-    return fact->index >= earliest && fact->index < (uint64_t)instruction_count + !is_about_instruction &&
+    return fact->index >= earliest &&
+           fact->index < (uint64_t)instruction_count + !is_about_instruction(fact) &&
            (fact->kind != FACT_SIGNAL || fact->index == 0);
 }
 
@@ -47,7 +47,7 @@ static void add_facts(struct decoding *decoding, const struct fact *facts, size_
         if (is_time && fact.index <= decoding->path->instruction_count)
             path_add_time(decoding,
                           (struct path_time){fact.index, fact.kind == STORED_START_TIME, fact.value});
-        else if (fact.kind < FACT_SIGNAL && fact.index < decoding->path->instruction_count)
+        else if (is_about_instruction(&fact) && fact.index < decoding->path->instruction_count)
             path_add_fact(decoding, fact);
     }
 }

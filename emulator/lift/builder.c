@@ -34,6 +34,13 @@ slot emit(struct builder *b, struct uop uop)
     return uop.result;
 }
 
+slot emit_evaluation(struct builder *b)
+{
+    slot results = emit(b, (struct uop){UOP_EVALUATE, .a = NO_SLOT, .b = NO_SLOT, .c = NO_SLOT});
+    b->next_temporary += b->evaluation.output_count;
+    return results;
+}
+
 static slot emit_narrow(struct builder *b, struct uop uop, unsigned width)
 {
     slot result = emit(b, uop);

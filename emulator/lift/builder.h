@@ -40,6 +40,9 @@ extern const struct form vector_forms[], vector_move_forms[];
 
 /* Makes the outputs unknown. */
 void lift_unmodelled(struct builder *b);
+void lift_x87(struct builder *b);
+/* All of its state but the control word. */
+void forget_x87(struct builder *b);
 
 struct place {
     slot base;
@@ -49,6 +52,8 @@ struct place {
 void builder_start(struct builder *b, const struct instruction *instruction);
 /* Returns the result's slot. */
 slot emit(struct builder *b, struct uop uop);
+/* Of b->evaluation. Returns the first of its results' slots. */
+slot emit_evaluation(struct builder *b);
 
 slot constant(struct builder *b, uint64_t value);
 slot unknown(struct builder *b, unsigned width);

@@ -83,16 +83,23 @@ static bool lift_restore_state(struct builder *b, const struct form *form UNUSED
     lift_unmodelled(b);
     for (unsigned target = R_K0; target < R_COUNT; target++)
         set(b, target, unknown(b, 64));
-    set(b, SLOT_MXCSR, unknown(b, 16));
+    forget_x87(b);
+    set(b, R_X87_CONTROL, unknown(b, 16));
+    set(b, R_MXCSR, apply_number(b, OP_SHL, 32, unknown(b, 32), 6));
+    set(b, SLOT_EXCEPTIONS, unknown(b, 6));
     return true;
 }
 
 static bool lift_mxcsr(struct builder *b, const struct form *form)
 {
-    if (form->operation == UOP_LOAD)
-        set(b, SLOT_MXCSR, apply_number(b, OP_AND, 16, get(b, &b->operands[0]), MXCSR_CONTROL));
-    else
-        put(b, &b->operands[0], inserted(b, SLOT_MXCSR, unknown(b, 6), 0, 6));
+    if (form->operation == UOP_STORE) {
+        put(b, &b->operands[0], inserted(b, R_MXCSR, SLOT_EXCEPTIONS, 0, 6));
+        return true;
+    }
+    slot value = get(b, &b->operands[0]);
+    set(b, R_MXCSR, apply_number(b, OP_AND, 32, value, ~(uint32_t)MXCSR_EXCEPTIONS));
+    set(b, SLOT_EXCEPTIONS, truncated(b, value, 6));
+    b->lifted.sets_rounding = true;
     return true;
 }
 

@@ -5,7 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/instruction_kinds.h"
 #include "base/util.h"
+
+enum {
+    FIRST_X87_OPCODE = 0xd8
+};
 
 struct decoder {
     ZydisDecoder zydis;
@@ -98,6 +103,7 @@ static struct operand memory_operand(const struct instruction *instruction,
         .base = general_number(parts->base),
         .index = general_number(parts->index),
         .scale = parts->scale,
+        .vector_index = ZydisRegisterGetId(parts->index),
         .segment = parts->segment == ZYDIS_REGISTER_FS   ? R_FS_BASE
                    : parts->segment == ZYDIS_REGISTER_GS ? R_GS_BASE
                                                          : NO_REGISTER,
@@ -196,6 +202,8 @@ static void take_operands(const ZydisDecodedInstruction *decoded, const ZydisDec
             instruction->mask = operand.number;
             continue;
         }
+        instruction->uses_mmx |= theirs->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                                 ZydisRegisterGetClass(theirs->reg.value) == ZYDIS_REGCLASS_MMX;
         if (is_named)
             instruction->operands[instruction->operand_count++] = operand;
         instruction->effects[instruction->effect_count++] = (struct effect){
@@ -221,6 +229,8 @@ bool decode(struct decoder *decoder, uint64_t address, const uint8_t *bytes, siz
         .address = address,
         .length = decoded.length,
         .condition = decoded.opcode % 16,
+        .opcode = decoded.opcode,
+        .modrm = bytes[decoded.raw.modrm.offset],
         .encoding = decoded.encoding <= ZYDIS_INSTRUCTION_ENCODING_3DNOW ? ENCODING_LEGACY
                     : decoded.encoding <= ZYDIS_INSTRUCTION_ENCODING_VEX ? ENCODING_VEX
                                                                          : ENCODING_EVEX,
@@ -232,6 +242,12 @@ bool decode(struct decoder *decoder, uint64_t address, const uint8_t *bytes, siz
         .is_locked = decoded.attributes & ZYDIS_ATTRIB_HAS_LOCK,
         .is_repeated =
             decoded.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE),
+        .is_x87 =
+            decoded.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && decoded.opcode >> 3 == FIRST_X87_OPCODE >> 3,
+        .uses_mmx = decoded.mnemonic == ZYDIS_MNEMONIC_EMMS || decoded.mnemonic == ZYDIS_MNEMONIC_FEMMS,
+        .is_scalar = is_scalar_arithmetic(&decoded),
+        .is_irregular = has_irregular_access(&decoded),
+        .needs_saved_state = needs_saved_state(&decoded),
         .flags_read = flags ? flags->tested : 0,
         .flags_written = flags ? flags->modified | flags->set_0 | flags->set_1 | flags->undefined : 0,
     };

@@ -31,7 +31,8 @@ struct operand {
     bool is_high_byte;
     /* Memory. A rip-relative address is absolute here. `segment` is R_FS_BASE, R_GS_BASE or NO_REGISTER. */
     uint8_t base, index, scale, segment;
-    int64_t value; /* the displacement, the immediate or a direct branch's target */
+    uint8_t vector_index; /* of a gather or scatter, which has no `index` */
+    int64_t value;        /* the displacement, the immediate or a direct branch's target */
 };
 
 struct effect {
@@ -53,14 +54,17 @@ struct instruction {
     char name[32];
     uint8_t length;
     uint8_t condition; /* as encoded */
+    uint8_t opcode, modrm;
     enum encoding encoding;
     unsigned operand_size, address_size, vector_size; /* in bytes */
     uint8_t mask;                                     /* the k register that selects elements, or 0 */
     bool zeroes_masked, broadcasts;
     bool is_locked, is_repeated;
-    uint32_t flags_read, flags_written; /* as in rflags */
-    struct operand operands[5];         /* the destination first; without the mask */
-    struct effect effects[12];          /* hidden operands too */
+    bool is_x87, uses_mmx;
+    bool is_scalar, is_irregular, needs_saved_state; /* see base/instruction_kinds.h */
+    uint32_t flags_read, flags_written;              /* as in rflags */
+    struct operand operands[5];                      /* the destination first; without the mask */
+    struct effect effects[12];                       /* hidden operands too */
     size_t operand_count, effect_count;
 };
 

@@ -205,10 +205,10 @@ static bool plan(struct builder *b, struct job *job, const struct safe_form *for
             job->output = value_of(output = &effect->operand, form, true);
     }
     if (form->precision)
-        b->evaluation.inputs[b->evaluation.input_count++] = SLOT_MXCSR;
+        b->evaluation.inputs[b->evaluation.input_count++] = R_MXCSR;
     b->evaluation.output_count = lanes_of(job->output) + 1;
-    slot results = emit(b, (struct uop){UOP_EVALUATE, .a = NO_SLOT, .b = NO_SLOT, .c = NO_SLOT});
-    b->next_temporary += b->evaluation.output_count;
+    slot results = emit_evaluation(b);
+    b->lifted.may_raise = form->precision;
     if (instruction->flags_written)
         set_packed_flags(b, results + lanes_of(job->output), STATUS_FLAGS);
     if (output && output->kind == OPERAND_GENERAL)

@@ -63,7 +63,7 @@ void lifter_free(struct lifter *lifter)
     free(lifter);
 }
 
-/* MMX, x87, segment and control registers have no history. */
+/* MMX, segment and control registers have no history. */
 static bool has_only_tracked_operands(const struct instruction *instruction)
 {
     for (size_t i = 0; i < instruction->operand_count; i++)
@@ -75,6 +75,11 @@ static bool has_only_tracked_operands(const struct instruction *instruction)
 static void find_meaning(struct lifter *lifter, const struct instruction *instruction, const uint8_t *bytes)
 {
     struct builder *b = &lifter->builder;
+    if (instruction->is_x87) {
+        builder_start(b, instruction);
+        lift_x87(b);
+        return;
+    }
     if (has_only_tracked_operands(instruction)) {
         uint32_t index = map_get(&lifter->form_of_name, hash_name(1, instruction->name));
         const struct form *form = index ? lifter->forms.items[index - 1] : NULL;

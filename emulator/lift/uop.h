@@ -9,19 +9,19 @@
 
 typedef uint16_t slot;
 
-/* The slots below R_COUNT are the registers, of which R_RIP and R_RFLAGS are not used. */
+/* The slots below R_ALL_COUNT are the registers, of which R_RIP and R_RFLAGS are not used, and R_MXCSR has
+ * only its control bits. */
 enum {
     NO_SLOT = R_RIP,
-    SLOT_DIRECTION = R_COUNT, /* the direction flag */
-    SLOT_MXCSR,               /* its control bits */
+    SLOT_DIRECTION = R_ALL_COUNT, /* the direction flag */
+    SLOT_EXCEPTIONS,              /* the flags in MXCSR */
     STATE_SLOTS,
     SLOT_ITERATIONS_LEFT = STATE_SLOTS, /* when a `rep` instruction ends or is interrupted */
     FIRST_TEMPORARY,
     SLOT_COUNT = 1024,
     SLOT_CONSTANT = 0x8000, /* plus an index in the instruction's constants */
 
-    MXCSR_CONTROL = 0xffc0,
-    MXCSR_DEFAULT = 0x1f80,
+    MXCSR_EXCEPTIONS = 0x3f,
 };
 
 /* `size` is in bytes. Memory is at a + displacement, and ranges are the b bytes from a. */

@@ -108,6 +108,31 @@ static bool lift_clear(struct builder *b, const struct form *form)
     return true;
 }
 
+/* `operation` is the size of an index. Where elements overlap, the highest is left. */
+static bool lift_scatter(struct builder *b, const struct form *form)
+{
+    const struct operand *target = &b->operands[0];
+    unsigned index_size = form->operation, mask = R_K0 + b->instruction->mask;
+    if (b->instruction->address_size != 8)
+        return false;
+    struct place place = place_of(b, target);
+    for (unsigned i = 0; i < b->instruction->vector_size / MAX(index_size, form->size); i++) {
+        slot index = apply_number(b, OP_SHL, 64, R_LANE(target->vector_index, i * index_size / 8),
+                                  64 - 8 * index_size - i * index_size % 8 * 8);
+        index = apply_number(b, OP_SAR, 64, index, 64 - 8 * index_size);
+        slot offset = apply_number(b, OP_SHL, 64, index, __builtin_ctz(target->scale));
+        slot value = apply_number(b, OP_SHR, 64, R_LANE(b->operands[1].number, i * form->size / 8),
+                                  i * form->size % 8 * 8);
+        slot bytes = choose(b, 8, truncated(b, apply_number(b, OP_SHR, 64, mask, i), 1),
+                            constant(b, low_bits(form->size)), constant(b, 0));
+        emit(b, (struct uop){UOP_STORE_MASKED, .a = apply(b, OP_ADD, 64, place.base, offset), .b = value,
+                             .c = bytes, .displacement = place.displacement});
+    }
+    set(b, mask, constant(b, 0));
+    b->lifted.is_piecewise = true;
+    return true;
+}
+
 static bool lift_shuffle_bytes(struct builder *b, const struct form *form)
 {
     struct vector x = get_vector(b, source_of(b, 0), 0), result = get_vector(b, source_of(b, 1), 0);
@@ -249,6 +274,14 @@ const struct form vector_move_forms[] = {
     {"extractf128", lift_extract_block},
     {"zeroupper", lift_clear, 2},
     {"zeroall", lift_clear, 0},
+    {"pscatterdd", lift_scatter, 4, 4},
+    {"pscatterdq", lift_scatter, 4, 8},
+    {"pscatterqd", lift_scatter, 8, 4},
+    {"pscatterqq", lift_scatter, 8, 8},
+    {"scatterdps", lift_scatter, 4, 4},
+    {"scatterdpd", lift_scatter, 4, 8},
+    {"scatterqps", lift_scatter, 8, 4},
+    {"scatterqpd", lift_scatter, 8, 8},
     {"pshufb", lift_shuffle_bytes, 0, 1},
     {"pslldq", lift_permutation, SHIFT_UP, 1},
     {"psrldq", lift_permutation, SHIFT_DOWN, 1},

@@ -9,9 +9,20 @@ static inline node_id value_of(const struct machine *machine, const struct meani
                : graph_constant(machine->graph, meaning->constants[source - SLOT_CONSTANT]);
 }
 
+/* Evaluating is slow. An instruction that it serves has one result, beside the flags. */
+static bool is_result_logged(const struct machine *machine, const struct meaning *meaning)
+{
+    return machine->logged_result == (meaning->output_count ? meaning->outputs[0].target : R_RFLAGS);
+}
+
 static void run_evaluation(struct machine *machine, const struct meaning *meaning, slot first_result)
 {
     const struct evaluation *evaluation = meaning->evaluation;
+    if (is_result_logged(machine, meaning)) {
+        for (size_t i = 0; i < evaluation->output_count; i++)
+            machine->slots[first_result + i] = graph_unknown(machine->graph, 64);
+        return;
+    }
     node_id inputs[FUNCTION_MAX_VALUES];
     for (size_t i = 0; i < evaluation->input_count; i++)
         inputs[i] = value_of(machine, meaning, evaluation->inputs[i]);
@@ -163,6 +174,14 @@ static void learn_from_path(struct machine *machine, const struct lifted *lifted
     }
 }
 
+/* The flags only ever rise, so they are known wherever two observations of them agree. */
+static void raise_exceptions(struct machine *machine)
+{
+    struct graph *graph = machine->graph;
+    machine_set(machine, SLOT_EXCEPTIONS,
+                graph_apply(graph, OP_OR, 8, machine->slots[SLOT_EXCEPTIONS], graph_unknown(graph, 6), 0));
+}
+
 static void drop_observations(struct observed_lanes *lanes)
 {
     if (lanes->any) {
@@ -179,6 +198,11 @@ void machine_execute(struct machine *machine, uint32_t step, const struct lifted
     if (lifted->flow != CONTROL_NEXT && next_address)
         learn_from_path(machine, lifted, next_address);
     commit(machine, &lifted->meaning);
+    if (lifted->may_raise)
+        raise_exceptions(machine);
+    if (lifted->sets_rounding)
+        machine_note_rounding_change(machine);
+    machine->logged_result = NO_SLOT;
     drop_observations(&machine->loaded);
     drop_observations(&machine->overwritten);
     graph_propagate(machine->graph);
@@ -194,6 +218,10 @@ void machine_interrupt(struct machine *machine, uint32_t step, const struct lift
         node_id size = graph_constant(machine->graph, 8);
         memory_clobber(machine->memory,
                        graph_apply(machine->graph, OP_SUB, 64, machine->slots[R_RSP], size, 0), size);
+    } else if (lifted->is_piecewise) {
+        if (lifted_accesses_memory(lifted))
+            memory_barrier(machine->memory, false);
+        machine_forget_vectors(machine);
     } else if (lifted->is_repeated) {
         machine->slots[SLOT_ITERATIONS_LEFT] = graph_unknown(machine->graph, 64);
         machine_execute(machine, step, lifted, 0);

@@ -42,9 +42,24 @@ node_id machine_rflags(struct machine *machine)
 
 void machine_forget_vectors(struct machine *machine)
 {
-    for (unsigned target = R_K0; target < R_COUNT; target++)
-        machine_set(machine, target, graph_unknown(machine->graph, 64));
-    machine_set(machine, SLOT_MXCSR, graph_unknown(machine->graph, 16));
+    struct graph *graph = machine->graph;
+    for (unsigned target = R_K0; target < R_ALL_COUNT; target++)
+        machine_set(machine, target, graph_unknown(graph, 64));
+    graph_assert(graph, machine->slots[R_MXCSR],
+                 (struct bits){0, ~(uint64_t)(UINT32_MAX & ~MXCSR_EXCEPTIONS)});
+    machine_set(machine, SLOT_EXCEPTIONS, graph_unknown(graph, 6));
+}
+
+void machine_note_rounding_change(struct machine *machine)
+{
+    machine->failed |= !array_push(&machine->rounding_changes, machine->step);
+}
+
+bool machine_changes_rounding(const struct machine *machine, uint32_t first, uint32_t last)
+{
+    const uint32_t *steps = machine->rounding_changes.items;
+    size_t count = machine->rounding_changes.count, next = FIRST_WHERE(i, count, steps[i] >= first);
+    return next < count && steps[next] <= last;
 }
 
 static void forget_registers(struct machine *machine)
@@ -66,6 +81,7 @@ struct machine *machine_create(struct graph *graph, struct memory *memory,
     machine->memory = memory;
     machine->options = *options;
     machine->step = UINT32_MAX;
+    machine->logged_result = NO_SLOT;
     machine->zero = machine->slots[SLOT_ITERATIONS_LEFT] = graph_constant(graph, 0);
     forget_registers(machine);
     if (!machine->failed)
@@ -81,6 +97,7 @@ void machine_free(struct machine *machine)
     for (size_t i = 0; i < STATE_SLOTS; i++)
         array_free(&machine->histories[i].versions);
     array_free(&machine->flags_history);
+    array_free(&machine->rounding_changes);
     free(machine);
 }
 
@@ -94,15 +111,18 @@ void machine_gap(struct machine *machine, uint32_t step)
     machine->step = step;
     memory_barrier(machine->memory, true);
     machine->program_break = 0;
+    machine_note_rounding_change(machine);
     forget_registers(machine);
 }
 
 void machine_start_process(struct machine *machine)
 {
-    for (unsigned reg = 0; reg < R_COUNT; reg++)
+    for (unsigned reg = 0; reg < R_ALL_COUNT; reg++)
         if (reg != R_RSP && reg != R_RIP)
-            machine_observe_register(machine, reg, 0);
-    machine_observe_register(machine, SLOT_MXCSR, MXCSR_DEFAULT);
+            machine_observe_register(machine, reg,
+                                     reg == R_MXCSR         ? MXCSR_DEFAULT
+                                     : reg == R_X87_CONTROL ? X87_CONTROL_DEFAULT
+                                                            : 0);
 }
 
 void machine_observe_register(struct machine *machine, unsigned reg, uint64_t value)
@@ -112,11 +132,30 @@ void machine_observe_register(struct machine *machine, unsigned reg, uint64_t va
         graph_assert(graph, machine_rflags(machine), bits_constant((uint32_t)value));
         /* The operands may stay unknown, though the flags no longer are. */
         machine_set_flags(machine, &(struct flags){FLAGS_PACKED, 16, .a = graph_constant(graph, value)});
-    } else if (reg < R_COUNT || reg == SLOT_MXCSR) {
-        graph_assert(graph, machine->slots[reg],
-                     bits_constant(reg == SLOT_MXCSR ? value & MXCSR_CONTROL : value));
+    } else if (reg == R_MXCSR) {
+        graph_assert(graph, machine->slots[reg], bits_constant(value & ~MXCSR_EXCEPTIONS));
+        graph_assert(graph, machine->slots[SLOT_EXCEPTIONS], bits_constant(value & MXCSR_EXCEPTIONS));
+    } else if (reg < R_ALL_COUNT) {
+        graph_assert(graph, machine->slots[reg], bits_constant(value));
     }
     graph_propagate(graph);
+}
+
+void machine_observe_flags(struct machine *machine, unsigned mask, uint64_t value)
+{
+    struct graph *graph = machine->graph;
+    if (mask & FLAG_DIRECTION)
+        graph_assert(graph, machine->slots[SLOT_DIRECTION], bits_constant(!!(value & FLAG_DIRECTION)));
+    if ((mask & STATUS_FLAGS) == STATUS_FLAGS)
+        machine_set_flags(
+            machine, &(struct flags){FLAGS_PACKED, 16, .a = graph_constant(graph, value & STATUS_FLAGS)});
+    graph_propagate(graph);
+}
+
+void machine_expect_result(struct machine *machine, unsigned reg)
+{
+    if (machine->logged_result == NO_SLOT)
+        machine->logged_result = reg;
 }
 
 static void observe_lane(struct observed_lanes *lanes, unsigned lane, unsigned size, uint64_t value)
@@ -175,6 +214,13 @@ static struct partial_value read_rflags(struct machine *machine, uint32_t step)
 
 struct partial_value machine_read(struct machine *machine, unsigned reg, uint32_t step)
 {
-    return reg == R_RFLAGS ? read_rflags(machine, step)
-                           : graph_partial(machine->graph, machine_node(machine, reg, step));
+    if (reg == R_RFLAGS)
+        return read_rflags(machine, step);
+    struct partial_value value = graph_partial(machine->graph, machine_node(machine, reg, step));
+    if (reg != R_MXCSR)
+        return value;
+    struct partial_value flags = graph_partial(machine->graph, machine_node(machine, SLOT_EXCEPTIONS, step));
+    return (struct partial_value){value.value | flags.value, (value.known | MXCSR_EXCEPTIONS) & flags.known,
+                                  (value.exact | MXCSR_EXCEPTIONS) & flags.exact,
+                                  MAX(value.assumption, flags.assumption)};
 }

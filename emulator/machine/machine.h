@@ -45,8 +45,13 @@ void machine_gap(struct machine *machine, uint32_t step);
 /* The thread is at the first instruction after execve. */
 void machine_start_process(struct machine *machine);
 
-/* Facts about the present. The register may be any but R_RIP, or SLOT_MXCSR. */
+/* Facts about the present. The register may be any but R_RIP. */
 void machine_observe_register(struct machine *machine, unsigned reg, uint64_t value);
+/* Of the status flags and the direction flag, those in `mask`. */
+void machine_observe_flags(struct machine *machine, unsigned mask, uint64_t value);
+/* The register will be observed after the instruction that machine_execute runs next, so that need not be
+ * evaluated for it. */
+void machine_expect_result(struct machine *machine, unsigned reg);
 /* The system call that the thread is about to make has this number, and its arguments in these registers. */
 void machine_observe_system_call(struct machine *machine, uint32_t number, const uint64_t *registers);
 /* Facts about the memory operand of the instruction that machine_execute runs next: see dump/fact.h. A system
@@ -56,6 +61,9 @@ void machine_observe_overwritten(struct machine *machine, unsigned lane, unsigne
 
 /* The value that a general register held before `step`. Pass UINT32_MAX for the present. */
 node_id machine_node(struct machine *machine, unsigned reg, uint32_t step);
+
+/* Whether the program may have changed the controls in MXCSR on purpose, from `first` to `last`. */
+bool machine_changes_rounding(const struct machine *machine, uint32_t first, uint32_t last);
 
 /* What any register but R_RIP held before `step`. */
 struct partial_value machine_read(struct machine *machine, unsigned reg, uint32_t step);

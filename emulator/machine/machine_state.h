@@ -31,6 +31,8 @@ struct machine {
     node_id program_break; /* or 0 */
     struct flags flags;
     struct observed_lanes loaded, overwritten;
+    slot logged_result; /* a register whose value after the next instruction will be observed, or NO_SLOT */
+    ARRAY(uint32_t) rounding_changes; /* the steps */
     node_id slots[SLOT_COUNT];
     struct register_history {
         ARRAY(struct version) versions;
@@ -43,7 +45,9 @@ struct machine {
 void machine_set(struct machine *machine, slot target, node_id value);
 void machine_set_flags(struct machine *machine, const struct flags *flags);
 void machine_set_rflags(struct machine *machine, node_id rflags);
+/* And the floating-point state. */
 void machine_forget_vectors(struct machine *machine);
+void machine_note_rounding_change(struct machine *machine);
 
 node_id machine_rflags(struct machine *machine);
 

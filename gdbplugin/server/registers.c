@@ -37,9 +37,9 @@ static const struct group {
     {NULL, "es", "int32", 4, USER(es)},
     {NULL, "fs", "int32", 4, USER(fs)},
     {NULL, "gs", "int32", 4, USER(gs)},
-    {NULL, "st%u", "i387_ext", 10, VECTOR_NOTE, 32, 8, 0, 16},
-    {NULL, "fctrl", "int", 4, VECTOR_NOTE, 0, .stored_size = 2},
-    {NULL, "fstat", "int", 4, VECTOR_NOTE, 2, .stored_size = 2},
+    {NULL, "st%u", "i387_ext", 10, HISTORY, RV_ST0, 8, 0, 2},
+    {NULL, "fctrl", "int", 4, HISTORY, RV_X87_CONTROL},
+    {NULL, "fstat", "int", 4, HISTORY, RV_X87_STATUS},
     {NULL, "ftag", "int", 4, X87_TAGS},
     {NULL, "fiseg", "int", 4, VECTOR_NOTE, 12},
     {NULL, "fioff", "int", 4, VECTOR_NOTE, 8},
@@ -47,7 +47,7 @@ static const struct group {
     {NULL, "fooff", "int", 4, VECTOR_NOTE, 16},
     {NULL, "fop", "int", 4, VECTOR_NOTE, 6, .stored_size = 2},
     {"sse", "xmm%u", "vec128", 16, HISTORY, RV_ZMM0, 16, 0, 8},
-    {NULL, "mxcsr", "int", 4, VECTOR_NOTE, 24},
+    {NULL, "mxcsr", "i386_mxcsr", 4, HISTORY, RV_MXCSR},
     {"linux", "orig_rax", "int", 8, USER(orig_rax)},
     {"segments", "fs_base", "int", 8, HISTORY, RV_FS_BASE},
     {NULL, "gs_base", "int", 8, HISTORY, RV_GS_BASE},
@@ -65,13 +65,14 @@ enum {
     UNTRACKED_FLAGS = 0x250100,
 };
 
+#define FLAG(name, bit) "<field name='" #name "' start='" #bit "' end='" #bit "'/>"
+
+/* clang-format off */
 static const char types[] =
-    "<flags id='i386_eflags' size='4'><field name='CF' start='0' end='0'/><field name='' start='1' end='1'/>"
-    "<field name='PF' start='2' end='2'/><field name='AF' start='4' end='4'/><field name='ZF' start='6' "
-    "end='6'/>"
-    "<field name='SF' start='7' end='7'/><field name='IF' start='9' end='9'/><field name='DF' start='10' "
-    "end='10'/>"
-    "<field name='OF' start='11' end='11'/></flags>"
+    "<flags id='i386_eflags' size='4'>" FLAG(CF, 0) FLAG(, 1) FLAG(PF, 2) FLAG(AF, 4) FLAG(ZF, 6) FLAG(SF, 7)
+    FLAG(IF, 9) FLAG(DF, 10) FLAG(OF, 11) "</flags>"
+    "<flags id='i386_mxcsr' size='4'>" FLAG(IE, 0) FLAG(DE, 1) FLAG(ZE, 2) FLAG(OE, 3) FLAG(UE, 4) FLAG(PE, 5)
+    FLAG(DAZ, 6) FLAG(IM, 7) FLAG(DM, 8) FLAG(ZM, 9) FLAG(OM, 10) FLAG(UM, 11) FLAG(PM, 12) FLAG(FZ, 15) "</flags>"
     "<vector id='v4f' type='ieee_single' count='4'/><vector id='v2d' type='ieee_double' count='2'/>"
     "<vector id='v16i8' type='int8' count='16'/><vector id='v8i16' type='int16' count='8'/>"
     "<vector id='v4i32' type='int32' count='4'/><vector id='v2i64' type='int64' count='2'/>"
@@ -80,12 +81,20 @@ static const char types[] =
     "<field name='v16_int8' type='v16i8'/><field name='v8_int16' type='v8i16'/><field name='v4_int32' "
     "type='v4i32'/>"
     "<field name='v2_int64' type='v2i64'/><field name='uint128' type='uint128'/></union>";
+/* clang-format on */
 
 static bool machine_lacks(const struct session *session, const char *feature)
 {
     uint64_t enabled = session->process->xcr0;
     return (strcmp(feature, "avx") == 0 && !(enabled & 0x4)) ||
            (strcmp(feature, "avx512") == 0 && !(enabled & 0xe0));
+}
+
+static const char *group_attribute(const struct group *group)
+{
+    if (group->source == HISTORY && group->place == RV_MXCSR)
+        return " group='vector'";
+    return group->name[0] == 'f' && group->source != GENERAL_NOTE && group->size == 4 ? " group='float'" : "";
 }
 
 void write_target_description(const struct session *session, FILE *stream)
@@ -101,7 +110,7 @@ void write_target_description(const struct session *session, FILE *stream)
             fputs("<reg name='", stream);
             fprintf(stream, group->name, group->first + i);
             fprintf(stream, "' bitsize='%u' type='%s'%s/>", 8 * group->size, group->type,
-                    group->source >= VECTOR_NOTE && group->size == 4 ? " group='float'" : "");
+                    group_attribute(group));
         }
     }
     fputs("</feature></target>", stream);
@@ -120,22 +129,49 @@ static bool read_from_history(struct session *session, rv_register first, size_t
     return true;
 }
 
+/* The processor keeps only which registers are empty. GDB wants two bits for each, that tell what it holds.
+ */
+static bool read_tags(struct session *session, uint64_t *tags)
+{
+    enum {
+        VALID,
+        ZERO,
+        SPECIAL,
+        EMPTY,
+        LARGEST_EXPONENT = 0x7fff
+    };
+    uint64_t status, used, parts[2];
+    if (!read_from_history(session, RV_X87_STATUS, 2, &status) ||
+        !read_from_history(session, RV_X87_TAGS, 1, &used))
+        return false;
+    for (unsigned physical = 0, top = status >> 11; physical < 8; physical++) {
+        uint64_t tag = EMPTY;
+        if (used >> physical & 1) {
+            if (!read_from_history(session, RV_ST0 + (physical - top) % 8 * 2, sizeof parts, parts))
+                return false;
+            unsigned exponent = parts[1] & LARGEST_EXPONENT;
+            tag = !exponent && !parts[0]                          ? ZERO
+                  : exponent % LARGEST_EXPONENT && parts[0] >> 63 ? VALID
+                                                                  : SPECIAL;
+        }
+        *tags |= tag << 2 * physical;
+    }
+    return true;
+}
+
 static bool read_register(struct session *session, const struct group *group, unsigned index, uint64_t *lanes)
 {
     unsigned place = group->place + index * group->stride;
     if (group->source == HISTORY)
         return read_from_history(session, place, group->size, lanes);
+    if (group->source == X87_TAGS)
+        return read_tags(session, lanes);
     const rv_thread *thread = thread_with(session, session->tid);
     const uint8_t *note = group->source == GENERAL_NOTE ? thread->user_regs : thread->xsave;
     if (session->position || !note)
         return false;
-    if (group->source != X87_TAGS) {
-        memcpy(lanes, note + place, group->stored_size ?: group->size);
-        return true;
-    }
-    /* The note says only which registers are empty. */
-    lanes[0] = 0xffff;
-    return !note[4];
+    memcpy(lanes, note + place, group->stored_size ?: group->size);
+    return true;
 }
 
 static bool reply_register(struct session *session, unsigned number)

@@ -28,9 +28,11 @@ enum point_flag {
     POINT_FLAGS_SAVED = 2, /* in the slot */
     POINT_AT_CALL = 4,     /* a `syscall`, perhaps about to be restarted */
     POINT_IN_CALL = 8,     /* just after one */
-    POINT_PROBE = 16,      /* a load of ours from the program's memory; the next point follows it */
+    POINT_PROBE = 16, /* a load of ours from the program's memory, into the highest saved register; the next
+                         point follows it */
     POINT_ONLY_FOR_FAULTS =
         32, /* the flags are ours; only an unmapping that races with a comparison faults here */
+    POINT_READS_RECORD = 64, /* the instruction's operand is a copy, which need not be aligned */
 };
 
 /* A place in the arena at which the program's own state is known. Only there can translated code fault. */

@@ -2,6 +2,12 @@
 #include "recorder/translate/generator.h"
 
 enum {
+    REX = 0x40,
+    REX_X = 2,
+    REX_B = 1,
+    INVERTED_R = 0x80,
+    INVERTED_X = 0x40,
+    INVERTED_B = 0x20,
     MODRM_REGISTER = 0x38,
     MODRM_BASE_AND_LONG_DISPLACEMENT = 0x80,
     MODRM_SIB = 4,
@@ -36,15 +42,9 @@ struct memory reach_operand(struct generator *generator, int scratch)
 /* Clears the bit that extends the index register, and sets that of the base. */
 static void extend_base(const struct form *form, uint8_t *bytes, bool is_extended)
 {
-    enum {
-        REX_X = 2,
-        REX_B = 1,
-        INVERTED_X = 0x40,
-        INVERTED_B = 0x20
-    };
     uint8_t *extension = bytes + form->extension_offset;
     if (form->has_inverted_extension)
-        *extension |= INVERTED_X | INVERTED_B;
+        *extension = (*extension | INVERTED_X | INVERTED_B) ^ is_extended * INVERTED_B;
     else if (form->has_rex)
         *extension = (*extension & ~(REX_X | REX_B)) | is_extended;
 }
@@ -82,7 +82,51 @@ static void copy_relative(struct generator *generator, uint64_t address)
     emit_bytes(code, bytes + rest, form->length - rest);
     if (!is_low && base != replaced)
         restore(generator, base);
-    generator->saved = 0;
+    generator->saved &= ~(1 << base);
+}
+
+/* Emits the bytes before ModRM, lengthened if they lack the bit that extends the base. */
+static void copy_head(struct generator *generator, bool is_extended)
+{
+    enum {
+        ADDRESS_SIZE = 0x67,
+        SEGMENT_DS = 0x3e, /* has no effect */
+        LONG_VEX = 0xc4,
+        MAP_0F = 1,
+    };
+    const struct form *form = generator->form;
+    struct code_buffer *code = generator->code;
+    const uint8_t *bytes = generator->bytes;
+    uint8_t *copy = code->arena + code->at;
+    unsigned done = form->prefix_count;
+    for (unsigned i = 0; i < done; i++)
+        emit_bytes(
+            code, bytes[i] == SEGMENT_FS || bytes[i] == ADDRESS_SIZE ? &(uint8_t){SEGMENT_DS} : bytes + i, 1);
+    if (form->has_vector_prefix && !form->has_inverted_extension) {
+        uint8_t rest = bytes[done + 1];
+        emit_bytes(code,
+                   (uint8_t[]){LONG_VEX,
+                               (rest & INVERTED_R) | INVERTED_X | !is_extended * INVERTED_B | MAP_0F,
+                               rest & ~INVERTED_R},
+                   3);
+        done += 2;
+    } else if (!form->has_vector_prefix && !form->has_rex && is_extended) {
+        emit_bytes(code, &(uint8_t){REX | REX_B}, 1);
+    }
+    emit_bytes(code, bytes + done, form->modrm_offset - done);
+    extend_base(form, copy, is_extended);
+}
+
+void copy_with_operand(struct generator *generator, struct memory operand)
+{
+    const struct form *form = generator->form;
+    generator->has_changed_r11 |= form->written >> CURSOR & 1;
+    mark(generator, POINT_READS_RECORD);
+    copy_head(generator, operand.base >= 8);
+    /* EVEX would scale a short displacement. */
+    emit_operand(generator->code, generator->bytes[form->modrm_offset] >> 3, operand,
+                 !form->has_inverted_extension);
+    emit_bytes(generator->code, generator->bytes + form->immediate.offset, form->immediate.size);
 }
 
 void copy_instruction(struct generator *generator)

@@ -5,9 +5,9 @@
 #include "base/util.h"
 
 enum {
-    CACHE_LINE = 64,
     OPERAND_SIZE = 0x66,
     ADDRESS_SIZE = 0x67,
+    REPEAT = 0xf3,
     REX = 0x40,
     TWO_BYTES = 0x0f00,
     REGISTER_FORM = 0xc0,
@@ -32,6 +32,9 @@ enum opcode {
     JMP_SHORT = 0xeb,
     GROUP_5 = 0xff,
     MOVUPS_STORE = TWO_BYTES | 0x11,
+    MOVLPS_STORE = TWO_BYTES | 0x13,
+    GROUP_16 = TWO_BYTES | 0x18,
+    KMOV_STORE = TWO_BYTES | 0x91,
     JCC = TWO_BYTES | 0x80,
     MOVZX_BYTE = TWO_BYTES | 0xb6,
     MOVZX_WORD = TWO_BYTES | 0xb7,
@@ -43,6 +46,7 @@ enum {
     GROUP_CMP = 7,
     GROUP_JMP = 4,
     GROUP_PUSH = 6,
+    GROUP_PREFETCH_T0 = 1,
 };
 
 void emit_bytes(struct code_buffer *code, const void *bytes, size_t size)
@@ -79,7 +83,7 @@ static void put_rex(struct code_buffer *code, bool is_wide, unsigned extensions)
         put(code, REX | is_wide << 3 | extensions);
 }
 
-static void put_operand(struct code_buffer *code, int reg, struct memory memory, bool may_be_short)
+void emit_operand(struct code_buffer *code, int reg, struct memory memory, bool may_be_short)
 {
     unsigned field = (reg & 7) << 3;
     if (memory.base == IN_ARENA) {
@@ -113,7 +117,7 @@ static void put_with_memory(struct code_buffer *code, enum opcode opcode, bool i
         put(code, ADDRESS_SIZE);
     put_rex(code, is_wide, extension_bits(reg, memory.index, memory.base));
     put_opcode(code, opcode);
-    put_operand(code, reg, memory, true);
+    emit_operand(code, reg, memory, true);
 }
 
 void emit_padding(struct code_buffer *code, unsigned size)
@@ -147,35 +151,62 @@ void emit_store_constant(struct code_buffer *code, struct memory target, uint32_
     put_32(code, value);
 }
 
-/* movups, in the oldest encoding that has the register. */
-void emit_store_vector(struct code_buffer *code, struct memory target, int vector, unsigned size)
+enum {
+    VEX = 0xc4,
+    EVEX = 0x62,
+    MAP_0F = 1,
+    NO_SECOND_SOURCE = 0x78,
+};
+
+static unsigned inverted_extension_bits(int reg, struct memory memory)
+{
+    return (~extension_bits(reg & 15, memory.index, memory.base) & 7) << 5;
+}
+
+/* movss, movlps or movups. */
+void emit_store_vector(struct code_buffer *code, struct memory target, int vector, unsigned size,
+                       bool has_vector_prefix)
 {
     enum {
-        VEX = 0xc4,
-        EVEX = 0x62,
-        MAP_0F = 1,
-        NO_SECOND_SOURCE = 0x78,
         EVEX_FIXED = 4,
-        NO_HIGH_SOURCE = 8
+        NO_HIGH_SOURCE = 8,
+        IMPLIED_REPEAT = 2,
     };
-    unsigned inverted = (~extension_bits(vector & 15, target.index, target.base) & 7) << 5;
+    enum opcode opcode = size == 8 ? MOVLPS_STORE : MOVUPS_STORE;
+    unsigned middle = NO_SECOND_SOURCE | (size == 4 ? IMPLIED_REPEAT : 0);
     bool needs_evex = size == 64 || vector >= 16;
     if (needs_evex) {
         put(code, EVEX);
-        put(code, inverted | (vector < 16) << 4 | MAP_0F);
-        put(code, NO_SECOND_SOURCE | EVEX_FIXED);
+        put(code, inverted_extension_bits(vector, target) | (vector < 16) << 4 | MAP_0F);
+        put(code, middle | EVEX_FIXED);
         put(code, size / 32 << 5 | NO_HIGH_SOURCE);
-    } else if (size == 32) {
+    } else if (has_vector_prefix) {
         put(code, VEX);
-        put(code, inverted | MAP_0F);
-        put(code, NO_SECOND_SOURCE | 1 << 2);
+        put(code, inverted_extension_bits(vector, target) | MAP_0F);
+        put(code, middle | size / 32 << 2);
     } else {
-        put_with_memory(code, MOVUPS_STORE, false, vector, target);
+        if (size == 4)
+            put(code, REPEAT);
+        put_with_memory(code, opcode, false, vector, target);
         return;
     }
-    put(code, MOVUPS_STORE);
+    put(code, opcode);
     /* EVEX would scale a short displacement. */
-    put_operand(code, vector, target, !needs_evex);
+    emit_operand(code, vector, target, !needs_evex);
+}
+
+void emit_store_mask(struct code_buffer *code, struct memory target, int mask)
+{
+    put(code, VEX);
+    put(code, inverted_extension_bits(mask, target) | MAP_0F);
+    put(code, 1 << 7 | NO_SECOND_SOURCE);
+    put(code, KMOV_STORE);
+    emit_operand(code, mask, target, true);
+}
+
+void emit_prefetch(struct code_buffer *code, struct memory source)
+{
+    put_with_memory(code, GROUP_16, false, GROUP_PREFETCH_T0, source);
 }
 
 void emit_address(struct code_buffer *code, int reg, struct memory source)

@@ -20,6 +20,7 @@ enum {
     CONDITION_NOT_EQUAL = 5,
     ALWAYS = 16,
     JUMP_LENGTH = 5,
+    CACHE_LINE = 64,
 };
 
 struct memory {
@@ -45,11 +46,20 @@ void emit_padding(struct code_buffer *code, unsigned size);
 /* Pads so that `size` bytes that begin `skip` bytes on lie in one cache line, and can change at once. */
 void emit_padding_for_patch(struct code_buffer *code, unsigned skip, unsigned size);
 
+/* The ModRM byte and what follows it. */
+void emit_operand(struct code_buffer *code, int reg, struct memory memory, bool may_be_short);
+
 /* Sizes are in bytes. Narrow loads extend with zeros; stores are of 4 or 8. */
 void emit_load(struct code_buffer *code, int reg, struct memory source, unsigned size);
 void emit_store(struct code_buffer *code, struct memory target, int reg, unsigned size);
 void emit_store_constant(struct code_buffer *code, struct memory target, uint32_t value);
-void emit_store_vector(struct code_buffer *code, struct memory target, int vector, unsigned size);
+/* Of its lowest 4 to 64 bytes. Mixing SSE with AVX is slow, so the encoding should be that of the code around
+ * it. */
+void emit_store_vector(struct code_buffer *code, struct memory target, int vector, unsigned size,
+                       bool has_vector_prefix);
+/* All 64 bits of a k register. */
+void emit_store_mask(struct code_buffer *code, struct memory target, int mask);
+void emit_prefetch(struct code_buffer *code, struct memory source);
 void emit_address(struct code_buffer *code, int reg, struct memory source);
 void emit_constant(struct code_buffer *code, int reg, uint64_t value);
 void emit_move(struct code_buffer *code, int to, int from, unsigned size);

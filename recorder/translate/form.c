@@ -68,6 +68,8 @@ static void describe_encoding(const ZydisDecodedInstruction *instruction, struct
         form->displacement = (struct field){raw->disp.offset, raw->disp.size / 8};
     form->immediate = (struct field){raw->imm[0].offset, raw->imm[0].size / 8};
     form->modrm_offset = raw->modrm.offset;
+    form->prefix_count = raw->prefix_count;
+    form->has_vector_prefix = instruction->encoding > ZYDIS_INSTRUCTION_ENCODING_3DNOW;
     form->has_inverted_extension = true;
     if (is_evex) {
         form->extension_offset = raw->evex.offset + 1;

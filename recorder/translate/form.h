@@ -15,12 +15,17 @@
 enum value_kind {
     VALUE_TRUTH, /* all general registers, the flags, and an aligned address after `lodsb` */
     VALUE_OVERWRITTEN,
+    VALUE_COPIED, /* its memory operand, which it then reads from the record */
 
     VALUE_LOCK,   /* no value, but the start of a function that takes one; `reg` is its kind */
     VALUE_LOADED, /* a register that begins with what was loaded */
+    VALUE_LOADED_VECTOR,
     VALUE_REGISTER,
     VALUE_VECTOR,
+    VALUE_MASK,
+    VALUE_FLAGS, /* as `lahf` and `seto al` leave them in ax */
     VALUE_TIME,
+    VALUE_XSAVE,  /* no value, but a checkpoint with every register */
     VALUE_UNLOCK, /* after the function's first instruction, where no signal makes it run twice */
 };
 
@@ -41,6 +46,11 @@ struct logging {
     bool wants_truth;
 };
 
+static inline bool logs_values(struct logging logging)
+{
+    return logging.policy == LOG_LOADS || logging.policy == LOG_ALL;
+}
+
 /* A signed number among an instruction's bytes. */
 struct field {
     uint8_t offset, size;
@@ -54,10 +64,10 @@ struct form {
     uint16_t used, written; /* a bit for each general register that it names or implies */
     uint8_t length, flow, opcode, value_count;
     struct field displacement, immediate;
-    uint8_t modrm_offset;
+    uint8_t prefix_count, modrm_offset;
     uint8_t extension_offset; /* of the byte with REX.X and REX.B, if it has one */
     int8_t first_register;    /* its first operand, or NO_REGISTER */
-    bool is_relative : 1, has_rex : 1, has_inverted_extension : 1;
+    bool is_relative : 1, has_rex : 1, has_inverted_extension : 1, has_vector_prefix : 1;
     bool is_nop : 1, is_system_call : 1, is_lea : 1, is_wide : 1, pushes : 1;
     bool replaces_register : 1; /* all of the first, whatever that held */
     bool replaces_flags : 1;    /* and writes no memory */

@@ -6,6 +6,8 @@ enum {
     TARGET = R_RDX,
     SCRATCH = R_RCX,
     NO_CHECK = MOST_INSTRUCTIONS + 1,
+    SMALL_RECORD = 8,
+    PREFETCH_DISTANCE = 4096,
 };
 
 static const struct original *original_at(const struct generator *generator, unsigned index)
@@ -215,8 +217,9 @@ static void branch_conditionally(struct generator *generator)
     code->arena[start - 1] = code->at - start;
 }
 
-static void checkpoint_at_call(struct generator *generator, unsigned kind)
+void make_checkpoint(struct generator *generator, unsigned kind)
 {
+    release_scratch(generator);
     swap_cursor(generator, false);
     struct stub_site *site = add_checkpoint(generator, generator->code, kind);
     site->resume = generator->code->at;
@@ -233,14 +236,18 @@ static void call_system(struct generator *generator)
     generator->count++;
     mark(generator, POINT_IN_CALL);
     emit_constant(code, R_RCX, next_address(generator));
-    checkpoint_at_call(generator, SITE_AFTER_CALL);
+    make_checkpoint(generator, SITE_AFTER_CALL);
     mark(generator, 0);
 }
 
 static void generate_instruction(struct generator *generator)
 {
     const struct form *form = generator->form;
-    if (form->is_system_call)
+    if (is_indirect(generator->original) || form->flow == FLOW_CONDITIONAL)
+        release_scratch(generator);
+    if (generator->copy)
+        run_on_copy(generator);
+    else if (form->is_system_call)
         call_system(generator);
     else if (is_indirect(generator->original))
         branch_indirectly(generator);
@@ -254,10 +261,13 @@ static void generate_instruction(struct generator *generator)
 
 void generate_block(struct cache *cache, const struct plan *plan)
 {
-    struct generator generator = {cache, &cache->blocks_end, plan};
+    struct generator generator = {cache, &cache->blocks_end, plan, .scratch = NO_REGISTER};
     /* The first instruction is long enough to become a jump. */
     emit_store_constant(generator.code, at_register(CURSOR, plan->record_size - 4), new_tag(&generator, 0));
     emit_address(generator.code, CURSOR, at_register(CURSOR, plan->record_size));
+    /* A ring is too large for the caches, and the processor's own prefetching stops at each page. */
+    for (unsigned done = SMALL_RECORD; done < plan->record_size; done += CACHE_LINE)
+        emit_prefetch(generator.code, at_register(CURSOR, PREFETCH_DISTANCE + done));
     if (plan->is_volatile)
         verify_code(&generator);
     unsigned check = place_check(plan, cache->logging.wants_truth);
@@ -266,15 +276,18 @@ void generate_block(struct cache *cache, const struct plan *plan)
         generator.original = &plan->originals[i];
         generator.form = plan->forms[i];
         generator.bytes = plan->bytes + generator.original->offset;
+        if (i == check || generator.form->used & generator.saved)
+            release_scratch(&generator);
         bool has_spoiled_flags = i == check && check_limit(&generator);
+        size_t first_point = cache->points.count;
         /* A checkpoint begins a new record, so it comes before the instruction's values. */
         if (generator.form->is_system_call)
-            checkpoint_at_call(&generator, SITE_BEFORE_CALL);
+            make_checkpoint(&generator, SITE_BEFORE_CALL);
         for (; value < end && value->instruction == i && value->kind < VALUE_LOADED; value++)
             log_value(&generator, value);
         generate_instruction(&generator);
-        if (has_spoiled_flags)
-            array_last(&cache->points).flags |= POINT_ONLY_FOR_FAULTS;
+        for (size_t point = first_point; has_spoiled_flags && point < cache->points.count; point++)
+            cache->points.items[point].flags |= POINT_ONLY_FOR_FAULTS;
         generator.count = i + 1;
         for (; value < end && value->instruction == i; value++)
             log_value(&generator, value);
@@ -284,6 +297,7 @@ void generate_block(struct cache *cache, const struct plan *plan)
         return;
     /* A trap leaves the thread here, and a loop of jumps has no other point. */
     mark(&generator, 0);
+    release_scratch(&generator);
     tell_apart(&generator, plan->count - 1, successor_of(last), false);
     cache_branch(cache, ALWAYS, successor_of(last));
 }

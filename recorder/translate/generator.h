@@ -14,6 +14,8 @@ struct generator {
     unsigned count;      /* of those that have completed */
     unsigned first_exit; /* of the tag that the record has */
     uint16_t saved;
+    int scratch;                     /* stays saved from one instruction to the next; or NO_REGISTER */
+    const struct logged_value *copy; /* of the current instruction's operand, or NULL */
     bool is_swapped;
     bool has_stored_cursor, has_changed_r11; /* against what the slot holds */
 };
@@ -53,6 +55,13 @@ static inline void restore(struct generator *generator, int reg)
     generator->saved &= ~(1 << reg);
 }
 
+static inline void release_scratch(struct generator *generator)
+{
+    if (generator->scratch != NO_REGISTER)
+        restore(generator, generator->scratch);
+    generator->scratch = NO_REGISTER;
+}
+
 /* A register that the current instruction leaves alone. */
 static inline int free_register(const struct generator *generator)
 {
@@ -63,4 +72,9 @@ static inline int free_register(const struct generator *generator)
 struct memory reach_operand(struct generator *generator, int scratch);
 /* Emits the current instruction, which does not branch. */
 void copy_instruction(struct generator *generator);
+/* The same with another memory operand, which has a base and no index. */
+void copy_with_operand(struct generator *generator, struct memory operand);
+/* The same with the copy of its operand. */
+void run_on_copy(struct generator *generator);
+void make_checkpoint(struct generator *generator, unsigned kind);
 void log_value(struct generator *generator, const struct logged_value *value);

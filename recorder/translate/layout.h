@@ -44,6 +44,9 @@
 #define SLOT_LOGS_REGISTERS 200
 #define SLOT_STATE_ADDRESS 208
 #define SLOT_TABLE_BASE 216
+#define SLOT_XSAVE_DUE 224
+#define SLOT_XSAVE_SIZE 232
+#define SLOT_CAN_READ_FS 240
 #define SLOT_TARGET 256
 #define SLOT_ANSWER 264
 #define SLOT_STACK_CHANGE 272
@@ -93,7 +96,12 @@
 
 #define RECORD_CHECKPOINT 0
 #define RECORD_ENTRY 1
-#define RECORD_FIRST_VARIANT 2
+#define RECORD_XSAVE 2
+#define RECORD_FIRST_VARIANT 3
+
+#define XSAVE_COMPONENTS 0xe7 /* x87, SSE, AVX and AVX-512 */
+#define XSAVE_ALIGNMENT 64
+#define XSAVE_INTERVAL 16384 /* a checkpoint saves them if the cursor has moved so far since one last did */
 
 #define TABLE_BASE_AT_LIMIT ((ARENA_ADDRESS + ARENA_LATE_TABLE) / 8)
 
@@ -118,6 +126,9 @@ enum {
     RING_SLACK = TABLE_ENTRIES,
 };
 
+/* Logged for 8 bytes, or in its low half for fewer, that could not be read. It is never taken as a value. */
+#define UNREADABLE UINT64_C(0xd1e5a7c3f00d9b6e)
+
 struct header {
     /* Robust, and held by the server, so the kernel marks it if the monitor dies. Threads then go native. */
     _Alignas(64) pthread_mutex_t owner;
@@ -140,6 +151,8 @@ struct slot {
     uint64_t lap_end; /* where the cursor last wrapped, or 0 */
     uint64_t interval, logs_registers, state_address;
     uint64_t table_base; /* added to the cursor, its upper 48 bits choose between the two tables */
+    int64_t xsave_due;   /* the cursor from which on a checkpoint saves every register */
+    uint64_t xsave_size, can_read_fs;
 
     /* A request, and its answer. */
     _Alignas(64) uint64_t target;
@@ -181,6 +194,14 @@ struct checkpoint_record {
     uint64_t time;
     uint64_t address; /* these three are its site's */
     uint16_t kind, count;
+    uint32_t tag;
+} __attribute__((packed));
+
+/* The registers beside the general ones, for the checkpoint or entry that follows. Padding and an aligned
+ * xsave area come before this, and the size in the tag leaves the area out. */
+struct xsave_record {
+    uint64_t fs_base;  /* or 0 if it could not be read */
+    int32_t direction; /* in which `lodsb` moves */
     uint32_t tag;
 } __attribute__((packed));
 
@@ -227,6 +248,8 @@ AGREES(header, free_bytes, HEADER_FREE_BYTES);
 AGREES(slot, claimed_end, SLOT_CLAIMED_END);
 AGREES(slot, target, SLOT_TARGET);
 AGREES(slot, table_base, SLOT_TABLE_BASE);
+AGREES(slot, xsave_due, SLOT_XSAVE_DUE);
+AGREES(slot, can_read_fs, SLOT_CAN_READ_FS);
 AGREES(slot, state, SLOT_STATE);
 AGREES(slot, cpu, SLOT_CPU);
 AGREES(slot, awaited, SLOT_AWAITED);

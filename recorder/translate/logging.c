@@ -31,24 +31,56 @@ static void log_register(struct generator *generator, const struct logged_value 
     return_cursor(generator, cursor);
 }
 
-static void log_overwritten(struct generator *generator, const struct logged_value *value)
+/* Saving a register for each access would cost as much as the rest, so one stays saved. It is the one that
+ * the program next needs last, of those that no instruction implies. */
+static int borrow_scratch(struct generator *generator)
+{
+    const struct plan *plan = generator->plan;
+    if (generator->scratch != NO_REGISTER)
+        return generator->scratch;
+    unsigned spare = 1 << R_R9 | 1 << R_R10 | 1 << R_R12 | 1 << R_R13 | 1 << R_R14 | 1 << R_R15;
+    for (unsigned i = generator->count; i < plan->count && spare & ~plan->forms[i]->used; i++)
+        spare &= ~plan->forms[i]->used;
+    save(generator, generator->scratch = __builtin_ctz(spare));
+    return generator->scratch;
+}
+
+/* The load of a probe may fail where the program's access does not. That of a copy stands in for it. */
+static void log_operand(struct generator *generator, const struct logged_value *value)
 {
     struct code_buffer *code = generator->code;
+    bool is_probe = value->kind != VALUE_COPIED;
     swap_cursor(generator, generator->form->used >> CURSOR & 1);
-    int cursor = borrow_cursor(generator), scratch = free_register(generator);
-    save(generator, scratch);
+    int scratch = borrow_scratch(generator), cursor = borrow_cursor(generator);
     for (unsigned done = 0; done < value->size; done += 8) {
-        struct memory memory =
-            generator->form->pushes ? at_register(R_RSP, -value->size) : reach_operand(generator, scratch);
+        struct memory memory = value->kind == VALUE_OVERWRITTEN && generator->form->pushes
+                                   ? at_register(R_RSP, -value->size)
+                                   : reach_operand(generator, scratch);
+        unsigned size = MIN(value->size - done, 8);
         memory.displacement = (uint32_t)memory.displacement + done;
-        mark(generator, POINT_PROBE);
-        emit_load(code, scratch, memory, MIN(value->size, 8));
-        mark(generator, 0);
-        emit_store(code, in_record(generator, cursor, value->offset + done), scratch,
-                   value->size < 8 ? 4 : 8);
+        mark(generator, is_probe ? POINT_PROBE : 0);
+        emit_load(code, scratch, memory, size);
+        if (is_probe)
+            mark(generator, 0);
+        emit_store(code, in_record(generator, cursor, value->offset + done), scratch, MAX(size, 4));
     }
-    restore(generator, scratch);
     return_cursor(generator, cursor);
+    generator->copy = is_probe ? generator->copy : value;
+}
+
+void run_on_copy(struct generator *generator)
+{
+    int cursor = borrow_cursor(generator);
+    copy_with_operand(generator, in_record(generator, cursor, TAKE(generator->copy)->offset));
+    return_cursor(generator, cursor);
+}
+
+static void log_flags(struct generator *generator, const struct logged_value *value)
+{
+    save(generator, R_RAX);
+    emit_flags_to_ax(generator->code);
+    emit_store(generator->code, in_record(generator, CURSOR, value->offset), R_RAX, 4);
+    restore(generator, R_RAX);
 }
 
 static void log_truth(struct generator *generator, const struct logged_value *value)
@@ -94,18 +126,37 @@ void log_value(struct generator *generator, const struct logged_value *value)
         log_register(generator, value);
         return;
     }
-    if (value->kind == VALUE_OVERWRITTEN) {
-        log_overwritten(generator, value);
+    if (value->kind == VALUE_OVERWRITTEN || value->kind == VALUE_COPIED) {
+        log_operand(generator, value);
         return;
     }
     swap_cursor(generator, false);
-    if (value->kind == VALUE_TRUTH)
+    struct memory place = in_record(generator, CURSOR, value->offset);
+    switch (value->kind) {
+    case VALUE_TRUTH:
+        release_scratch(generator);
         log_truth(generator, value);
-    else if (value->kind == VALUE_LOCK || value->kind == VALUE_UNLOCK)
+        break;
+    case VALUE_LOCK:
+    case VALUE_UNLOCK:
         follow_lock(generator, value);
-    else if (value->kind == VALUE_TIME)
+        break;
+    case VALUE_TIME:
         log_time(generator, value);
-    else
-        emit_store_vector(generator->code, in_record(generator, CURSOR, value->offset), value->reg,
-                          value->size);
+        break;
+    case VALUE_FLAGS:
+        log_flags(generator, value);
+        break;
+    case VALUE_MASK:
+        emit_store_mask(generator->code, place, value->reg);
+        break;
+    case VALUE_XSAVE:
+        /* Clearing the upper half puts it below any cursor. */
+        emit_store_constant(generator->code, in_slot(SLOT_XSAVE_DUE + 4), 0);
+        make_checkpoint(generator, SITE_CHECKPOINT);
+        break;
+    default:
+        emit_store_vector(generator->code, place, value->reg, value->size,
+                          generator->form->has_vector_prefix);
+    }
 }

@@ -226,6 +226,7 @@ static void log_entry(struct translated_thread *thread, int signal, uint64_t res
         slot->lap_end = thread->cursor;
         thread->cursor = slot_address(thread) + SLOT_RING;
     }
+    log_xsave(thread);
     thread->cursor += sizeof record;
     memcpy(ring_before(thread, thread->cursor, sizeof record), &record, sizeof record);
     slot->limit = thread->cursor + (slot->awaited_stack ? AWAITING_INTERVAL : thread->space->interval);
@@ -263,6 +264,8 @@ static bool skip_probe(struct tracee *tracee, struct space *space)
     const struct point *point = cache_point(&space->cache, tracee->registers.rip);
     if (!point || !(point->flags & POINT_PROBE))
         return false;
+    /* The program's own access may still succeed, so what is logged must say that ours did not. */
+    *user_register(&tracee->registers, 31 - __builtin_clz(point->saved)) = UNREADABLE;
     tracee->registers.rip = ARENA_ADDRESS + point[1].offset;
     tracee_set_registers(tracee);
     return true;
@@ -277,7 +280,7 @@ static bool is_own_misalignment(struct tracee *tracee, struct space *space)
     return is_in_arena(tracee->registers.rip) && ptrace(PTRACE_GETSIGINFO, tracee->tid, 0, &signal) == 0 &&
            signal.si_signo == SIGBUS && signal.si_code == BUS_ADRALN &&
            (!find_point(space, tracee->registers.rip, &point, &ignored) ||
-            point.flags & (POINT_FLAGS_SAVED | POINT_PROBE));
+            point.flags & (POINT_FLAGS_SAVED | POINT_PROBE | POINT_READS_RECORD));
 }
 
 bool pass_own_fault(struct tracee *tracee)

@@ -4,6 +4,8 @@ enum {
     USUAL_INSTRUCTIONS = 16,
     /* A record's room is lost when its block leaves early. This bound lets a ring's size promise a length. */
     BYTES_AN_INSTRUCTION = 8,
+    /* Checkpoints come by the ring's bytes. Padding brings them on time in code that logs nothing. */
+    LEAST_BYTES_AN_INSTRUCTION = 2,
 };
 
 /* The next page is looked at only if the instruction may reach it. */
@@ -110,7 +112,9 @@ void plan_block(struct cache *cache, uint64_t address, struct plan *plan)
            goes_on(cache, plan)) {
         const struct original *last = &plan->originals[plan->count - 1];
         if (last->flow == FLOW_CONDITIONAL && !logging.wants_truth)
-            room = MIN(room, 4 + plan->count * BYTES_AN_INSTRUCTION * (logging.policy == LOG_ALL ? 3 : 1));
+            room = MIN(room, 4 + plan->count * BYTES_AN_INSTRUCTION * (logs_values(logging) ? 3 : 1));
         address = successor_of(last);
     }
+    if (logs_values(logging))
+        plan->record_size = MAX(plan->record_size, roundup(plan->count * LEAST_BYTES_AN_INSTRUCTION, 4));
 }

@@ -1,136 +1,226 @@
-/* Which values are logged for an instruction. */
+/* Which values are logged for an instruction: those that the analysis could not compute from the registers
+ * before it, and the bytes that it overwrites. So any stretch after a checkpoint stands by itself. */
+#include "base/instruction_kinds.h"
 #include "base/util.h"
 #include "recorder/translate/decoded.h"
 
-static bool is_vector(ZydisRegister reg)
+static ZydisRegisterClass class_of(const ZydisDecodedOperand *operand)
 {
-    ZydisRegisterClass kind = ZydisRegisterGetClass(reg);
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? ZydisRegisterGetClass(operand->reg.value)
+                                                        : ZYDIS_REGCLASS_INVALID;
+}
+
+static bool is_vector(const ZydisDecodedOperand *operand)
+{
+    ZydisRegisterClass kind = class_of(operand);
     return kind == ZYDIS_REGCLASS_XMM || kind == ZYDIS_REGCLASS_YMM || kind == ZYDIS_REGCLASS_ZMM;
 }
 
-/* What is loaded from the stack was nearly always stored within the window, so inference finds it. */
-static bool loads_beyond_stack(const struct decoded *decoded)
+static bool is_masked(const struct decoded *decoded)
 {
-    for_each_operand (operand, decoded)
-        if (is_access(operand, ZYDIS_OPERAND_ACTION_MASK_READ) && operand->mem.base != ZYDIS_REGISTER_RSP)
-            return decoded->instruction.mnemonic != ZYDIS_MNEMONIC_LEAVE;
-    return false;
+    return decoded->instruction.avx.mask.reg > ZYDIS_REGISTER_K0 ||
+           strstr(ZydisMnemonicGetString(decoded->instruction.mnemonic), "maskmov");
 }
 
-static bool loads(const struct decoded *decoded)
+static bool names_high_byte(const struct decoded *decoded)
 {
     for_each_operand (operand, decoded)
-        if (is_access(operand, ZYDIS_OPERAND_ACTION_MASK_READ))
+        if (class_of(operand) == ZYDIS_REGCLASS_GPR8 && operand->reg.value >= ZYDIS_REGISTER_AH &&
+            operand->reg.value <= ZYDIS_REGISTER_BH)
             return true;
     return false;
 }
 
-/* Whether its results depend on more than general registers, flags and memory. */
-static bool reads_other_state(const struct decoded *decoded)
+static const ZydisDecodedOperand *accessed(const struct decoded *decoded, ZydisOperandActions actions)
 {
-    switch (decoded->instruction.mnemonic) {
-    case ZYDIS_MNEMONIC_CPUID:
-    case ZYDIS_MNEMONIC_RDTSC:
-    case ZYDIS_MNEMONIC_RDTSCP:
-    case ZYDIS_MNEMONIC_RDRAND:
-    case ZYDIS_MNEMONIC_RDSEED:
-    case ZYDIS_MNEMONIC_RDPID:
-    case ZYDIS_MNEMONIC_RDPKRU:
-    case ZYDIS_MNEMONIC_XGETBV:
-    case ZYDIS_MNEMONIC_LSL:
-    case ZYDIS_MNEMONIC_FNSTSW:
+    for_each_operand (operand, decoded)
+        if (is_access(operand, actions))
+            return operand;
+    return NULL;
+}
+
+/* Whether one of the words in `stems` begins its name, or what follows the "v" of that. */
+static bool is_among(const struct decoded *decoded, const char *stems)
+{
+    const char *name = ZydisMnemonicGetString(decoded->instruction.mnemonic);
+    name += *name == 'v';
+    for (size_t length; (length = strcspn(stems, " ")); stems += length + !!stems[length])
+        if (*name == *stems && strncmp(name, stems, length) == 0)
+            return true;
+    return false;
+}
+
+/* Whether the lifter computes its results from its operands. It knows more than these, which are those common
+ * enough for logging to cost much. */
+static bool is_computed(const struct decoded *decoded)
+{
+    switch (decoded->instruction.meta.category) {
+    case ZYDIS_CATEGORY_BINARY:
+    case ZYDIS_CATEGORY_BMI1:
+    case ZYDIS_CATEGORY_BMI2:
+    case ZYDIS_CATEGORY_CMOV:
+    case ZYDIS_CATEGORY_FLAGOP:
+    case ZYDIS_CATEGORY_LZCNT:
         return true;
     default:
         break;
     }
     for_each_operand (operand, decoded)
-        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-            operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ &&
-            (is_vector(operand->reg.value) ||
-             ZydisRegisterGetClass(operand->reg.value) == ZYDIS_REGCLASS_MASK ||
-             ZydisRegisterGetClass(operand->reg.value) == ZYDIS_REGCLASS_MMX))
-            return true;
-    return false;
+        if (class_of(operand) == ZYDIS_REGCLASS_MMX || class_of(operand) == ZYDIS_REGCLASS_SEGMENT)
+            return false;
+    if (decoded->instruction.meta.isa_ext == ZYDIS_ISA_EXT_BASE ||
+        decoded->instruction.meta.isa_ext == ZYDIS_ISA_EXT_LONGMODE)
+        return !is_among(decoded, "set bsf bsr rc shld shrd cmpxchg cpuid rd lsl lar sl sm str in ent er");
+    return !is_masked(decoded) &&
+           is_among(decoded, "mova movu movd movq movss movsd movbe pxor xorp pand andp andnp por orp "
+                             "paddd paddq pcmpeq pminub punpck unpck pshufd pbroadcastb popcnt k");
 }
 
-static bool is_plain_load(const struct decoded *decoded)
+/* The register that it loads all of its memory operand into the bottom of, or NULL. */
+static const ZydisDecodedOperand *plainly_loaded(const struct decoded *decoded)
 {
-    ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
-    ZydisRegister target = decoded->operands[0].reg.value;
-    return (mnemonic == ZYDIS_MNEMONIC_MOV || mnemonic == ZYDIS_MNEMONIC_MOVZX ||
-            mnemonic == ZYDIS_MNEMONIC_MOVSX || mnemonic == ZYDIS_MNEMONIC_MOVSXD) &&
-           decoded->operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY &&
-           (target < ZYDIS_REGISTER_AH || target > ZYDIS_REGISTER_BH) &&
-           decoded->operands[0].size >= decoded->operands[1].size;
+    const ZydisDecodedOperand *target = decoded->operands;
+    const ZydisDecodedOperand *source = accessed(decoded, ZYDIS_OPERAND_ACTION_MASK_READ);
+    if (!source || is_masked(decoded) || names_high_byte(decoded))
+        return NULL;
+    switch (decoded->instruction.mnemonic) {
+    case ZYDIS_MNEMONIC_LEAVE:
+        while (!class_of(target) || general_register(target->reg.value) != R_RBP)
+            target++;
+        return target;
+    case ZYDIS_MNEMONIC_MOV:
+    case ZYDIS_MNEMONIC_MOVZX:
+    case ZYDIS_MNEMONIC_MOVSX:
+    case ZYDIS_MNEMONIC_MOVSXD:
+    case ZYDIS_MNEMONIC_POP:
+        return class_of(target) && general_register(target->reg.value) >= 0 && target->size >= source->size
+                   ? target
+                   : NULL;
+    default:
+        return is_vector(target) && !is_among(decoded, "movddup") &&
+                       is_among(decoded, "mova movu movd movq movss movsd lddqu movntdqa")
+                   ? target
+                   : NULL;
+    }
+}
+
+/* Whether it accesses just the bytes that the operand's address and size say. */
+static bool is_plain_access(const struct decoded *decoded, const ZydisDecodedOperand *operand)
+{
+    unsigned size = operand->size / 8, rest = size % 8;
+    return is_explicit_memory(operand) && operand->mem.type == ZYDIS_MEMOP_TYPE_MEM && size && size <= 64 &&
+           !(rest & (rest - 1)) && !is_masked(decoded) && !has_irregular_access(&decoded->instruction);
+}
+
+/* Whether it can as well read a copy of its operand, in the record. A wider one might have to be aligned. */
+static bool can_read_copy(const struct decoded *decoded, const ZydisDecodedOperand *source)
+{
+    const ZydisDecodedInstruction *instruction = &decoded->instruction;
+    enum {
+        GROWTH = 6 /* a longer prefix, and a displacement */
+    };
+    return is_plain_access(decoded, source) && source->actions == ZYDIS_OPERAND_ACTION_READ &&
+           source->size < 128 && instruction->attributes & ZYDIS_ATTRIB_HAS_MODRM &&
+           !(instruction->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) &&
+           instruction->encoding != ZYDIS_INSTRUCTION_ENCODING_3DNOW && !names_high_byte(decoded) &&
+           instruction->raw.modrm.offset + GROWTH + instruction->raw.imm[0].size / 8 <
+               ZYDIS_MAX_INSTRUCTION_LENGTH;
 }
 
 static bool is_atomic(const struct decoded *decoded)
 {
     return decoded->instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK ||
-           (decoded->instruction.mnemonic == ZYDIS_MNEMONIC_XCHG && loads(decoded));
+           (decoded->instruction.mnemonic == ZYDIS_MNEMONIC_XCHG &&
+            accessed(decoded, ZYDIS_OPERAND_ACTION_MASK_READ));
 }
 
-/* The operand whose old bytes are worth logging, or NULL. */
-static const ZydisDecodedOperand *overwritten_operand(const struct decoded *decoded)
+/* How many old bytes are worth logging. */
+static unsigned overwritten_size(const struct decoded *decoded)
 {
-    const ZydisDecodedInstruction *instruction = &decoded->instruction;
-    bool pushes =
-        instruction->mnemonic == ZYDIS_MNEMONIC_PUSH || instruction->mnemonic == ZYDIS_MNEMONIC_CALL;
-    /* The address or extent of these is not plain from the operand, or the old bytes would be stale. */
-    if (instruction->meta.category == ZYDIS_CATEGORY_BITBYTE || instruction->mnemonic == ZYDIS_MNEMONIC_POP ||
-        instruction->avx.mask.reg > ZYDIS_REGISTER_K0 || is_atomic(decoded))
-        return NULL;
-    for_each_operand (operand, decoded) {
-        unsigned size = operand->size / 8;
-        if (is_access(operand, ZYDIS_OPERAND_ACTION_WRITE) && operand->mem.type == ZYDIS_MEMOP_TYPE_MEM &&
-            (pushes || is_explicit_memory(operand)) && size && size <= 64 && !(size & (size - 1)))
-            return operand;
-    }
-    return NULL;
+    ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
+    const ZydisDecodedOperand *target = accessed(decoded, ZYDIS_OPERAND_ACTION_MASK_WRITE);
+    /* An exchange leaves them in a register, and `pop` moves rsp before it takes its address. */
+    if (!target || mnemonic == ZYDIS_MNEMONIC_POP || is_among(decoded, "xchg xadd cmpxchg"))
+        return 0;
+    bool pushes = mnemonic == ZYDIS_MNEMONIC_PUSH || mnemonic == ZYDIS_MNEMONIC_CALL;
+    return pushes || is_plain_access(decoded, target) ? target->size / 8 : 0;
 }
 
-static unsigned choose_results(const struct decoded *decoded, bool wants_vectors, struct logged_value *values)
+static struct logged_value general_result(const struct decoded *decoded, const ZydisDecodedOperand *operand)
 {
-    bool is_news = loads_beyond_stack(decoded) || reads_other_state(decoded);
+    /* Only a write that is certain clears the upper half. */
+    bool is_narrow = operand->size == 32 && !(operand->actions & ZYDIS_OPERAND_ACTION_CONDWRITE) &&
+                     !is_among(decoded, "bsf bsr lsl lar rdssp cmpxchg");
+    return (struct logged_value){
+        .kind = VALUE_REGISTER, general_register(operand->reg.value), is_narrow ? 4 : 8};
+}
+
+static unsigned choose_results(const struct decoded *decoded, struct logged_value *values)
+{
     unsigned count = 0;
     for_each_operand (operand, decoded) {
-        if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
-            !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+        if (!class_of(operand) || !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
             continue;
-        int reg = general_register(operand->reg.value);
-        /* Only a write that is certain clears the upper half. */
-        bool is_narrow = operand->size == 32 && !(operand->actions & ZYDIS_OPERAND_ACTION_CONDWRITE) &&
-                         decoded->instruction.mnemonic != ZYDIS_MNEMONIC_BSF &&
-                         decoded->instruction.mnemonic != ZYDIS_MNEMONIC_BSR &&
-                         decoded->instruction.mnemonic != ZYDIS_MNEMONIC_LSL &&
-                         decoded->instruction.mnemonic != ZYDIS_MNEMONIC_CMPXCHG;
-        if (reg >= 0 && is_news && is_plain_load(decoded))
-            values[count++] = (struct logged_value){.kind = VALUE_LOADED, reg, decoded->operands[1].size / 8};
-        else if (reg >= 0 && is_news && reg != R_RSP)
-            values[count++] = (struct logged_value){.kind = VALUE_REGISTER, reg, is_narrow ? 4 : 8};
-        else if (wants_vectors && operand == decoded->operands && is_vector(operand->reg.value) &&
-                 loads(decoded))
+        uint8_t number = ZydisRegisterGetId(operand->reg.value);
+        unsigned size = ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value) / 8;
+        if (general_register(operand->reg.value) >= 0)
+            values[count++] = general_result(decoded, operand);
+        else if (is_vector(operand))
             values[count++] = (struct logged_value){
-                .kind = VALUE_VECTOR,
-                ZydisRegisterGetId(operand->reg.value),
-                ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value) / 8};
+                .kind = VALUE_VECTOR, number, is_scalar_arithmetic(&decoded->instruction) ? 8 : size};
+        else if (class_of(operand) == ZYDIS_REGCLASS_MASK && __builtin_cpu_supports("avx512bw"))
+            values[count++] = (struct logged_value){.kind = VALUE_MASK, number, 8};
     }
+    return count;
+}
+
+static bool writes_status_flags(const ZydisDecodedInstruction *instruction)
+{
+    return instruction->cpu_flags &&
+           instruction->cpu_flags->modified & (ZYDIS_CPUFLAG_CF | ZYDIS_CPUFLAG_ZF | ZYDIS_CPUFLAG_OF);
+}
+
+/* What comes into the registers from memory, or from an operation that the lifter lacks. */
+static unsigned choose_news(const struct decoded *decoded, struct logged_value *values)
+{
+    const ZydisDecodedOperand *source = accessed(decoded, ZYDIS_OPERAND_ACTION_MASK_READ);
+    const ZydisDecodedOperand *target = plainly_loaded(decoded);
+    if (target) {
+        *values =
+            is_vector(target)
+                ? (struct logged_value){.kind = VALUE_LOADED_VECTOR, ZydisRegisterGetId(target->reg.value)}
+                : (struct logged_value){.kind = VALUE_LOADED, general_register(target->reg.value)};
+        values->size = source->size / 8;
+        return 1;
+    }
+    unsigned count = 0;
+    /* The result of these gives the operand, and is cheaper to log. */
+    ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
+    bool is_invertible =
+        mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB || mnemonic == ZYDIS_MNEMONIC_XOR;
+    if (source && !is_invertible && can_read_copy(decoded, source))
+        values[count++] = (struct logged_value){.kind = VALUE_COPIED, .size = source->size / 8};
+    bool is_known = is_computed(decoded);
+    if (!is_known || (source && !count))
+        count += choose_results(decoded, values + count);
+    if (!is_known && writes_status_flags(&decoded->instruction))
+        values[count++] = (struct logged_value){.kind = VALUE_FLAGS, .size = 4};
     return count;
 }
 
 unsigned choose_values(struct logging logging, const struct decoded *decoded,
                        struct logged_value values[MOST_VALUES])
 {
-    unsigned count = 0;
+    unsigned count = 0, overwritten = logs_values(logging) ? overwritten_size(decoded) : 0;
     if (logging.wants_truth)
         values[count++] = (struct logged_value){.kind = VALUE_TRUTH, .size = TRUTH_SIZE};
-    const ZydisDecodedOperand *stored = logging.policy == LOG_ALL ? overwritten_operand(decoded) : NULL;
-    if (stored)
-        values[count++] = (struct logged_value){.kind = VALUE_OVERWRITTEN, .size = stored->size / 8};
-    if ((logging.policy == LOG_LOADS || logging.policy == LOG_ALL) &&
-        flow_of(&decoded->instruction) == FLOW_NEXT)
-        count += choose_results(decoded, logging.policy == LOG_ALL, values + count);
+    if (overwritten)
+        values[count++] = (struct logged_value){.kind = VALUE_OVERWRITTEN, .size = overwritten};
+    if (logs_values(logging) && flow_of(&decoded->instruction) == FLOW_NEXT)
+        count += choose_news(decoded, values + count);
     if (is_atomic(decoded))
         values[count++] = (struct logged_value){.kind = VALUE_TIME, .size = 8};
+    if (logs_values(logging) && needs_saved_state(&decoded->instruction))
+        values[count++] = (struct logged_value){.kind = VALUE_XSAVE};
     return count;
 }

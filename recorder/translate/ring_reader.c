@@ -7,12 +7,14 @@ enum {
     DIRECTION_FLAG = 0x400,
     FIXED_FLAGS = 0x202,
     OVERFLOW_FLAG = 0x800,
+    STATUS_FLAGS = 0x8d5,
 };
 
 struct record {
     const uint8_t *start;
     uint32_t tag;
-    struct progress progress; /* of a block */
+    struct progress progress;         /* of a block */
+    const struct xsave_record *xsave; /* of a checkpoint or an entry, or NULL */
 };
 
 struct ring_reader {
@@ -23,7 +25,8 @@ struct ring_reader {
     ARRAY(struct record) records; /* newest first */
     bool reaches_start, is_timed;
     const uint8_t *checkpoint; /* the registers before the next instruction */
-    uint32_t *generations;     /* for each block, 1 more than that in which its code was noted */
+    const struct xsave_record *xsave;
+    uint32_t *generations; /* for each block, 1 more than that in which its code was noted */
 };
 
 static uint64_t number_at(const uint8_t *bytes, size_t size)
@@ -88,6 +91,20 @@ static bool read_record(const struct ring_reader *reader, struct record *record,
     return block || checkpoint || entry_of(record);
 }
 
+/* The record that ends at `end`, which then moves to its start, if it is of this kind. */
+static const struct xsave_record *take_xsave(const struct translated_thread *thread, uint64_t *end,
+                                             uint64_t floor)
+{
+    const struct xsave_record *record = (const void *)ring_before(thread, *end, sizeof *record);
+    if (!record || record->tag >> 8 != RECORD_XSAVE || size_of_record(record->tag) < sizeof *record)
+        return NULL;
+    size_t size = thread->space->xsave_size + size_of_record(record->tag);
+    if (*end < floor + size || !ring_before(thread, *end, size))
+        return NULL;
+    *end -= size;
+    return record;
+}
+
 /* The oldest record is no block's, so that the path opens with a time and a checkpoint. */
 static bool collect_records(struct ring_reader *reader)
 {
@@ -110,11 +127,13 @@ static bool collect_records(struct ring_reader *reader)
         if (!size || end < floor + size || !(record.start = ring_before(thread, end, size)) ||
             !read_record(reader, &record, &progress, &length))
             break;
+        end -= size;
+        if (!block_of(reader, &record))
+            record.xsave = take_xsave(thread, &end, floor);
         if (!array_push(&reader->records, record))
             return false;
-        end -= size;
         kept = block_of(reader, &record) ? kept : reader->records.count;
-        if (kept == reader->records.count && length >= wanted)
+        if (kept == reader->records.count && length >= wanted && (record.xsave || !thread->space->xsave_size))
             break;
     }
     reader->records.count = kept;
@@ -145,18 +164,29 @@ static void add_truth(struct ring_reader *reader, const struct original *origina
 static void add_value(struct ring_reader *reader, const struct logged_value *value, const uint8_t *bytes,
                       uint32_t index)
 {
-    static const uint8_t kinds[] = {[VALUE_OVERWRITTEN] = FACT_OVERWRITTEN,
-                                    [VALUE_LOADED] = FACT_LOADED,
-                                    [VALUE_REGISTER] = FACT_REGISTER_AFTER,
-                                    [VALUE_VECTOR] = FACT_REGISTER_AFTER};
-    unsigned slot = value->kind == VALUE_REGISTER ? value->reg
-                    : value->kind == VALUE_VECTOR ? R_LANE(value->reg, 0)
-                                                  : 0;
-    unsigned size = MIN(value->size, 8);
-    for (unsigned lane = 0; lane * 8 < value->size; lane++)
-        encoder_add_fact(reader->encoder,
-                         (struct fact){number_at(bytes + (size_t)lane * 8, size), index, slot + lane,
-                                       kinds[value->kind], value->kind == VALUE_REGISTER ? 8 : size});
+    struct fact fact = {.index = index, .kind = FACT_REGISTER_AFTER};
+    if (value->kind == VALUE_FLAGS) {
+        encoder_add_fact(reader->encoder, (struct fact){(bytes[1] | bytes[0] * OVERFLOW_FLAG) & STATUS_FLAGS,
+                                                        index, STATUS_FLAGS, FACT_FLAGS_AFTER, 2});
+        return;
+    }
+    if (value->kind == VALUE_REGISTER)
+        fact.slot = value->reg;
+    else if (value->kind == VALUE_VECTOR)
+        fact.slot = R_LANE(value->reg, 0);
+    else if (value->kind == VALUE_MASK)
+        fact.slot = R_K0 + value->reg;
+    else
+        fact.kind = value->kind == VALUE_OVERWRITTEN ? FACT_OVERWRITTEN : FACT_LOADED;
+    for (unsigned done = 0; done < value->size; done += 8, fact.slot++) {
+        unsigned size = MIN(value->size - done, 8);
+        uint64_t logged = number_at(bytes + done, size == 8 ? 8 : 4);
+        if (value->kind == VALUE_OVERWRITTEN && logged == (size == 8 ? UNREADABLE : (uint32_t)UNREADABLE))
+            continue;
+        fact.value = logged & low_bits(8 * size);
+        fact.size = fact.kind == FACT_REGISTER_AFTER ? 8 : size;
+        encoder_add_fact(reader->encoder, fact);
+    }
 }
 
 static void add_checkpoint(struct ring_reader *reader)
@@ -164,6 +194,8 @@ static void add_checkpoint(struct ring_reader *reader)
     for (unsigned reg = 0; reader->checkpoint && reg < R_GENERAL_COUNT; reg++)
         encoder_add_fact(reader->encoder, (struct fact){number_at(reader->checkpoint + (size_t)reg * 8, 8), 0,
                                                         reg, FACT_REGISTER_BEFORE, 8});
+    if (reader->xsave)
+        add_xsave_facts(reader->thread->space, TAKE(reader->xsave), reader->encoder);
     reader->checkpoint = NULL;
 }
 
@@ -256,6 +288,7 @@ static void add_records(struct ring_reader *reader)
             encoder_add_signal(reader->encoder, (int)entry->signal, entry->resume_address);
         add_time(reader, entry ? entry->time : checkpoint_of(record)->time);
         first = entry ? 0 : checkpoint_of(record)->count;
+        reader->xsave = record->xsave ?: entry ? NULL : reader->xsave;
         reader->checkpoint =
             reader->cache->logging.policy == LOG_CHOSEN ? NULL : registers_of(reader, record);
     }

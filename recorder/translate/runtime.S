@@ -70,6 +70,35 @@
     mov [r11 + 8 * \index], rax
 .endm
 
+/* Writes a struct xsave_record, with rax and rdx. */
+.macro log_xsave
+    mov eax, r11d
+    neg eax
+    and eax, XSAVE_ALIGNMENT - 1
+    add r11, rax
+    shr eax, 2
+    add eax, RECORD_XSAVE << 8 | 16 / 4
+    mov rdx, gs:[SLOT_XSAVE_SIZE]
+    mov [r11 + rdx + 12], eax
+    mov eax, XSAVE_COMPONENTS
+    xor edx, edx
+    xsave64 [r11]
+    add r11, gs:[SLOT_XSAVE_SIZE]
+    cmp rdx, gs:[SLOT_CAN_READ_FS]
+    je 9f
+    rdfsbase rdx
+9:  mov [r11], rdx
+    mov rdx, rsi
+    mov rsi, r11
+    lodsb
+    sub rsi, r11
+    mov [r11 + 8], esi
+    mov rsi, rdx
+    add r11, 16
+    lea rax, [r11 + XSAVE_INTERVAL]
+    mov gs:[SLOT_XSAVE_DUE], rax
+.endm
+
 .Lstart:
 runtime_start:
 
@@ -191,7 +220,14 @@ runtime_checkpoint:
     jmp 1f
 .Lwrap:
     mov gs:[SLOT_LAP_END], r11
+    sub r11, gs:[SLOT_RING_START]
+    sub gs:[SLOT_XSAVE_DUE], r11
     mov r11, gs:[SLOT_RING_START]
+1:  cmp r11, gs:[SLOT_XSAVE_DUE]
+    jl 1f
+    cmp qword ptr gs:[SLOT_XSAVE_SIZE], 0
+    je 1f
+    log_xsave
 1:  mov edx, RECORD_CHECKPOINT << 8 | 24 / 4
     cmp qword ptr gs:[SLOT_LOGS_REGISTERS], 0
     je 2f

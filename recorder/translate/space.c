@@ -17,9 +17,9 @@ enum {
 };
 
 static const size_t default_ring_sizes[] = {
-    [LOG_NONE] = 8 << 20, [LOG_LOADS] = 16 << 20, [LOG_ALL] = 48 << 20, [LOG_CHOSEN] = 16 << 20};
+    [LOG_NONE] = 8 << 20, [LOG_LOADS] = 48 << 20, [LOG_ALL] = 48 << 20, [LOG_CHOSEN] = 16 << 20};
 static const size_t checkpoint_intervals[] = {
-    [LOG_NONE] = 32 << 10, [LOG_LOADS] = 32 << 10, [LOG_ALL] = 56 << 10, [LOG_CHOSEN] = 32 << 10};
+    [LOG_NONE] = 32 << 10, [LOG_LOADS] = 56 << 10, [LOG_ALL] = 56 << 10, [LOG_CHOSEN] = 32 << 10};
 
 /* The arena has room for some 340 GiB of addresses, so threads beyond the first few get smaller rings. */
 static const struct {
@@ -143,6 +143,7 @@ struct space *space_create(struct tracee *tracee, struct error *error)
         space->header = (struct header *)(space->arena + ARENA_HEADER);
         space->header->free_bytes = (int64_t)space->total_size;
         cache_init(&space->cache, space->arena, fcntl(tracee->process->memory, F_DUPFD_CLOEXEC, 0), logging);
+        choose_xsave_area(space);
         if ((space->has_server = server_start(space)))
             return space;
         error_set(error, "the monitor could not start a thread for it");

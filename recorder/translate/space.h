@@ -56,6 +56,7 @@ struct space {
     size_t ring_size, interval;
     size_t total_size; /* of the rings of living threads */
     double next_rationing;
+    uint64_t xsave_components, xsave_size;     /* in rings; 0 if they are not logged */
     ARRAY(struct translated_thread *) threads; /* by slot; NULL where it is free */
     struct cache cache;
     struct code_log code_log;
@@ -142,6 +143,12 @@ void floods_attend(struct tracer *tracer);
 /* `parent` is NULL after an exec. */
 void prepare_locks(struct translated_thread *thread, const struct translated_thread *parent);
 void describe_locks(const struct translated_thread *thread, struct snapshot *snapshot);
+
+void choose_xsave_area(struct space *space);
+/* Adds a record at the cursor of a stopped thread, which must have the program's own registers. */
+void log_xsave(struct translated_thread *thread);
+/* As facts about the next instruction. */
+void add_xsave_facts(const struct space *space, const struct xsave_record *record, struct encoder *encoder);
 
 /* Encodes the newest part of the thread's ring. With the lock held. */
 void read_ring(struct translated_thread *thread, uint64_t end_time, struct truth_writer *truth);

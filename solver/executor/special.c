@@ -4,7 +4,6 @@
 #include "solver/executor/state.h"
 
 enum {
-    X87_CONTROL_DEFAULT = 0x37f,
     MOST_SAVED = 64,
     LONGEST_COMPARISON = 1 << 20,
     REAL_COMPARE = REAL_BELOW,

@@ -21,7 +21,8 @@ struct state *state_create(struct world *world, const struct guide *guide)
         state_free(state);
         return NULL;
     }
-    registers_of(state)[SLOT_MXCSR] = number_value(MXCSR_DEFAULT);
+    registers_of(state)[R_X87_CONTROL] = number_value(X87_CONTROL_DEFAULT);
+    registers_of(state)[R_MXCSR] = number_value(MXCSR_DEFAULT);
     return state;
 }
 

@@ -114,7 +114,7 @@ static bool add_thread(struct window *window, struct state *state, uint32_t numb
                   (struct sighting){0, register_place(number, reg), symbolic.registers.slots[reg], step});
     }
     symbolic.registers.flags = (struct status_flags){FLAGS_PACKED, .a = symbolic.registers.slots[R_RFLAGS]};
-    symbolic.registers.slots[SLOT_MXCSR] = number_value(MXCSR_DEFAULT);
+    symbolic.registers.slots[R_MXCSR] = number_value(MXCSR_DEFAULT);
     symbolic.registers.slots[NO_SLOT] = number_value(0);
     return array_push(&state->threads, symbolic);
 }

@@ -121,7 +121,7 @@ TEST(registers_belong_to_the_status_before_them)
         assert_int_equal(threads[i].system_call, -1);
     }
     assert_null(threads[0].xsave);
-    assert_int_equal(threads[1].mxcsr, 0x1f80);
+    assert_int_equal(threads[1].registers[R_MXCSR], 0x1f80);
     dump_close(dump);
 }
 

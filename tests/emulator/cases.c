@@ -39,6 +39,16 @@ static uint8_t *vector_prefix(uint64_t *seed, uint8_t *at, bool extended)
     return at;
 }
 
+/* Chance alone would hardly ever meet all their conditions. `bytes` has an EVEX prefix. */
+static void make_scatter(uint64_t *seed, uint8_t *bytes)
+{
+    bytes[1] = (bytes[1] & 0xf0) | 2;
+    bytes[2] = (bytes[2] & 0x80) | 0x7d;
+    bytes[3] = below(seed, 3) << 5 | below(seed, 2) << 3 | (1 + below(seed, 7));
+    bytes[4] = 0xa0 + below(seed, 4);
+    bytes[5] = (bytes[5] & 0x78) | 4;
+}
+
 void random_encoding(uint64_t *seed, uint8_t bytes[MAX_INSTRUCTION_LENGTH])
 {
     uint8_t buffer[128];
@@ -48,6 +58,8 @@ void random_encoding(uint64_t *seed, uint8_t bytes[MAX_INSTRUCTION_LENGTH])
     *at++ = below(seed, 256) | (below(seed, 3) ? 0 : 0xc0);
     for (unsigned i = 0; i < MAX_INSTRUCTION_LENGTH; i++)
         *at++ = below(seed, below(seed, 2) ? 256 : 18);
+    if (kind == 3 && below(seed, 256) == 0)
+        make_scatter(seed, buffer);
     memcpy(bytes, buffer, MAX_INSTRUCTION_LENGTH);
 }
 
@@ -89,7 +101,7 @@ static bool is_harmful(const struct instruction *instruction)
     return moves && instruction->operands[0].kind == OPERAND_OTHER;
 }
 
-static uint64_t address_in(const struct cpu_state *state, const struct operand *operand)
+uint64_t address_in(const struct cpu_state *state, const struct operand *operand)
 {
     return operand->value + (operand->base == NO_REGISTER ? 0 : state->registers[operand->base]) +
            (operand->index == NO_REGISTER ? 0 : state->registers[operand->index] * operand->scale);
@@ -99,9 +111,35 @@ static void aim(uint64_t *seed, const struct operand *operand, struct cpu_state 
 {
     if (operand->index != NO_REGISTER)
         state->registers[operand->index] = below(seed, 9);
+    /* As indices of either size, these are small, and may be negative. */
+    for (unsigned lane = 0; !operand->size && operand->vector_index < 32 && lane < 8; lane++)
+        state->registers[R_LANE(operand->vector_index, lane)] = below(seed, 12) - UINT64_C(4);
     uint64_t target = SCRATCH_ADDRESS + 128 + 64 * below(seed, 4) + below(seed, 2) * below(seed, 64);
     if (operand->base != NO_REGISTER)
         state->registers[operand->base] += target - address_in(state, operand);
+}
+
+/* Mostly the default controls and a stack with room, so that most instructions give ordinary results. */
+static void randomise_floating_point(uint64_t *seed, uint64_t *registers)
+{
+    enum {
+        ROUNDING_AND_DENORMALS = 0xe040,
+        X87_ROUNDING_AND_PRECISION = 0xe00,
+        X87_EXCEPTION_PENDING = 0x8080,
+        X87_BIAS = 0x3fff,
+    };
+    bool is_odd = below(seed, 4) == 0;
+    registers[R_MXCSR] =
+        MXCSR_DEFAULT | below(seed, 64) | (is_odd ? random_next(seed) & ROUNDING_AND_DENORMALS : 0);
+    registers[R_X87_CONTROL] =
+        X87_CONTROL_DEFAULT ^ (is_odd ? random_next(seed) & X87_ROUNDING_AND_PRECISION : 0);
+    registers[R_X87_STATUS] = below(seed, 1 << 16) & ~X87_EXCEPTION_PENDING;
+    registers[R_X87_TAGS] =
+        is_odd ? below(seed, 256) : 0xff ^ 1U << ((registers[R_X87_STATUS] >> 11) + 7) % 8;
+    for (unsigned reg = R_ST0; reg < R_ALL_COUNT; reg += 2) {
+        registers[reg] |= (uint64_t)!is_odd << 63;
+        registers[reg + 1] = is_odd ? (uint16_t)registers[reg + 1] : X87_BIAS + below(seed, 9);
+    }
 }
 
 bool random_state_for(uint64_t *seed, const struct instruction *instruction, struct cpu_state *state)
@@ -109,10 +147,11 @@ bool random_state_for(uint64_t *seed, const struct instruction *instruction, str
     if (is_harmful(instruction))
         return false;
     uint64_t common = random_value(seed, 0);
-    for (size_t i = 0; i < R_COUNT; i++)
+    for (size_t i = 0; i < R_ALL_COUNT; i++)
         state->registers[i] = random_value(seed, common);
     for (size_t i = 0; i < COUNT_OF(state->memory); i++)
         state->memory[i] = random_value(seed, common);
+    randomise_floating_point(seed, state->registers);
     state->registers[R_RIP] = CODE_ADDRESS;
     state->registers[R_RFLAGS] = 0x202 | (random_next(seed) & (STATUS_FLAGS | FLAG_DIRECTION));
     if (instruction->is_repeated)
@@ -128,7 +167,7 @@ bool random_state_for(uint64_t *seed, const struct instruction *instruction, str
     for (const struct effect *effect = effects; effect < end; effect++) {
         const struct operand *operand = &effect->operand;
         if (operand->kind == OPERAND_MEMORY && (effect->reads || effect->writes) &&
-            (operand->segment != NO_REGISTER || !operand->size ||
+            (operand->segment != NO_REGISTER ||
              address_in(state, operand) - (SCRATCH_ADDRESS + 128) >= SCRATCH_SIZE - 128))
             return false;
     }

@@ -9,3 +9,4 @@ void random_encoding(uint64_t *seed, uint8_t bytes[MAX_INSTRUCTION_LENGTH]);
 
 /* False if the instruction would leave the scratch memory, or harm the test itself. */
 bool random_state_for(uint64_t *seed, const struct instruction *instruction, struct cpu_state *state);
+uint64_t address_in(const struct cpu_state *state, const struct operand *operand);

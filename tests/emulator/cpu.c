@@ -41,10 +41,10 @@ static void swap_in(greg_t *registers, uint8_t *xsave)
     for (unsigned reg = 0; reg <= R_RFLAGS; reg++)
         registers[context_index[reg]] = run.before->registers[reg];
     registers[REG_EFL] |= TRAP_FLAG;
-    for (unsigned reg = R_K0; reg < R_COUNT; reg++) {
+    for (unsigned reg = R_K0; reg < R_ALL_COUNT; reg++) {
         struct xsave_place place = xsave_place_of(reg, xsave_size(xsave), enabled_components);
-        if (place.offset) {
-            memcpy(xsave + place.offset, &run.before->registers[reg], 8);
+        if (place.size) {
+            memcpy(xsave + place.offset, &run.before->registers[reg], place.size);
             xsave[XSAVE_HEADER] |= 1 << place.component;
         }
     }
@@ -55,7 +55,7 @@ static void swap_out(greg_t *registers, uint8_t *xsave)
     for (unsigned reg = 0; reg <= R_RFLAGS; reg++)
         run.after->registers[reg] = registers[context_index[reg]];
     run.after->registers[R_RFLAGS] &= ~(uint64_t)TRAP_FLAG;
-    for (unsigned reg = R_K0; reg < R_COUNT; reg++)
+    for (unsigned reg = R_K0; reg < R_ALL_COUNT; reg++)
         xsave_read(xsave, xsave_size(xsave), enabled_components, reg, &run.after->registers[reg]);
     memcpy(registers, run.own_registers, sizeof run.own_registers);
     memcpy(xsave, run.own_xsave, xsave_size(run.own_xsave));
@@ -97,7 +97,7 @@ void cpu_prepare(void)
 
 bool cpu_has_register(unsigned reg)
 {
-    return reg < R_GENERAL_COUNT || (reg >= R_K0 && xsave_place_of(reg, 4096, enabled_components).offset);
+    return reg < R_GENERAL_COUNT || (reg >= R_K0 && xsave_place_of(reg, 4096, enabled_components).size);
 }
 
 bool cpu_run(const uint8_t *bytes, size_t length, bool repeats, const struct cpu_state *before,

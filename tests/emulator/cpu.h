@@ -15,7 +15,7 @@ enum {
 };
 
 struct cpu_state {
-    uint64_t registers[R_COUNT];
+    uint64_t registers[R_ALL_COUNT];
     uint64_t memory[SCRATCH_SIZE / 8];
 };
 

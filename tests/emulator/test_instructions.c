@@ -8,6 +8,7 @@
 #include "emulator/lift/evaluate.h"
 #include "emulator/machine/machine.h"
 #include "tests/emulator/cases.h"
+#include "tests/emulator/logged.h"
 #include "tests/unit.h"
 
 /* The sanitizers slow this fivefold, and need only a few runs of each form. */
@@ -26,7 +27,7 @@ enum {
 struct trial {
     struct lifter *lifter;
     uint64_t seed;
-    uint8_t bytes[MAX_INSTRUCTION_LENGTH];
+    uint8_t bytes[32];
     struct instruction instruction;
     const struct lifted *lifted;
     struct cpu_state before, after;
@@ -65,10 +66,13 @@ static struct final_word final_word(void *context, uint64_t address)
 static void show_registers(struct trial *trial, struct graph *graph, struct machine *machine,
                            const struct cpu_state *state)
 {
-    for (unsigned reg = 0; reg < R_COUNT; reg++) {
+    for (unsigned reg = 0; reg < R_ALL_COUNT; reg++) {
         uint64_t shown = cpu_has_register(reg) ? shown_bits(trial) : 0;
-        graph_assert(graph, machine_node(machine, reg, UINT32_MAX),
-                     (struct bits){state->registers[reg] & shown, shown});
+        if (reg != R_MXCSR)
+            graph_assert(graph, machine_node(machine, reg, UINT32_MAX),
+                         (struct bits){state->registers[reg] & shown, shown});
+        else if (shown == UINT64_MAX)
+            machine_observe_register(machine, reg, state->registers[reg]);
     }
     if (shown_bits(trial) == UINT64_MAX)
         machine_observe_register(machine, R_RFLAGS, state->registers[R_RFLAGS]);
@@ -87,7 +91,9 @@ static void complain(struct trial *trial, const char *what, unsigned index, stru
 {
     char text[128];
     lifter_disassemble(trial->lifter, CODE_ADDRESS, trial->bytes, sizeof trial->bytes, text, sizeof text);
-    if (trial->wrong++ < 30)
+    uint64_t name = hash_of(what, trial->instruction.name);
+    trial->wrong++;
+    if (!map_get(&trial->tries, name) && map_put(&trial->tries, name, 1))
         print_error("%s (%s): %s %u is %lx (known %lx), not %lx\n", text, trial->instruction.name, what,
                     index, partial.value, partial.known, truth);
 }
@@ -105,10 +111,11 @@ static bool check_state(struct trial *trial, struct machine *machine, struct inf
                         uint32_t step, const struct cpu_state *state)
 {
     bool complete = true;
-    for (unsigned reg = 0; reg < R_COUNT; reg++)
+    for (unsigned reg = 0; reg < R_ALL_COUNT; reg++)
         if (cpu_has_register(reg))
             complete &= check(trial, step == 1 ? "old register" : "register", reg,
-                              machine_read(machine, reg, step), state->registers[reg]);
+                              machine_read(machine, reg, step), state->registers[reg]) ||
+                        reg == R_MXCSR;
     check(trial, "rflags at step", step, machine_read(machine, R_RFLAGS, step), state->registers[R_RFLAGS]);
     for (size_t i = 0; i < COUNT_OF(state->memory); i++)
         complete &= check(trial, "word", i, inference_recall(inference, step, SCRATCH_ADDRESS + 8 * i, 8),
@@ -133,7 +140,6 @@ static bool compare_with_cpu(struct trial *trial)
     memory_set_final(memory, &(struct final_memory){final_word, .context = trial});
     memory_set_undisturbed(memory, random_next(&trial->seed) % 2);
     show_registers(trial, graph, machine, &trial->before);
-    machine_observe_register(machine, SLOT_MXCSR, MXCSR_DEFAULT);
     show_memory(trial, graph, memory);
     size_t given = known_general_bits(machine);
 
@@ -154,6 +160,77 @@ static bool compare_with_cpu(struct trial *trial)
     return complete;
 }
 
+static void show_operand(const struct trial *trial, struct machine *machine, bool is_store, unsigned size)
+{
+    const struct effect *effect = trial->instruction.effects;
+    while (size && !(effect->operand.kind == OPERAND_MEMORY && (is_store ? effect->writes : effect->reads)))
+        effect++;
+    uint64_t address =
+        size ? address_in(&trial->before, &effect->operand) - (is_store && !effect->is_named ? size : 0) : 0;
+    for (unsigned done = 0; done < size; done += 8) {
+        uint64_t value = 0;
+        memcpy(&value, (const uint8_t *)trial->before.memory + (address - SCRATCH_ADDRESS + done),
+               MIN(size - done, 8));
+        (is_store ? machine_observe_overwritten : machine_observe_loaded)(machine, done / 8,
+                                                                          MIN(size - done, 8), value);
+    }
+}
+
+static bool is_never_compiled(const struct instruction *instruction)
+{
+    enum {
+        LONGEST_X87 = 9 /* without needless prefixes */
+    };
+    bool is_string = !instruction->operand_count && !instruction->is_x87;
+    return (is_string && instruction->address_size == 4) ||
+           (instruction->operand_size == 2 && strstr("bswap pushf", instruction->name)) ||
+           (instruction->is_x87 && instruction->length > LONGEST_X87);
+}
+
+/* The flags in MXCSR follow from the next checkpoint, and MMX registers have no history. */
+static bool may_leave_unknown(const struct trial *trial, unsigned reg)
+{
+    return is_never_compiled(&trial->instruction) || (reg == R_MXCSR && trial->lifted->may_raise) ||
+           (reg >= R_X87_STATUS && trial->instruction.uses_mmx);
+}
+
+/* With the registers before it and what the translator logs, and no memory, all registers after it follow. */
+static void compare_with_logged_values(struct trial *trial)
+{
+    struct logged logged;
+    if (!logged_for(trial->bytes, &logged))
+        return;
+    struct graph *graph = graph_create();
+    struct memory *memory = memory_create(graph);
+    struct machine *machine = machine_create(graph, memory, &(struct machine_options){0});
+    show_registers(trial, graph, machine, &trial->before);
+    memory_begin_step(memory, 1, 1);
+    show_operand(trial, machine, false, logged.loaded);
+    show_operand(trial, machine, true, logged.overwritten);
+    for (unsigned reg = 0; reg < R_ALL_COUNT; reg++)
+        if (logged.registers[reg])
+            machine_expect_result(machine, reg);
+    machine_execute(machine, 1, trial->lifted, trial->after.registers[R_RIP]);
+    for (unsigned reg = 0; reg < R_ALL_COUNT; reg++)
+        if (logged.registers[reg] && cpu_has_register(reg))
+            machine_observe_register(machine, reg, trial->after.registers[reg]);
+    for (unsigned reg = 0; reg < R_ALL_COUNT; reg++) {
+        if (!cpu_has_register(reg))
+            continue;
+        struct partial_value value = machine_read(machine, reg, 2);
+        if (!check(trial, "logged register", reg, value, trial->after.registers[reg]) &&
+            !may_leave_unknown(trial, reg)) {
+            complain(trial, "unlogged register", reg, value, trial->after.registers[reg]);
+            break;
+        }
+    }
+    if (graph_contradictions(graph))
+        complain(trial, "contradiction with logged values", 0, (struct partial_value){0}, 0);
+    machine_free(machine);
+    memory_free(memory);
+    graph_free(graph);
+}
+
 static void count(struct map *counts, uint64_t key)
 {
     assert_true(map_put(counts, key, map_get(counts, key) + 1));
@@ -172,7 +249,10 @@ static void try_instruction(struct trial *trial)
 {
     const struct instruction *instruction = &trial->instruction;
     uint64_t name = hash_of("", instruction->name), form = name * 3 + instruction->encoding;
-    form = form * 16 + instruction->operand_size;
+    form = (form * 16 + instruction->operand_size) * 2 + instruction->uses_mmx;
+    form = form * 2 + (instruction->encoding == ENCODING_LEGACY &&
+                       instruction->operands[0].kind == OPERAND_VECTOR &&
+                       instruction->operands[1].kind == OPERAND_IMMEDIATE);
     if (map_get(&trial->tries, form) >= RUNS_OF_MODELLED ||
         !random_state_for(&trial->seed, instruction, &trial->before))
         return;
@@ -188,6 +268,7 @@ static void try_instruction(struct trial *trial)
     trial->hides = false;
     if (compare_with_cpu(trial))
         count(&trial->complete_runs, name);
+    compare_with_logged_values(trial);
     trial->hides = true;
     compare_with_cpu(trial);
 }
@@ -206,7 +287,7 @@ static bool needs_avx512(const char *name)
     char word[40];
     snprintf(word, sizeof word, " %s ", name);
     return name[0] == 'k' || strstr(names, word) || strstr(name, "ptestm") || strstr(name, "ptestnm") ||
-           strstr(name, "ternlog") || (strstr(name, "movdq") && strlen(name) > 6);
+           strstr(name, "ternlog") || strstr(name, "scatter") || (strstr(name, "movdq") && strlen(name) > 6);
 }
 
 /* These cannot be stepped here, are too rare among random bytes, or leave bits that we do not follow. */
@@ -245,9 +326,7 @@ TEST(instructions_agree_with_the_cpu)
         if (decode(decoder, CODE_ADDRESS, trial.bytes, sizeof trial.bytes, &trial.instruction))
             try_instruction(&trial);
     }
-    if (IS_THOROUGH)
-        assert_int_equal(count_unproven(&trial), 0);
-    assert_int_equal(trial.wrong, 0);
+    assert_int_equal(trial.wrong + (IS_THOROUGH ? count_unproven(&trial) : 0), 0);
     assert_true(trial.derived_backwards > 0);
     map_free(&trial.tries);
     map_free(&trial.complete_runs);
