@@ -269,3 +269,8 @@ const struct chunk *encoder_chunks(struct encoder *encoder, size_t *count)
     *count = encoder->chunks.count;
     return encoder->chunks.items;
 }
+
+uint64_t encoder_chunks_made(const struct encoder *encoder)
+{
+    return encoder->note.sequence;
+}

@@ -71,3 +71,5 @@ void encoder_set_generation(struct encoder *encoder, uint32_t generation);
 /* Ends the current chunk, and returns all that are kept, oldest first. They last until the next call on this
  * encoder, which may go on. */
 const struct chunk *encoder_chunks(struct encoder *encoder, size_t *count);
+/* How many have ended, the lost and the dropped ones too. */
+uint64_t encoder_chunks_made(const struct encoder *encoder);

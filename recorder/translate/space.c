@@ -187,13 +187,6 @@ void space_leave(struct space *space)
     free(space);
 }
 
-uint8_t *ring_before(const struct translated_thread *thread, uint64_t end, size_t size)
-{
-    uint64_t offset = end - slot_address(thread);
-    return offset <= thread->slot_size && offset >= SLOT_RING + size ? (uint8_t *)thread->slot + offset - size
-                                                                     : NULL;
-}
-
 static bool add_slot(struct space *space, struct tracee *tracee, struct error *error)
 {
     size_t end = slot_offset(space, space->threads.count), size = slot_size_at(space, space->threads.count);
@@ -272,6 +265,5 @@ void space_remove_thread(struct translated_thread *thread)
 {
     free_slot(thread);
     space_leave(thread->space);
-    encoder_destroy(thread->encoder);
     free(thread);
 }

@@ -44,7 +44,9 @@ struct translated_thread {
     uint64_t cursor;
     bool is_outside, must_return, is_in_signal_return, is_lost;
     struct flood flood;
-    struct encoder *encoder; /* of the latest dump */
+    /* As of the latest dump: how far it had completed, and by when. */
+    struct progress dumped_progress;
+    uint64_t end_time;
 };
 
 struct space {
@@ -99,7 +101,12 @@ static inline uint64_t slot_address(const struct translated_thread *thread)
 }
 
 /* The `size` bytes of the thread's ring before the program's address `end`, or NULL if they are not in it. */
-uint8_t *ring_before(const struct translated_thread *thread, uint64_t end, size_t size);
+static inline uint8_t *ring_before(const struct translated_thread *thread, uint64_t end, size_t size)
+{
+    uint64_t offset = end - slot_address(thread);
+    return offset <= thread->slot_size && offset >= SLOT_RING + size ? (uint8_t *)thread->slot + offset - size
+                                                                     : NULL;
+}
 
 /* The memory of rings. These three need the lock. */
 void ring_prepare(struct translated_thread *thread);
@@ -150,5 +157,5 @@ void log_xsave(struct translated_thread *thread);
 /* As facts about the next instruction. */
 void add_xsave_facts(const struct space *space, const struct xsave_record *record, struct encoder *encoder);
 
-/* Encodes the newest part of the thread's ring. With the lock held. */
-void read_ring(struct translated_thread *thread, uint64_t end_time, struct truth_writer *truth);
+/* A snapshot's `add_chunks`. Its context is the array of its tracees. */
+void dump_rings(const struct snapshot *snapshot, struct writer *writer);

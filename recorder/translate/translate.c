@@ -210,8 +210,8 @@ static void describe(struct process *process, struct tracee **threads, struct sn
 {
     struct space *space = process->own;
     LOCK_SPACE(space);
-    code_log_free(&space->code_log);
-    space->code_log.modules = &space->cache.source.modules;
+    snapshot->add_chunks = dump_rings;
+    snapshot->context = threads;
     snapshot->code = &space->code_log;
     snapshot->policy = space->cache.logging.policy;
     snapshot->hidden_start = ARENA_ADDRESS;
@@ -223,14 +223,11 @@ static void describe(struct process *process, struct tracee **threads, struct sn
         bool has_exited = view->note.flags & THREAD_EXITED;
         if (has_exited)
             view->note.next_address = progress.next_address;
-        if (view->note.flags & THREAD_IN_SYSTEM_CALL)
-            thread->progress = (struct progress){view->note.next_address, progress.count - 1};
-        read_ring(thread, has_exited ? threads[i]->exit_time : snapshot->time,
-                  process->is_first ? process->tracer->truth : NULL);
+        thread->dumped_progress = view->note.flags & THREAD_IN_SYSTEM_CALL
+                                      ? (struct progress){view->note.next_address, progress.count - 1}
+                                      : progress;
+        thread->end_time = has_exited ? threads[i]->exit_time : snapshot->time;
         describe_locks(thread, snapshot);
-        thread->progress = progress;
-        if (thread->encoder)
-            view->chunks = encoder_chunks(thread->encoder, &view->chunk_count);
     }
 }
 

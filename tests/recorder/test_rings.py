@@ -7,7 +7,7 @@ MIB = 1 << 20
 def record_busy(compiled, folder, threads, rounds, *flags):
     """Returns the shared memory that the program held, and what `info` says of its dump."""
     result = support.reverse("record", "--backend", "translate", "-o", folder / "a.dump", *flags, "--",
-                             compiled("busy.c", "-O2"), threads, rounds, status=None)
+                             compiled("busy.c", "-O2", "-static"), threads, rounds, status=None)
     return int(result.stdout) << 10, support.info(folder / "a.dump")
 
 
@@ -16,3 +16,13 @@ def test_busy_threads_share_the_total_and_lose_only_old_history(compiled, tmp_pa
     assert held < 10 * MIB  # of 32 that they would take; the code and the margins of rings are on top
     assert info["gaps"] == info["warnings"] == []
     assert all(thread["instructions"] > 20_000 for thread in info["threads"])
+
+
+def test_a_ring_that_is_written_in_pieces_loses_no_instruction(compiled, tmp_path):
+    def length_of_worker(rounds):
+        (tmp_path / str(rounds)).mkdir()
+        _, info = record_busy(compiled, tmp_path / str(rounds), 1, rounds, "--buffer", "16M")
+        assert info["gaps"] == info["warnings"] == [] and info["threads"][1]["started_in_window"]
+        return info["threads"][1]["instructions"]
+    # Posting the semaphore takes a few more if the main thread is waiting.
+    assert abs(length_of_worker(150_001) - length_of_worker(1) - 5 * 150_000) < 20
