@@ -16,6 +16,7 @@ diagnose_sources = files(
   'explain/races.c',
   'explain/report.c',
   'library.c',
+  'origin/bit_fields.c',
   'origin/definition.c',
   'origin/effects.c',
   'origin/origin.c',

@@ -1,4 +1,5 @@
 /* Calls and origins. */
+#include "diagnose/origin/bit_fields.h"
 #include "diagnose/origin/origin.h"
 #include "libreverse/handle.h"
 
@@ -74,6 +75,18 @@ rv_variable *rv_get_result(rv_history *handle, const rv_call *shown)
     return call && object_of_result(&handle->query, call, &object) ? variable_of(handle, &object) : NULL;
 }
 
+rv_variable *rv_get_returned(rv_history *handle, rv_position position, int tid, const rv_module *module,
+                             uint64_t address)
+{
+    uint32_t thread;
+    struct object object;
+    return is_position(handle, position) && find_thread(handle, tid, &thread) &&
+                   object_returned_from(&handle->query, module_behind(handle, module), address, thread,
+                                        step_at(handle, position), &object)
+               ? variable_of(handle, &object)
+               : NULL;
+}
+
 bool rv_format_call(rv_history *handle, const rv_call *shown, char *text, size_t size)
 {
     const struct call *call = call_behind(handle, shown);
@@ -108,41 +121,74 @@ static size_t trace(rv_history *handle, struct datum datum, rv_hop *hops, size_t
     return count;
 }
 
-size_t rv_register_origin(rv_history *handle, rv_position position, int tid, rv_register reg, unsigned size,
-                          rv_hop *hops, size_t capacity)
+size_t rv_register_bits_origin(rv_history *handle, rv_position position, int tid, rv_register reg,
+                               uint64_t mask, rv_hop *hops, size_t capacity)
 {
     uint32_t thread;
     if (!is_position(handle, position) || !find_thread(handle, tid, &thread) ||
-        (unsigned)reg >= RV_REGISTER_COUNT || reg == RV_RIP || size - 1 >= 8)
+        (unsigned)reg >= RV_REGISTER_COUNT || reg == RV_RIP || !mask)
         return 0;
-    return trace(handle,
-                 register_datum(&handle->query, thread, step_at(handle, position), reg, low_bits(8 * size)),
+    return trace(handle, register_datum(&handle->query, thread, step_at(handle, position), reg, mask), hops,
+                 capacity);
+}
+
+size_t rv_register_origin(rv_history *handle, rv_position position, int tid, rv_register reg, unsigned size,
+                          rv_hop *hops, size_t capacity)
+{
+    return size > 8 ? 0
+                    : rv_register_bits_origin(handle, position, tid, reg, low_bits(8 * size), hops, capacity);
+}
+
+static struct datum bits_datum(const rv_history *handle, uint32_t thread, uint32_t step,
+                               struct partial_value address, uint64_t mask)
+{
+    struct datum datum = memory_datum(&handle->query, thread, step, address, 8 - __builtin_clzll(mask) / 8);
+    datum.mask = mask;
+    return datum;
+}
+
+size_t rv_memory_bits_origin(rv_history *handle, rv_position position, int tid, uint64_t address,
+                             uint64_t mask, rv_hop *hops, size_t capacity)
+{
+    uint32_t thread;
+    if (!is_position(handle, position) || !find_thread(handle, tid, &thread) || !mask)
+        return 0;
+    return trace(handle, bits_datum(handle, thread, step_at(handle, position), partial_of(address), mask),
                  hops, capacity);
 }
 
 size_t rv_memory_origin(rv_history *handle, rv_position position, int tid, uint64_t address, unsigned size,
                         rv_hop *hops, size_t capacity)
 {
-    uint32_t thread;
-    if (!is_position(handle, position) || !find_thread(handle, tid, &thread) || size - 1 >= 8)
-        return 0;
-    return trace(handle,
-                 memory_datum(&handle->query, thread, step_at(handle, position), partial_of(address), size),
-                 hops, capacity);
+    return size > 8
+               ? 0
+               : rv_memory_bits_origin(handle, position, tid, address, low_bits(8 * size), hops, capacity);
+}
+
+bool rv_keeps_bits(rv_history *handle, rv_position position, uint64_t address, uint64_t mask)
+{
+    rv_step step;
+    uint32_t thread, at = step_at(handle, position);
+    if (!mask || !rv_get_step(handle, position, &step) || !find_thread(handle, step.tid, &thread))
+        return false;
+    /* A field of whole bytes is seen as one only if it is not the lowest. */
+    bool is_moved = !is_bit_field(mask) && !(mask >> 56);
+    struct datum datum =
+        bits_datum(handle, thread, at + 1, partial_of(address - is_moved), mask << 8 * is_moved);
+    struct definition store = definition_of_bits(&handle->query, &datum);
+    return store.step == at && pass_keeping_store(&handle->query, &store, &datum);
 }
 
 size_t rv_variable_origin(rv_history *handle, const rv_variable *variable, rv_hop *hops, size_t capacity)
 {
     const struct object *object = object_behind(variable);
-    struct query_context *query = &handle->query;
-    unsigned size = MIN(object->type->size, 8);
-    if (size && object->residence == IN_MEMORY)
-        return trace(handle, memory_datum(query, object->thread, object->step, object->address, size), hops,
+    uint64_t mask = low_bits(object->bit_size ?: 8 * MIN(object->type->size, 8)) << object->bit_offset;
+    if (mask && (object->residence == IN_MEMORY || (object->bit_size && object->address.known)))
+        return trace(handle, bits_datum(handle, object->thread, object->step, object->address, mask), hops,
                      capacity);
-    if (size && object->has_register && object->reg != R_RIP)
-        return trace(
-            handle,
-            register_datum(query, object->thread, object->register_step, object->reg, low_bits(8 * size)),
-            hops, capacity);
+    if (mask && object->has_register && object->reg != R_RIP && object->reg < R_COUNT)
+        return trace(handle,
+                     register_datum(&handle->query, object->thread, object->register_step, object->reg, mask),
+                     hops, capacity);
     return 0;
 }

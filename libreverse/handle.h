@@ -55,6 +55,7 @@ static inline bool find_thread(const rv_history *handle, int tid, uint32_t *numb
 /* Hides what is less trusted than the caller wants. */
 rv_value value_of(const rv_history *handle, struct partial_value partial);
 
+const struct dump_module *module_behind(const rv_history *handle, const rv_module *module);
 rv_location location_of(const rv_history *handle, struct location location);
 rv_source_frame shown_frame(rv_history *handle, const struct source_frame *frame);
 /* NULL if memory ran out. */

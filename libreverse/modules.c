@@ -1,7 +1,7 @@
 /* Modules over time, and their symbols. */
 #include "libreverse/handle.h"
 
-static const struct dump_module *module_behind(const rv_history *handle, const rv_module *module)
+const struct dump_module *module_behind(const rv_history *handle, const rv_module *module)
 {
     return module ? dump_module_numbered(handle->history->dump, module - handle->modules.items) : NULL;
 }

@@ -411,6 +411,13 @@ typedef struct {
     rv_value address; /* unknown if it is not in memory */
     rv_value value;   /* of a scalar of up to 8 bytes, extended by its sign; otherwise unknown */
     bool is_signed, is_argument, is_optimised_out;
+    bool is_x87; /* a long double, of which the first 10 bytes count */
+    /* A bit-field has no `address`. It is `bit_size` bits, from `bit_offset` of those at `bits_address`. */
+    unsigned bit_size, bit_offset;
+    rv_value bits_address;
+    /* Those in which an argument or a result travels; for a vector register, its first lane. */
+    unsigned register_count;
+    rv_register registers[2];
 } rv_variable;
 
 /* A frame's parameters and then its locals; NULL after the last. */
@@ -451,6 +458,10 @@ bool rv_find_call(rv_history *history, rv_position from, rv_direction direction,
 rv_variable *rv_get_argument(rv_history *history, const rv_call *call, size_t index);
 /* NULL if it has not returned, or returns nothing. */
 rv_variable *rv_get_result(rv_history *history, const rv_call *call);
+/* What the function around `address` returns, if the thread has just come back from it at `position`. The
+ * call may be older than the window. NULL if it returns nothing, or has no debug information. */
+rv_variable *rv_get_returned(rv_history *history, rv_position position, int tid, const rv_module *module,
+                             uint64_t address);
 /* "name(argument=1) = 2", cut to fit. */
 bool rv_format_call(rv_history *history, const rv_call *call, char *text, size_t size);
 
@@ -489,6 +500,13 @@ size_t rv_register_origin(rv_history *history, rv_position position, int tid, rv
                           rv_hop *hops, size_t capacity);
 size_t rv_memory_origin(rv_history *history, rv_position position, int tid, uint64_t address, unsigned size,
                         rv_hop *hops, size_t capacity);
+/* The same for a bit-field: the bits `mask` of the 8 bytes at `address`, or of a register. */
+size_t rv_memory_bits_origin(rv_history *history, rv_position position, int tid, uint64_t address,
+                             uint64_t mask, rv_hop *hops, size_t capacity);
+size_t rv_register_bits_origin(rv_history *history, rv_position position, int tid, rv_register reg,
+                               uint64_t mask, rv_hop *hops, size_t capacity);
+/* Whether the store at `position` only put those bits back, as one to a neighbouring bit-field does. */
+bool rv_keeps_bits(rv_history *history, rv_position position, uint64_t address, uint64_t mask);
 /* 0 if the variable is neither in memory nor in one register. */
 size_t rv_variable_origin(rv_history *history, const rv_variable *variable, rv_hop *hops, size_t capacity);
 
@@ -660,6 +678,7 @@ typedef enum {
     RV_OPERAND_NUMBER,
     RV_OPERAND_REGISTER,
     RV_OPERAND_MEMORY,
+    RV_OPERAND_BITS, /* of memory: `place` and `size` count bits */
 } rv_operand_kind;
 
 typedef struct {

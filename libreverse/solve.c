@@ -60,6 +60,23 @@ struct partial_value possible_memory(rv_history *handle, uint32_t step, uint64_t
 }
 
 static bool value_of_operand(rv_history *handle, const rv_operand *operand, bool is_signed,
+                             struct value *value);
+
+static bool value_of_bits(rv_history *handle, const rv_operand *bits, bool is_signed, struct value *value)
+{
+    unsigned offset = bits->place % 8;
+    rv_operand bytes = {RV_OPERAND_MEMORY, bits->position, bits->tid, bits->place / 8,
+                        (offset + bits->size + 7) / 8};
+    if (bits->size - 1 >= 64 || !value_of_operand(handle, &bytes, false, value))
+        return false;
+    struct terms *terms = &handle->window->world.reasoner.terms;
+    *value = term_slice(terms, *value, offset, bits->size);
+    if (is_signed)
+        *value = term_apply(terms, OP_SIGN_EXTEND, 64, *value, number_value(bits->size), *value);
+    return true;
+}
+
+static bool value_of_operand(rv_history *handle, const rv_operand *operand, bool is_signed,
                              struct value *value)
 {
     struct window *window = handle->window;
@@ -67,6 +84,8 @@ static bool value_of_operand(rv_history *handle, const rv_operand *operand, bool
     *value = number_value(operand->place);
     if (operand->kind == RV_OPERAND_NUMBER)
         return true;
+    if (operand->kind == RV_OPERAND_BITS)
+        return value_of_bits(handle, operand, is_signed, value);
     if (operand->size - 1 >= 8 || !is_position(handle, operand->position))
         return false;
     if (operand->kind == RV_OPERAND_MEMORY &&

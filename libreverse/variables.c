@@ -81,6 +81,12 @@ rv_variable *variable_of(rv_history *handle, const struct object *object)
         .is_signed = object->type->is_signed,
         .is_argument = object->is_parameter,
         .is_optimised_out = object->residence == OPTIMISED_OUT,
+        .is_x87 = object->type->is_x87 && !object->type->is_complex,
+        .bit_size = object->bit_size,
+        .bit_offset = object->bit_offset,
+        .bits_address = value_of(handle, object->bit_size ? object->address : (struct partial_value){0}),
+        .register_count = object->register_count,
+        .registers = {object->registers[0], object->registers[1]},
     };
     return &held->shown;
 }

@@ -94,12 +94,13 @@ def line_of(source, mark):
     return next(number for number, line in enumerate(lines, 1) if line.endswith(f"/* {mark} */"))
 
 
-def dialogue(launcher, commands, **options):
-    """Runs GDB commands, and returns what each printed."""
+def dialogue(launcher, commands, marks=False, **options):
+    """Runs GDB commands, and returns what each printed; with `marks`, the lines on inferred values too."""
     arguments = [word for command in (*commands, "echo") for word in ("-ex", r"echo \n@@@\n", "-ex", command)]
     result = subprocess.run([*map(str, launcher), "-nx", "-batch", *arguments], text=True, errors="replace",
                             stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=300, **options)
-    answers = result.stdout.split("\n@@@\n")[1:-1]
+    output = result.stdout if marks else re.sub(r"\[Shown with an inferred.*\n", "", result.stdout)
+    answers = output.split("\n@@@\n")[1:-1]
     assert len(answers) == len(commands), result.stdout
     assert not re.search("Python Exception|Traceback", result.stdout), result.stdout
     return answers

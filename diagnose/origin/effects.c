@@ -20,7 +20,7 @@ struct partial_value datum_bits(const struct datum *datum)
 {
     struct partial_value masked =
         partial_apply(OP_AND, 64, datum->value, partial_of(datum->mask), partial_of(0));
-    return partial_apply(OP_SHR, 64, masked, partial_of(datum->mask ? __builtin_ctzll(datum->mask) & ~7 : 0),
+    return partial_apply(OP_SHR, 64, masked, partial_of(datum->mask ? __builtin_ctzll(datum->mask) : 0),
                          partial_of(0));
 }
 
@@ -150,6 +150,23 @@ static void demand_shuffle(struct demand *demand, const struct uop *uop, uint64_
     demand_slot(demand, uop->b, masks[1], relation);
 }
 
+/* A constant sets the bits of a bit-field, clears them, or leaves them. */
+static void demand_bitwise(struct demand *demand, const struct uop *uop, uint64_t mask,
+                           enum relation relation)
+{
+    uint64_t neutral = uop->operation == OP_AND ? mask : 0;
+    uint64_t ones = effects_value(demand->effects, uop->b).value & mask;
+    if (is_constant(uop->b) && uop->operation != OP_XOR && ones == (neutral ^ mask))
+        return;
+    if (!is_constant(uop->b) || ones != neutral) {
+        relation = COMPUTED;
+        demand->sources->is_bitwise = true;
+        demand->sources->operation = uop->operation;
+    }
+    demand_slot(demand, uop->a, mask, relation);
+    demand_slot(demand, uop->b, mask, relation);
+}
+
 /* False unless the operation, with the values that it had, only moves or offsets bits. */
 static bool demand_moved(struct demand *demand, const struct uop *uop, uint64_t mask, enum relation relation)
 {
@@ -158,6 +175,11 @@ static bool demand_moved(struct demand *demand, const struct uop *uop, uint64_t 
     uint64_t of_a = mask, of_b = 0;
     if (uop->operation == OP_SHUFFLE && partial_is_whole(c)) {
         demand_shuffle(demand, uop, c.value, mask, relation);
+        return true;
+    }
+    if ((uop->operation == OP_AND || uop->operation == OP_OR || uop->operation == OP_XOR) &&
+        is_bit_field(mask)) {
+        demand_bitwise(demand, uop, mask, relation);
         return true;
     }
     if ((uop->operation == OP_BLEND || uop->operation == OP_SELECT) && partial_is_whole(c)) {
@@ -169,11 +191,12 @@ static bool demand_moved(struct demand *demand, const struct uop *uop, uint64_t 
     } else if (uop->operation == OP_SIGN_EXTEND && is_constant(uop->b)) {
         of_a = mask & low_bits(b.value) ?: low_bits(b.value);
     } else if ((uop->operation == OP_SHL || uop->operation == OP_SHR) && is_constant(uop->b) &&
-               b.value < 64 && b.value % 8 == 0) {
+               b.value < 64 && (b.value % 8 == 0 || is_bit_field(mask))) {
         of_a = uop->operation == OP_SHL ? mask >> b.value : mask << b.value & low_bits(uop->size);
     } else if ((uop->operation == OP_ADD || uop->operation == OP_SUB) && is_constant(uop->b)) {
-        of_a = low_bits(uop->size);
-        relation = MAX(relation, OFFSET);
+        bool spares_bits = is_bit_field(mask) && !(b.value << __builtin_clzll(mask));
+        of_a = spares_bits ? mask : low_bits(uop->size);
+        relation = MAX(relation, spares_bits ? COPIED : OFFSET);
     } else if (uop->operation != OP_COPY) {
         return false;
     }

@@ -34,6 +34,8 @@ struct sources {
     size_t count;
     bool is_chosen;  /* by the flags, as in cmov */
     bool is_partial; /* there are more, or some that are not modelled */
+    bool is_bitwise; /* bits of a bit-field came by this `operation`: and, or or xor */
+    unsigned operation;
 };
 
 struct effects {
@@ -65,6 +67,12 @@ static inline bool uop_loads(const struct uop *uop)
 static inline bool uop_stores(const struct uop *uop)
 {
     return uop->kind == UOP_STORE || uop->kind == UOP_STORE_MASKED;
+}
+
+/* Anything but the lowest whole bytes. */
+static inline bool is_bit_field(uint64_t mask)
+{
+    return mask != low_bits(__builtin_popcountll(mask) & ~7);
 }
 
 struct datum register_datum(const struct query_context *query, uint32_t thread, uint32_t step, unsigned reg,

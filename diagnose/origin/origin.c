@@ -5,6 +5,7 @@
 
 #include "base/cursor.h"
 #include "diagnose/library.h"
+#include "diagnose/origin/bit_fields.h"
 
 enum {
     MAX_HOPS = 1 << 16,
@@ -137,8 +138,10 @@ static struct hop hop_of(enum hop_kind kind, const struct datum *datum, const st
 static bool follow(struct tracing *tracing, struct datum *datum)
 {
     struct query_context *query = tracing->query;
-    struct definition definition = definition_of(query, datum);
+    struct definition definition = definition_of_bits(query, datum);
     tracing->is_exact &= definition.is_exact || definition.kind == NOT_FOUND;
+    if (pass_keeping_store(query, &definition, datum))
+        return true;
     if (!datum->in_memory && definition.kind != NOT_FOUND)
         add_crossings(tracing, datum, definition.step);
     const struct source *source = main_source(&definition.sources, datum);

@@ -14,8 +14,10 @@ static const uint8_t result_registers[] = {R_RAX, R_RDX};
 /* In the order in which they win over each other. */
 enum passing_class {
     PASS_NOTHING,
+    PASS_UPPER_LANE, /* of the same vector register as the word before */
     PASS_VECTOR,
     PASS_INTEGER,
+    PASS_X87, /* an argument goes in memory */
     PASS_MEMORY,
     PASS_REFERENCE,
     PASS_UNKNOWN,
@@ -23,6 +25,8 @@ enum passing_class {
 
 struct passing {
     enum passing_class words[2], worst;
+    unsigned alignment; /* on the stack */
+    bool has_other_than_x87;
 };
 
 struct allocation {
@@ -35,15 +39,26 @@ static void merge(struct passing *passing, uint64_t offset, enum passing_class c
 {
     if (offset < 16)
         passing->words[offset / 8] = MAX(passing->words[offset / 8], class);
+    passing->has_other_than_x87 |= class != PASS_X87;
     passing->worst = MAX(passing->worst, offset < 16 ? class : MAX(class, PASS_MEMORY));
 }
 
 static void classify(const struct type *type, uint64_t offset, struct passing *passing, unsigned depth)
 {
     type = type_completed(type);
-    if (depth == MAX_CLASSED_DEPTH || type->is_vector || type->is_declaration || type->kind == TYPE_OTHER ||
-        (type->kind == TYPE_FLOAT && type->size > 8)) {
+    bool is_scalar = type->kind != TYPE_STRUCT && type->kind != TYPE_UNION && type->kind != TYPE_ARRAY;
+    if (type->is_x87 || (type->size == 16 && !type->is_complex && (is_scalar || type->is_vector)))
+        passing->alignment = 16;
+    /* A wider vector travels in a register only if the compiler was told of AVX. */
+    if (depth == MAX_CLASSED_DEPTH || type->is_declaration ||
+        (type->kind == TYPE_OTHER && !type->is_complex) ||
+        (type->is_vector && type->size != 8 && type->size != 16)) {
         merge(passing, offset, PASS_UNKNOWN);
+    } else if (type->is_x87) {
+        merge(passing, offset, PASS_X87);
+    } else if (type->is_vector || (type->kind == TYPE_FLOAT && type->size == 16) || type->is_complex) {
+        merge(passing, offset, PASS_VECTOR);
+        merge(passing, offset + type->size - 1, type->is_complex ? PASS_VECTOR : PASS_UPPER_LANE);
     } else if (type->kind == TYPE_ARRAY) {
         for (uint64_t i = 0; i < MIN(type->count, 17); i++)
             classify(type->target, offset + i * type->target->size, passing, depth + 1);
@@ -67,8 +82,13 @@ static void classify(const struct type *type, uint64_t offset, struct passing *p
 
 static struct passing passing_of(const struct type *type)
 {
-    struct passing passing = {.worst = type->size > 16 ? PASS_MEMORY : PASS_NOTHING};
+    struct passing passing = {.worst = type->size > 16 && !type->is_x87 ? PASS_MEMORY : PASS_NOTHING,
+                              .alignment = 8};
     classify(type, 0, &passing, 0);
+    if (passing.worst == PASS_X87 && passing.has_other_than_x87)
+        passing.worst = PASS_MEMORY;
+    if (passing.words[1] == PASS_UPPER_LANE && passing.words[0] != PASS_VECTOR)
+        passing.words[1] = PASS_VECTOR;
     return passing;
 }
 
@@ -79,11 +99,24 @@ static void take_registers(struct query_context *query, struct passing passing, 
     for (unsigned i = 0; i < 2; i++) {
         if (passing.words[i] == PASS_NOTHING)
             continue;
-        object->reg =
-            passing.words[i] == PASS_INTEGER ? integers[used->integers++] : R_LANE(used->vectors++, 0);
+        unsigned reg = passing.words[i] == PASS_INTEGER  ? integers[used->integers++]
+                       : passing.words[i] == PASS_VECTOR ? R_LANE(used->vectors++, 0)
+                                                         : object->reg + 1;
+        if (passing.words[i] != PASS_UPPER_LANE)
+            object->reg = object->registers[object->register_count++] = reg;
         object->has_register = !i;
         object->register_step = object->step;
-        object->words[i] = query_register(query, object->thread, object->reg, object->step);
+        object->words[i] = query_register(query, object->thread, reg, object->step);
+    }
+}
+
+/* A complex number has its second part in st1. */
+static void take_x87_registers(struct query_context *query, struct object *object)
+{
+    object->register_count = object->type->size > 16 ? 2 : 1;
+    for (unsigned i = 0; i < 2 * object->register_count; i++) {
+        object->registers[i / 2] = R_ST0 + i - i % 2;
+        object->words[i] = query_register(query, object->thread, R_ST0 + i, object->step);
     }
 }
 
@@ -97,10 +130,11 @@ static void place_argument(struct query_context *query, struct allocation *used,
         passing = passing_of(&word_type);
     unsigned integers = (passing.words[0] == PASS_INTEGER) + (passing.words[1] == PASS_INTEGER);
     unsigned vectors = (passing.words[0] == PASS_VECTOR) + (passing.words[1] == PASS_VECTOR);
-    if (passing.worst < PASS_MEMORY && used->integers + integers <= INTEGER_ARGUMENTS &&
+    if (passing.worst < PASS_X87 && used->integers + integers <= INTEGER_ARGUMENTS &&
         used->vectors + vectors <= VECTOR_ARGUMENTS) {
         take_registers(query, passing, argument_registers, used, object);
     } else {
+        used->stack = roundup(used->stack, passing.alignment);
         object->residence = IN_MEMORY;
         object->address =
             partial_plus(query_register(query, object->thread, R_RSP, object->step), 8 + used->stack);
@@ -113,13 +147,19 @@ static void place_argument(struct query_context *query, struct allocation *used,
     }
 }
 
-static const struct scope *function_of(struct query_context *query, const struct call *call)
+static const struct scope *function_around(struct query_context *query, const struct dump_module *module,
+                                           uint64_t address)
 {
-    const struct callee *callee = call_callee(calls_of(query), call);
-    const struct scope *scope = symbols_scope(query->history->symbols, callee->module, callee->address);
+    const struct scope *scope = symbols_scope(query->history->symbols, module, address);
     while (scope && scope->parent)
         scope = scope->parent;
     return scope && scope->has_signature ? scope : NULL;
+}
+
+static const struct scope *function_of(struct query_context *query, const struct call *call)
+{
+    const struct callee *callee = call_callee(calls_of(query), call);
+    return function_around(query, callee->module, callee->address);
 }
 
 /* The compiler's clones, such as "f.isra.0", have conventions of their own. */
@@ -166,15 +206,16 @@ bool object_of_argument(struct query_context *query, const struct call *call, si
     }
     enum passing_class result = passing_of(result_type(function)).worst;
     struct allocation used = {result == PASS_MEMORY || result == PASS_REFERENCE,
-                              .is_lost =
-                                  is_clone(query, call) ||
-                                  (result == PASS_UNKNOWN && result_type(function)->kind != TYPE_FLOAT)};
+                              .is_lost = is_clone(query, call) || result == PASS_UNKNOWN};
     array_for_each (parameter, &function->variables) {
         if (!parameter->is_parameter)
             continue;
-        *object = (struct object){parameter->name, type_completed(type_at(parameter->info, parameter->type)),
-                                  OPTIMISED_OUT,   call->thread,
-                                  call->entry,     true};
+        *object = (struct object){parameter->name,
+                                  type_completed(type_at(parameter->info, parameter->type)),
+                                  HELD,
+                                  call->thread,
+                                  call->entry,
+                                  true};
         place_argument(query, &used, object);
         if (index--)
             continue;
@@ -187,23 +228,41 @@ bool object_of_argument(struct query_context *query, const struct call *call, si
     return false;
 }
 
+/* `name` is the function's symbol, or NULL. */
+static void place_result(struct query_context *query, const char *name, struct object *object)
+{
+    struct passing passing = passing_of(object->type);
+    if (passing.worst == PASS_UNKNOWN || (name && strstr(name, ".isra")))
+        return;
+    if (passing.worst < PASS_X87) {
+        take_registers(query, passing, result_registers, &(struct allocation){0}, object);
+    } else if (passing.worst == PASS_X87) {
+        take_x87_registers(query, object);
+    } else {
+        object->residence = IN_MEMORY;
+        object->address = query_register(query, object->thread, R_RAX, object->step);
+    }
+}
+
 bool object_of_result(struct query_context *query, const struct call *call, struct object *object)
 {
     const struct scope *function = function_of(query, call);
     const struct type *type = function ? result_type(function) : &word_type;
     if (!call->has_returned || call->is_signal || type->kind == TYPE_VOID)
         return false;
-    *object = (struct object){function ? "" : "rax", type, OPTIMISED_OUT, call->thread, call->end};
-    struct passing passing = passing_of(type);
-    const char *name = call_callee(calls_of(query), call)->own_name;
-    if (passing.worst == PASS_UNKNOWN || (function && name && strstr(name, ".isra")))
-        return true;
-    if (passing.worst < PASS_MEMORY) {
-        take_registers(query, passing, result_registers, &(struct allocation){0}, object);
-    } else {
-        object->residence = IN_MEMORY;
-        object->address = query_register(query, call->thread, R_RAX, call->end);
-    }
+    *object = (struct object){function ? "" : "rax", type, HELD, call->thread, call->end};
+    place_result(query, function ? call_callee(calls_of(query), call)->own_name : NULL, object);
+    return true;
+}
+
+bool object_returned_from(struct query_context *query, const struct dump_module *module, uint64_t address,
+                          uint32_t thread, uint32_t step, struct object *object)
+{
+    const struct scope *function = function_around(query, module, address);
+    if (!function || result_type(function)->kind == TYPE_VOID)
+        return false;
+    *object = (struct object){"", result_type(function), HELD, thread, step};
+    place_result(query, symbols_function_in(query->history->symbols, module, address).function, object);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* DWARF location expressions, run on partly known values. What we cannot run is optimised out. */
+/* DWARF location expressions, run on partly known values. What we cannot run is unknown. */
 #include <libdwarf/dwarf.h>
 
 #include "dataflow/graph/operation.h"
@@ -47,16 +47,17 @@ static struct partial_value pop(struct evaluator *e)
     return top;
 }
 
-/* R_COUNT if we do not track it. */
+/* R_ALL_COUNT if we do not track it. */
 static unsigned our_register(uint64_t number)
 {
     static const uint8_t general[] = {R_RAX, R_RDX, R_RCX, R_RBX, R_RSI, R_RDI, R_RBP, R_RSP};
     return number < COUNT_OF(general)       ? general[number]
            : number <= R_RIP                ? number
            : number <= 32                   ? R_LANE(number - 17, 0)
+           : number <= 40                   ? R_ST0 + 2 * (number - 33)
            : number >= 67 && number <= 82   ? R_LANE(number - 67 + 16, 0)
            : number >= 118 && number <= 125 ? R_K0 + number - 118
-                                            : R_COUNT;
+                                            : R_ALL_COUNT;
 }
 
 static unsigned named_register(const struct location_step *step)
@@ -66,7 +67,7 @@ static unsigned named_register(const struct location_step *step)
 
 static struct partial_value read_register(struct evaluator *e, unsigned reg)
 {
-    return reg < R_COUNT ? frame_register(e->query, e->registers, reg) : (struct partial_value){0};
+    return reg < R_ALL_COUNT ? frame_register(e->query, e->registers, reg) : (struct partial_value){0};
 }
 
 /* A debugger must find what the caller passed in the caller. We look at the moment of the call. */
@@ -231,7 +232,9 @@ static struct partial_value piece_word(struct evaluator *e, uint64_t index, unsi
                                        partial_plus(peek(e, 0), 8 * index), size)
                         : (struct partial_value){0};
     case PIECE_REGISTER:
-        return index < (named_register(e->last) >= R_ZMM0 ? 8 : 1)
+        return index < (named_register(e->last) >= R_ST0    ? 2
+                        : named_register(e->last) >= R_ZMM0 ? 8
+                                                            : 1)
                    ? read_register(e, named_register(e->last) + index)
                    : (struct partial_value){0};
     case PIECE_VALUE:
@@ -314,8 +317,10 @@ struct object object_of_variable(struct query_context *query, const struct frame
     struct object object = missing;
     struct evaluator evaluator = {query, frame, variable->info};
     const struct location_case *expression = case_at(&evaluator, &variable->location);
-    if (expression)
-        run(&evaluator, expression, &object);
+    if (!expression || !expression->step_count)
+        return missing;
+    run(&evaluator, expression, &object);
+    missing.residence = HELD;
     if (object.residence == IN_MEMORY && object.address.value)
         prefer_programs_copy(query, variable, &object);
     return evaluator.failed ? missing : object;

@@ -74,6 +74,23 @@ struct partial_value object_value(const struct query_context *query, const struc
     return extended(object_bits(query, object, 0, 8 * type->size), 8 * type->size, type);
 }
 
+static void take_bit_field(const struct query_context *query, const struct object *whole,
+                           const struct member *member, struct object *part)
+{
+    part->bit_size = MIN(member->bit_size, 64);
+    object_hold(
+        part, 0, 64,
+        extended(object_bits(query, whole, member->bit_offset, part->bit_size), part->bit_size, part->type));
+    if (whole->residence == IN_MEMORY) {
+        part->address = partial_plus(whole->address, member->bit_offset / 8);
+        part->bit_offset = member->bit_offset % 8;
+    } else if ((part->has_register = whole->has_register && member->bit_offset + part->bit_size <= 64)) {
+        part->reg = whole->reg;
+        part->register_step = whole->register_step;
+        part->bit_offset = member->bit_offset;
+    }
+}
+
 static struct object part_of(const struct query_context *query, const struct object *whole,
                              const struct member *member)
 {
@@ -81,9 +98,7 @@ static struct object part_of(const struct query_context *query, const struct obj
     if (whole->residence == OPTIMISED_OUT)
         return part;
     if (member->bit_size)
-        object_hold(&part, 0, 64,
-                    extended(object_bits(query, whole, member->bit_offset, member->bit_size),
-                             member->bit_size, part.type));
+        take_bit_field(query, whole, member, &part);
     else if (whole->residence == IN_MEMORY)
         part.address = partial_plus(whole->address, member->bit_offset / 8);
     else

@@ -12,7 +12,7 @@ enum {
 };
 
 enum residence {
-    OPTIMISED_OUT,
+    OPTIMISED_OUT, /* as the compiler says; what we cannot place is held, with no known bit */
     IN_MEMORY,
     HELD, /* in registers or pieces, or computed */
 };
@@ -29,6 +29,9 @@ struct object {
     bool has_register;
     unsigned reg;
     uint32_t register_step;
+    /* A bit-field is held. These bits are where it came from: at `address`, or else in `reg`. */
+    unsigned bit_offset, bit_size;
+    unsigned registers[2], register_count; /* in which an argument or a result travels */
 };
 
 /* `count` is at most 64. The bits above them are exact zeros. */
@@ -62,6 +65,10 @@ bool object_of_expression(struct query_context *query, const struct frame_regist
 bool object_of_argument(struct query_context *query, const struct call *call, size_t index,
                         struct object *object);
 bool object_of_result(struct query_context *query, const struct call *call, struct object *object);
+
+/* What the function around `address` returns, if the thread has just returned from it before `step`. */
+bool object_returned_from(struct query_context *query, const struct dump_module *module, uint64_t address,
+                          uint32_t thread, uint32_t step, struct object *object);
 
 /* On one line. An inferred value follows "~". */
 void object_print(const struct query_context *query, const struct object *object, FILE *stream);

@@ -81,11 +81,11 @@ static void print_integer(struct printer *printer, const struct type *type, uint
         fprintf(printer->stream, " '%c'", (int)value);
 }
 
-static void print_wide(struct printer *printer, const struct object *object)
+static void print_wide(struct printer *printer, const struct object *object, uint64_t offset)
 {
-    bool is_extended = object->type->kind == TYPE_FLOAT && strstr(object->type->name, "long double");
-    struct partial_value low = object_bits(printer->query, object, 0, 64);
-    struct partial_value high = object_bits(printer->query, object, 64, is_extended ? 16 : 64);
+    bool is_extended = object->type->is_x87;
+    struct partial_value low = object_bits(printer->query, object, offset, 64);
+    struct partial_value high = object_bits(printer->query, object, offset + 64, is_extended ? 16 : 64);
     if (!print_trust(printer, (struct partial_value){0, low.known & high.known, low.exact & high.exact}))
         return;
     union {
@@ -98,13 +98,28 @@ static void print_wide(struct printer *printer, const struct object *object)
         fprintf(printer->stream, "0x%016lx%016lx", high.value, low.value);
 }
 
+static void print_complex(struct printer *printer, const struct object *object)
+{
+    uint64_t size = object->type->size / 2;
+    for (unsigned part = 0; part < 2; part++) {
+        struct partial_value value = object_bits(printer->query, object, 8 * size * part, 8 * MIN(size, 8));
+        if (size > 8)
+            print_wide(printer, object, 8 * size * part);
+        else if (print_trust(printer, value))
+            print_float(printer, value.value, size);
+        fputs(part ? "i" : " + ", printer->stream);
+    }
+}
+
 static void print_scalar(struct printer *printer, const struct object *object)
 {
     const struct type *type = object->type;
     struct partial_value value = object_value(printer->query, object);
     printer->scalars++;
-    if (type->size == 16)
-        print_wide(printer, object);
+    if (type->is_complex)
+        print_complex(printer, object);
+    else if (type->size == 16)
+        print_wide(printer, object, 0);
     else if (!type->size || type->size > 8)
         fprintf(printer->stream, "<%s>", type->name);
     else if (!print_trust(printer, value))

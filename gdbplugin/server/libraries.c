@@ -18,6 +18,8 @@ const char *file_of_library(struct session *session, const rv_module *module)
 {
     if (module->is_program || !module->dynamic || !is_loaded(session, module, session->libraries.position))
         return NULL;
+    if (module == session->stride.loader && session->libraries.loader_copy[0])
+        return session->libraries.loader_copy;
     const char *file = file_for_gdb(session, module);
     return file && text_is_printable(file) ? file : NULL;
 }

@@ -65,8 +65,11 @@ void read_memory(struct session *session, char *arguments)
         uint64_t at = address + done;
         rv_value word = disclose(session, 0, at - at % 8, read_word(session, at - at % 8));
         for (unsigned byte = at % 8;
-             byte < 8 && done < size && (goes_on = (uint8_t)(word.known >> 8 * byte) == 0xff); byte++, done++)
+             byte < 8 && done < size && (goes_on = (uint8_t)(word.known >> 8 * byte) == 0xff);
+             byte++, done++) {
             reply_hex(&session->link, &(uint8_t){word.bits >> 8 * byte}, 1);
+            note_byte_read(session, address + done, word, size);
+        }
     }
     if (!done)
         reply_text(&session->link, "E01");

@@ -297,8 +297,16 @@ static void run(struct session *session, struct move move)
         tell_of_doubts(session, &move, &stop);
     bool is_detour = move.steps && move.direction == RV_BACKWARD && session->stride.kind == STRIDE_CONTINUE;
     session->stride.detour = is_detour ? session->stride.detour ?: session->position : 0;
+    rv_position from = session->position;
     go_to(session, stop.position, stop.tid);
-    reply_text(&session->link, "T%02xthread:", stop.reason == STOP_INTERRUPTED ? 2 : 5);
+    session->showing.stop_is_inferred = false;
+    if (stop.reason == STOP_WATCHPOINT)
+        note_watched(session, stop.watchpoint->range, stop.access.position);
+    bool hides = move.direction == RV_FORWARD &&
+                 (stop.reason == STOP_BREAKPOINT || session->finishing.function) &&
+                 must_hide_result(session, from);
+    stop.reason = hides ? STOP_STEPPED : stop.reason;
+    reply_text(&session->link, "T%02xthread:", hides ? 0 : stop.reason == STOP_INTERRUPTED ? 2 : 5);
     reply_thread(session, session->tid);
     if (stop.reason == STOP_WATCHPOINT)
         reply_text(&session->link, ";%swatch:%lx",

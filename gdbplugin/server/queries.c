@@ -70,12 +70,12 @@ void list_calls(struct session *session, char *arguments)
     }
 }
 
-/* "TID POSITION SIZE ADDRESS [REGISTER]" */
+/* "TID POSITION MASK ADDRESS [REGISTER]" */
 void list_origin(struct session *session, char *arguments)
 {
     int tid = next_number(&arguments);
     rv_position position = next_number(&arguments);
-    unsigned size = next_number(&arguments);
+    uint64_t mask = next_number(&arguments);
     uint64_t address = next_number(&arguments);
     bool is_register = *arguments;
     rv_register reg = RV_RAX;
@@ -86,8 +86,8 @@ void list_origin(struct session *session, char *arguments)
     for (rv_position start = 1; hops && start != rv_analysed_start(session->history);) {
         start = rv_analysed_start(session->history);
         count = is_register
-                    ? rv_register_origin(session->history, position, tid, reg, size, hops, MAX_HOPS)
-                    : rv_memory_origin(session->history, position, tid, address, size, hops, MAX_HOPS);
+                    ? rv_register_bits_origin(session->history, position, tid, reg, mask, hops, MAX_HOPS)
+                    : rv_memory_bits_origin(session->history, position, tid, address, mask, hops, MAX_HOPS);
         if (!analyse_back_to(session, !count                                 ? position
                                       : hops[count - 1].kind == RV_HOP_OLDER ? start
                                                                              : hops[count - 1].position))

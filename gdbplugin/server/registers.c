@@ -124,6 +124,7 @@ static bool read_from_history(struct session *session, rv_register first, size_t
                      rv_read_register(session->history, session->position, session->tid, first + lane));
         if ((value.known | (first == RV_RFLAGS ? UNTRACKED_FLAGS : 0)) != UINT64_MAX)
             return false;
+        note_register_read(session, value, 8 * lane);
         lanes[lane] = value.bits;
     }
     return true;
@@ -192,7 +193,8 @@ static bool reply_register(struct session *session, unsigned number)
 
 void read_all_registers(struct session *session, char *arguments UNUSED)
 {
-    for (unsigned number = 0; number < REGISTERS_SENT_TOGETHER; number++)
+    /* The plugin must learn which of them a command uses. */
+    for (unsigned number = 0; number < (session->plugin.queries < 0 ? REGISTERS_SENT_TOGETHER : 1); number++)
         reply_register(session, number);
 }
 

@@ -231,6 +231,7 @@ bool gdb_serve(const char *dump, rv_options options, rv_trust trust, const char 
     session->process = rv_get_process(session->history);
     session->tid = rv_get_thread(session->history, 0)->tid;
     stride_open(&session->stride, session->history);
+    copy_loader_without_probes(session);
     rv_set_trust(session->history, session->trust = trust);
     session->plugin.queries = -1;
     bool is_ready = !pipes || open_plugin_pipes(&session->plugin, pipes);
@@ -244,6 +245,8 @@ bool gdb_serve(const char *dump, rv_options options, rv_trust trust, const char 
     array_free(&session->breakpoints);
     array_free(&session->watchpoints);
     array_free(&session->missed_pages);
+    array_free(&session->showing.reads);
+    json_decref(session->finishing.result);
     stride_free(&session->stride);
     forget_unwinding(session);
     free(session->document);

@@ -39,7 +39,30 @@ struct libraries {
     rv_position position;
     bool awaits_repeat;   /* of a move, after GDB was told of a change */
     rv_range range;       /* of that move, which GDB leaves out the second time */
+    char loader_copy[48]; /* the path of the one that GDB gets, or "" */
     uint64_t debug_entry; /* the address of the word that leads to our own list, or 0 */
+};
+
+/* The frame that GDB's `finish` is leaving. */
+struct finishing {
+    int tid;
+    uint64_t return_address;
+    uint64_t function; /* an address in it, or 0 if GDB is not finishing */
+    const rv_module *module;
+    rv_position start;
+    size_t depth; /* of its caller */
+    bool is_depth_known;
+    json_t *result; /* as text, if GDB was kept from showing it */
+};
+
+/* The inferred values that GDB has read for the current command. */
+struct showing {
+    bool is_on;
+    range_array reads;
+    unsigned register_byte; /* the lowest such byte of any register */
+    rv_range stack;
+    bool uses_frame;       /* it has read a register or the stack at all */
+    bool stop_is_inferred; /* the result of a `finish`, or a watched value */
 };
 
 enum {
@@ -69,6 +92,8 @@ struct session {
     struct stride stride;
     struct unwinding unwinding;
     struct libraries libraries;
+    struct finishing finishing;
+    struct showing showing;
 
     struct shown_value shown[REMEMBERED_VALUES];
     size_t shown_count, shown_before_doubt;
@@ -113,6 +138,13 @@ rv_progress report_progress;
 /* What GDB may be given of a value at the current position. It is remembered if it is inferred. */
 rv_value disclose(struct session *session, int tid, uint64_t place, rv_value value);
 
+/* `offset` is that of the value in its register. */
+void note_register_read(struct session *session, rv_value value, unsigned offset);
+void note_byte_read(struct session *session, uint64_t address, rv_value word, uint64_t size_of_read);
+void note_watched(struct session *session, rv_range range, rv_position write);
+/* After a move forwards from `from` to a breakpoint. */
+bool must_hide_result(struct session *session, rv_position from);
+
 /* These two reply, and return true, if GDB must load other libraries before it moves: those of the position,
  * and then the next ones on the way to `goal`. */
 bool load_libraries_here(struct session *session);
@@ -126,7 +158,8 @@ rv_position position_of_memory(const struct session *session, uint64_t address);
 const char *file_of_library(struct session *session, const rv_module *module);
 /* The address by which GDB knows it. */
 uint64_t record_of_module(const struct session *session, const rv_module *module);
-/* If GDB needs one. */
+/* Each only if GDB needs one. */
+void copy_loader_without_probes(struct session *session);
 void use_own_library_list(struct session *session);
 bool read_own_library_list(struct session *session, uint64_t address, uint64_t *word);
 

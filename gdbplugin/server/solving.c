@@ -1,6 +1,7 @@
 /* The server's side of `past solve` and `past assume`.
  *
- * An operand is "number N", "memory ADDRESS SIZE SIGNED" or "register NAME POSITION SIZE SIGNED". */
+ * An operand is "number N", "memory ADDRESS SIZE SIGNED", the same in "bits", or "register NAME POSITION SIZE
+ * SIGNED". */
 #include "base/util.h"
 #include "gdbplugin/server/monitor.h"
 
@@ -44,6 +45,8 @@ static bool next_operand(struct session *session, char **arguments, rv_operand *
     }
     if (take_word(arguments, "memory"))
         operand->place = next_number(arguments);
+    else if (take_word(arguments, "bits"))
+        *operand = (rv_operand){RV_OPERAND_BITS, session->position, session->tid, next_number(arguments)};
     else if (take_word(arguments, "register") && next_register(session, arguments, &reg))
         *operand = (rv_operand){RV_OPERAND_REGISTER, next_number(arguments), session->tid, reg};
     else

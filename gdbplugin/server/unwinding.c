@@ -109,8 +109,18 @@ static bool needs_help(struct session *session, size_t index, uint64_t known)
             rv_read_value(session->history, session->position, address.bits - 8, 8).known != UINT64_MAX);
 }
 
-/* "TID LEVEL PC KNOWN", the last being a mask of the registers that GDB has in that frame. The result has a
- * "caller" only if GDB cannot find it alone. */
+static uint64_t known_frame_registers(struct session *session, int tid)
+{
+    uint64_t mask = 0;
+    for (rv_register reg = RV_RSP; reg <= RV_RBP; reg++) {
+        rv_value value = rv_read_register(session->history, session->position, tid, reg);
+        mask |= (uint64_t)(disclose(session, NO_PLACE, 0, value).known == UINT64_MAX) << reg;
+    }
+    return mask;
+}
+
+/* "TID LEVEL PC [KNOWN]", the last being a mask of the registers that GDB has in an outer frame. The result
+ * has a "caller" only if GDB cannot find it alone. */
 void describe_frame(struct session *session, char *arguments)
 {
     int tid = next_number(&arguments);
@@ -119,11 +129,14 @@ void describe_frame(struct session *session, char *arguments)
     size_t index;
     if (!find_unwound_frame(session, tid, level, pc, &index))
         return;
-    bool is_needed = needs_help(session, index, next_number(&arguments));
+    bool is_needed = needs_help(session, index,
+                                *arguments ? next_number(&arguments) : known_frame_registers(session, tid));
     bool is_whole = is_needed && can_hand_over(session, index);
     const rv_frame *frame = &session->unwinding.frames.items[index];
     json_t *result = json_pack("{sIsIsI}", "index", (json_int_t)index, "call", (json_int_t)frame->call,
                                "ran_until", (json_int_t)(index ? frame[-1].call : session->position));
+    if (is_whole)
+        note_register_read(session, frame_address_of(session, frame), 0);
     if (is_needed)
         json_object_update_new(
             result,
@@ -144,4 +157,25 @@ void list_frames(struct session *session, char *arguments)
     for (size_t i = 0; i < count; i++)
         give(session,
              json_location(line_at(session->history, session->position, frames[i].pc - !!i), frames[i].pc));
+}
+
+/* "TID PC". The variables to which the compiler gives a place in the frames at that address. */
+void list_located_variables(struct session *session, char *arguments)
+{
+    int tid = next_number(&arguments);
+    uint64_t pc = next_number(&arguments);
+    rv_source_frame frames[LISTED_FRAMES];
+    size_t count = rv_get_source_stack(session->history, session->position, tid, frames, COUNT_OF(frames));
+    for (size_t frame = 0; frame < count; frame++) {
+        rv_variable *variable;
+        for (size_t i = 0; frames[frame].pc == pc &&
+                           (variable = rv_get_variable(session->history, session->position, tid, frame, i));
+             i++) {
+            if (!variable->is_optimised_out)
+                give(session, json_escaped(variable->name));
+            rv_free_variable(variable);
+        }
+        if (frames[frame].pc == pc && !frames[frame].is_inlined)
+            return;
+    }
 }

@@ -19,6 +19,12 @@ static json_t *json_bytes(const uint8_t *bytes, const uint8_t *trust, size_t siz
     return json_pack("{soso}", "bytes", numbers, "trust", trusts);
 }
 
+static json_t *json_bits(rv_value value)
+{
+    return json_pack("{sIsIsIsi}", "bits", (json_int_t)value.bits, "known", (json_int_t)value.known, "exact",
+                     (json_int_t)value.exact, "doubt", rv_doubt_of(value));
+}
+
 json_t *json_value(rv_value value, size_t size)
 {
     uint8_t bytes[8], trust[8];
@@ -28,7 +34,9 @@ json_t *json_value(rv_value value, size_t size)
                                                              : RV_UNKNOWN;
         bytes[i] = value.bits >> 8 * i;
     }
-    return json_bytes(bytes, trust, MIN(size, 8));
+    json_t *result = json_bytes(bytes, trust, MIN(size, 8));
+    json_object_update_new(result, json_bits(value));
+    return result;
 }
 
 /* "POSITION ADDRESS SIZE" */
@@ -39,6 +47,13 @@ void read_at_position(struct session *session, char *arguments)
     uint8_t bytes[LONGEST_READ], trust[LONGEST_READ];
     rv_read_memory(session->history, position, address, size = MIN(size, LONGEST_READ), bytes, trust);
     give(session, json_bytes(bytes, trust, size));
+}
+
+/* "POSITION ADDRESS". Neighbouring bit-fields may be known when the whole byte is not. */
+void read_bits_at_position(struct session *session, char *arguments)
+{
+    rv_position position = next_number(&arguments);
+    give(session, json_bits(rv_read_value(session->history, position, next_number(&arguments), 8)));
 }
 
 /* A vector store is several accesses, and counts as one write. */
@@ -61,6 +76,7 @@ static void give_write(struct session *session, rv_access first, rv_range range)
 struct search {
     rv_range range;
     rv_position at, end;
+    uint64_t mask; /* of a bit-field, or 0 */
 };
 
 /* Before and after the frame that holds an address, it belongs to other variables. */
@@ -94,8 +110,11 @@ static void keep_to_module(struct session *session, struct search *search)
 
 static bool find_write(struct session *session, struct search *search, rv_access *write)
 {
-    bool is_found = rv_find_access(session->history, search->at, search->end, search->range, RV_WRITE, write);
-    search->at = is_found ? write->position + (search->end > search->at) : search->end;
+    bool is_found;
+    do {
+        is_found = rv_find_access(session->history, search->at, search->end, search->range, RV_WRITE, write);
+        search->at = is_found ? write->position + (search->end > search->at) : search->end;
+    } while (is_found && rv_keeps_bits(session->history, write->position, search->range.start, search->mask));
     return is_found;
 }
 
@@ -114,7 +133,7 @@ static bool analyse_for_writes(struct session *session, const struct search *who
     return true;
 }
 
-/* "DIRECTION LIMIT TID ADDRESS SIZE". The last result tells of the search itself. */
+/* "DIRECTION LIMIT TID ADDRESS SIZE [MASK]". The last result tells of the search itself. */
 void list_writes(struct session *session, char *arguments)
 {
     rv_direction direction = next_number(&arguments) ? RV_FORWARD : RV_BACKWARD;
@@ -123,6 +142,7 @@ void list_writes(struct session *session, char *arguments)
     rv_position edge = direction == RV_FORWARD ? 0 : session->process->start;
     struct search search = {{next_number(&arguments)}, session->position, edge};
     search.range.end = search.range.start + next_number(&arguments);
+    search.mask = next_number(&arguments);
     keep_to_frame(session, tid, direction, &search);
     bool is_in_frame = search.end != edge;
     keep_to_module(session, &search);

@@ -90,7 +90,8 @@ class rv_source_frame(Structure):
 class rv_variable(Structure):
     _fields_ = _fields((c_char_p, "name type_name"), (c_int, "kind"), (c_uint64, "size child_count"),
                        (c_int64, "position"), (rv_value, "address value"),
-                       (c_bool, "is_signed is_argument is_optimised_out"))
+                       (c_bool, "is_signed is_argument is_optimised_out is_x87"),
+                       (c_uint, "bit_size bit_offset"), (rv_value, "bits_address"))
 
 
 class rv_call(Structure):
@@ -154,6 +155,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "get_result": (_variable, _out),
     "format_call": (c_bool, _out, _out, c_size_t),
     "memory_origin": (c_size_t, _position, c_int, c_uint64, c_uint, _out, c_size_t),
+    "keeps_bits": (c_bool, _position, c_uint64, c_uint64),
     "variable_origin": (c_size_t, _variable, _out, c_size_t),
     "explain": (POINTER(rv_explanation), c_uint, _out),
 }

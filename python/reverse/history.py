@@ -2,7 +2,7 @@
 import itertools
 import os
 from ctypes import addressof, byref, c_int64, sizeof
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Callable, Iterator, Optional, Union
 
 from . import _native as native
@@ -12,6 +12,7 @@ from .explanation import Explanation, explanation_of
 from .frame import Frame, Location, location_fields, stack_of
 from .moment import Moment
 from .value import Value, value_of
+from .variable import Variable
 
 STEP_KINDS = ("plain", "branch", "jump", "call", "return", "system call", "signal", "gap")
 ENDINGS = ("unknown", "signal", "timeout", "snap", "exit")
@@ -208,6 +209,30 @@ class History:
                backward: bool = False) -> Iterator[Access]:
         """The writes to any of the bytes. One whose address is unknown is missed: see unplaced_writes."""
         return self._accesses(native.WRITE, int(address), size, start, end, backward)
+
+    def writes_to(self, variable: Variable, *, start: Optional[int] = None, end: int = 0,
+                  backward: bool = False) -> Iterator[Access]:
+        """As `writes`. A bit-field gets its own `old` and `new`, and not its neighbours' writes."""
+        raw = variable._pointer.contents
+        address = value_of(self._handle, raw.bits_address) if raw.bit_size else variable.address
+        if address is None:
+            raise Error(f"{variable.name or 'the value'} has no known place in memory")
+        if not raw.bit_size:
+            return self.writes(address, variable.size, start=start, end=end, backward=backward)
+        handle, first, count, is_signed = self._handle, raw.bit_offset, raw.bit_size, raw.is_signed
+        mask = (1 << count) - 1 << first & ALL_BITS
+
+        def read(position: int) -> Optional[Value]:
+            word = handle.read_value(position, address, 8)
+            number = (word.bits & mask) >> first
+            word.bits = (number - (number >> count - 1 << count) * is_signed) & ALL_BITS
+            word.known = word.known | ALL_BITS ^ mask if first + count <= 64 else 0
+            word.exact |= ALL_BITS ^ mask
+            return value_of(handle, word, is_signed)
+        return (replace(write, old=read(write.position), new=read(write.position + 1))
+                for write in self.writes(address, (first + count + 7) // 8, start=start, end=end,
+                                         backward=backward)
+                if not handle.keeps_bits(write.position, address, mask))
 
     def reads(self, address: int, size: int = 8, *, start: Optional[int] = None, end: int = 0,
               backward: bool = False) -> Iterator[Access]:

@@ -2,11 +2,13 @@
 import os
 import struct
 import weakref
+from ctypes import c_longdouble
 from typing import Any, Callable, Iterator, Optional, Union
 
 from ._native import Handle, library
 from .value import Hop, UnknownValueError, Value, hops_of, value_of
 
+X87_BYTES = 10
 KINDS = ("other", "integer", "boolean", "enum", "float", "pointer", "array", "struct")
 
 
@@ -31,19 +33,24 @@ class Variable:
         self.is_optimised_out: bool = raw.is_optimised_out
         #: None if it is not in memory, or its address is unknown.
         self.address: Optional[Value] = value_of(handle, raw.address)
+        self.bit_size: Optional[int] = raw.bit_size or None  #: of a bit-field, which has no address
         self._scalar = value_of(handle, raw.value, raw.is_signed)
+        self._is_x87: bool = raw.is_x87
 
     @property
     def value(self) -> Union[Value, float, None]:
-        """A scalar's number; None if it is unknown, or no scalar."""
+        """A scalar's number; None if it is unknown, or no scalar. A long double is rounded to a float."""
+        if self._is_x87:
+            return None if self.trust == "unknown" else c_longdouble.from_buffer_copy(bytes(self)).value
         if self.kind != "float" or self._scalar is None:
             return self._scalar
         layout = {2: "e", 4: "f", 8: "d"}[self.size]
         return float(struct.unpack(layout, self._scalar.to_bytes(self.size, "little"))[0])
 
     def _words(self) -> Iterator[tuple[Optional[Value], int]]:
-        for offset in range(0, self.size, 8):
-            size = min(8, self.size - offset)
+        used = X87_BYTES if self._is_x87 else self.size
+        for offset in range(0, used, 8):
+            size = min(8, used - offset)
             yield value_of(self._handle, self._handle.read_variable(self._pointer, offset, size)), size
 
     @property
@@ -67,7 +74,7 @@ class Variable:
             if word is None:
                 raise self._unknown()
             parts.append(word.to_bytes(size, "little"))
-        return b"".join(parts)
+        return b"".join(parts).ljust(self.size, b"\0")
 
     def string(self, limit: int = 4096) -> str:
         """The text in an array of characters, or behind a pointer, up to its NUL or `limit` bytes."""
@@ -104,7 +111,7 @@ class Variable:
         return hops_of(self._handle, lambda *into: self._handle.variable_origin(self._pointer, *into))
 
     def _number(self) -> Union[int, float]:
-        if self.kind in ("array", "struct") or self.size > 8:
+        if self.kind in ("array", "struct") or (self.size > 8 and not self._is_x87):
             raise TypeError(f"a value of type {self.type} is not a number")
         value = self.value
         if value is None:

@@ -37,6 +37,7 @@ struct type {
     const struct type *target; /* of a pointer, reference or array */
     uint64_t count;            /* of an array's elements, or 0 if not known */
     bool is_signed, is_character, is_vector, is_declaration;
+    bool is_complex, is_x87; /* the second for a long double, and for a complex one */
     struct debug_info *info;
     struct entry_place body; /* of a struct, union or enum */
 };

@@ -24,6 +24,10 @@ static struct type base_type(struct entry entry, struct type type)
     entry_number(entry, DW_AT_encoding, &encoding);
     type.is_signed = encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
     type.is_character = encoding == DW_ATE_signed_char || encoding == DW_ATE_unsigned_char;
+    type.is_complex = encoding == DW_ATE_complex_float;
+    /* _Float128 has the same size and encoding. */
+    type.is_x87 = (type.is_complex || encoding == DW_ATE_float) && type.size >= (type.is_complex ? 32 : 16) &&
+                  !strstr(type.name, "128");
     bool is_integer =
         type.is_signed || type.is_character || encoding == DW_ATE_unsigned || encoding == DW_ATE_UTF;
     type.kind = is_integer                   ? TYPE_INTEGER

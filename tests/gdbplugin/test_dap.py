@@ -247,3 +247,15 @@ def test_extension_packages_and_starts_the_adapter(tmp_path):
     assert launch["type"] == manifest["contributes"]["debuggers"][0]["type"]
     assert launch["dump"] == "/a/crash.dump"
     assert adapter == ["reverse", "dap"]
+
+
+def test_unloaded_library(client, compiled, tmp_path):
+    words = [word for name in ("alpha", "gamma") for word in (
+        compiled("plugins/plugin.c", "-shared", "-fPIC", f"-DNAME={name}", "-DRATE=3", "-DNUMBER=int"),
+        f"{name}_work")]
+    client.launch(support.record(tmp_path / "a.dump", [compiled("plugins/host.c"), *words],
+                                 "--backend", "translate"))
+    client.ask("setFunctionBreakpoints", breakpoints=[{"name": "alpha_work"}])
+    assert client.move("reverseContinue")["reason"] == "breakpoint" and client.place[0] == "alpha_work"
+    assert client.children(client.scope("Locals"))["alpha_input"]["value"].startswith("1")
+    assert client.move("stepOut")["reason"] == "step" and client.place[0] == "main"

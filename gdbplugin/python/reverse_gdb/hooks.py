@@ -4,7 +4,7 @@ from typing import Optional
 
 import gdb
 
-from . import connection, server, unavailable, unwinder
+from . import connection, finishing, marking, omitted, server, unavailable, unwinder
 
 # How each command steps; see server/stride.h. A reverse command runs the hook of its forward one too.
 STRIDES = {"step": "step", "next": "next", "stepi": "none", "nexti": "nexti", "continue": "continue",
@@ -55,9 +55,22 @@ def after() -> None:
         unavailable.refresh()
 
 
-def after_backtrace() -> None:
+def before_stop() -> None:
+    after()
+    marking.begin(is_stop=True)
+
+
+def after_stop(stop: gdb.StopEvent) -> None:
+    finishing.tell_result()
+    marking.end()
+
+
+def after_showing(command: str) -> None:
     if server.is_connected():
-        server.write_lines(unwinder.describe_lost_frames())
+        if command == "backtrace":
+            server.write_lines(unwinder.describe_lost_frames())
+        marking.end(command)
+        omitted.tell_after(command)
 
 
 def add_hook(name: str, call: str) -> None:
@@ -76,8 +89,13 @@ def hook_other_commands() -> None:
         add_hook("hook-" + command, f"before({command!r})")
     for command in WATCH_COMMANDS:
         add_hook("hookpost-" + command, "after()")
-    add_hook("hook-stop", "after()")
-    add_hook("hookpost-backtrace", "after_backtrace()")
+    add_hook("hook-stop", "before_stop()")
+    for prefix, command in marking.COMMANDS:
+        add_hook(f"{prefix}hook-{command}", "marking.begin()")
+        add_hook(f"{prefix}hookpost-{command}", f"after_showing({command!r})")
+    marking.install()
+    gdb.events.cont.connect(finishing.before_move)
+    gdb.events.stop.connect(after_stop)
 
 
 def install() -> None:

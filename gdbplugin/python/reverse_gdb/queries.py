@@ -47,11 +47,10 @@ def show_origin(argument: str) -> None:
 Usage: past origin EXPRESSION
 Each hop has its position, for `past goto`, and your own line. Saves and restores are left out."""
     target = values.find_target(argument)
-    size = min(target.type.sizeof, 8)
     position = target.position if target.register else server.state().position
-    hops = server.ask("origin", target.tid, position, size, target.address or 0,
+    hops = server.ask("origin", target.tid, position, target.mask, target.address or 0,
                       *filter(None, [target.register]))
-    part = "the first 8 bytes of " * (target.type.sizeof > size)
+    part = "the first 8 bytes of " * (target.size > 8)
     server.write_lines([f"Origin of {part}{target}, newest first:" if hops
                         else f"Nothing is known of the origin of {target}.",
                         *map(describe_hop, hops)])

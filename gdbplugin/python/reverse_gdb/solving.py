@@ -46,14 +46,14 @@ def without_solution(text: str) -> Optional[str]:
         return show(text, level)
 
 
-def is_signed(kind: gdb.Type) -> bool:
-    return bool(gdb.Value(-1).cast(kind) < 0) and kind.strip_typedefs().code != gdb.TYPE_CODE_PTR
-
-
 def operands(text: str, signed: bool = False) -> list[str]:
     """The words in which a variable lies."""
     target = values.find_target(text)
     size = gdb.parse_and_eval(text).type.sizeof
+    if target.bits and target.address is not None:
+        return [f"bits {8 * target.address + target.bits[0]} {target.bits[1]} {int(signed)}"]
+    if target.bits:
+        raise gdb.GdbError(f"`{text}` is a bit-field in a register. Name the whole register.")
     if target.address is None:
         return [f"register {target.register} {target.position} {min(size, 8)} {int(signed)}"]
     return [f"memory {target.address + offset} {min(size - offset, 8)} {int(signed)}"
@@ -128,7 +128,7 @@ def side_of(text: str) -> tuple[str, gdb.Type]:
         raise gdb.GdbError(f"`{text}` is not an integer or a pointer.")
     if without_solution(f"(long)({text})"):
         return f"number {int(gdb.parse_and_eval(text)) % 2**64}", kind
-    return operands(text, is_signed(kind))[0], kind
+    return operands(text, values.is_signed(kind))[0], kind
 
 
 def comparison_of(text: str) -> str:
@@ -139,7 +139,7 @@ def comparison_of(text: str) -> str:
         raise gdb.GdbError("Give comparisons joined by &&, such as `n > 3 && p != 0`.")
     swaps, is_order, is_negated = RELATIONS[parts[1]]
     sides = [side_of(parts[0]), side_of(parts[2])][::-1 if swaps else 1]
-    signed = all(is_signed(kind) or kind.sizeof < 8 for _, kind in sides)
+    signed = all(values.is_signed(kind) or kind.sizeof < 8 for _, kind in sides)
     return f"{sides[0][0]} {sides[1][0]} {int(is_order)} {int(signed)} {int(is_negated)}"
 
 

@@ -4,7 +4,7 @@ from typing import Callable, Iterator, Optional, TypeVar
 
 import gdb
 
-from . import moving, places, server, values
+from . import moving, omitted, places, server, values
 
 Result = TypeVar("Result")
 
@@ -36,6 +36,16 @@ def needed_assumptions(look: Callable[[], Optional[str]], shown: str) -> list[st
     return needed
 
 
+def known_bit_field(text: str) -> Optional[str]:
+    with contextlib.suppress(gdb.error, gdb.GdbError):
+        target = values.find_target(text)
+        if target.bits and target.address is not None:
+            word = server.ask("read-bits", server.state().position, target.address)[0]
+            shown = values.format_bit_field(word, target)
+            return None if shown == values.UNAVAILABLE else shown
+    return None
+
+
 def tell_why(argument: str) -> None:
     """Tell whether a value is exact, or which assumption it rests on.
 Usage: past why EXPRESSION"""
@@ -55,9 +65,11 @@ Usage: past why EXPRESSION"""
         needed = needed_assumptions(look, shown) if shown and shown != exact else []
     if server.state().trust == "possible" and (solved := look()) not in (None, shown):
         lines = [f"{argument} = {solved}", "It is a possibility that the solver found, and not a fact."]
-    elif shown in (None, values.UNAVAILABLE):
+    elif shown in (None, values.UNAVAILABLE) and (field := known_bit_field(argument)):
+        lines = [f"{argument} = {field}", "GDB cannot show it, since other bits of its bytes are unknown."]
+    elif shown in (None, values.UNAVAILABLE) or omitted.is_among_them(argument):
         lines = [f"{argument} is unknown: nothing in the dump tells its value at this position."]
-    elif shown == "<optimized out>":
+    elif shown == omitted.OPTIMISED_OUT:
         lines = [f"{argument} is optimised out here."]
     elif shown == exact:
         lines = [f"{argument} = {shown}", "What is known of it is exact." if values.UNAVAILABLE in str(shown)

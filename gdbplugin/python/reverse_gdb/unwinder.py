@@ -18,15 +18,22 @@ class PathUnwinder(gdb.unwinder.Unwinder):
         # addresses, so it is used only while a command steps, to tell callers from callees.
         self.allows_placeholders = False
         self.lost: Optional[tuple[int, int]] = None  # GDB's level for that frame, and the server's index
+        self.omitting: Optional[int] = None  # the first level that left a register of its caller out
 
     def __call__(self, pending: Any) -> Any:
         self.lost = None
+        if self.omitting is not None and pending.level() <= self.omitting:
+            self.omitting = None
         pc = known(pending, "rip") if server.is_connected() else None
         if pc is None:
             return None
-        mask = sum(1 << bit for name, bit in FRAME_REGISTERS.items() if known(pending, name))
-        for frame in server.ask("frame", server.current_tid(), pending.level(), pc, mask):
+        # The server knows those of frame 0, and reading them would count as using them.
+        masks = [sum(1 << bit for name, bit in FRAME_REGISTERS.items() if known(pending, name))
+                 ] if pending.level() else []
+        for frame in server.ask("frame", server.current_tid(), pending.level(), pc, *masks):
             if "caller" in frame and (frame["is_whole"] or self.allows_placeholders):
+                if self.omitting is None and None in frame["caller"].values():
+                    self.omitting = pending.level()
                 return unwind_info(pending, frame)
             if "caller" in frame:
                 self.lost = pending.level(), frame["index"]
@@ -61,6 +68,10 @@ _unwinder = PathUnwinder()
 
 def install() -> None:
     gdb.unwinder.register_unwinder(None, _unwinder, replace=True)
+
+
+def omits_register_below(level: int) -> bool:
+    return _unwinder.omitting is not None and _unwinder.omitting < level
 
 
 def allow_placeholders(allows: bool) -> None:

@@ -21,6 +21,17 @@ class Target(NamedTuple):
     address: Optional[int] = None
     register: Optional[str] = None
     position: int = 0
+    bits: Optional[tuple[int, int]] = None  # of a bit-field: the first, and how many
+
+    @property
+    def size(self) -> int:
+        return min((sum(self.bits) + 7) // 8, 8) if self.bits else int(self.type.sizeof)
+
+    @property
+    def mask(self) -> int:
+        """Its bits among the first 8 bytes."""
+        first, count = self.bits or (0, 8 * min(self.size, 8))
+        return ((1 << count) - 1 << first) % 2**64
 
     @property
     def is_variable(self) -> bool:
@@ -28,6 +39,7 @@ class Target(NamedTuple):
 
     def __str__(self) -> str:
         where = f"${self.register}" if self.register else f"{self.address:#x}"
+        where += f", mask {self.mask:#x}" if self.bits else ""
         return self.text if where == self.text else f"{self.text} ({where})"
 
 
@@ -48,18 +60,52 @@ def register_of(text: str) -> Optional[str]:
     return None
 
 
+def find_member(kind: gdb.Type, name: str) -> Optional[tuple[int, int]]:
+    """Its first bit, and its width if it is a bit-field. It may lie in a base or a nameless member."""
+    kind = kind.strip_typedefs()
+    fields = members(kind) if kind.code in AGGREGATES else []
+    for field in sorted(fields, key=lambda field: bool(field.name != name)):
+        if field.name == name and not field.is_base_class:
+            return field.bitpos, field.bitsize
+        if (field.is_base_class or not field.name) and (inner := find_member(field.type, name)):
+            return field.bitpos + inner[0], inner[1]
+    return None
+
+
+def find_bit_field(text: str, value: gdb.Value) -> Optional[Target]:
+    """Python is not told that a value is one, so the member is looked up in what holds it."""
+    access = re.fullmatch(r"(?:(.*\S)\s*(?:\.|->)\s*)?(\w+)", re.sub(r"^\((.*\w)\)$", r"\1", text))
+    try:
+        if not access or not (access[1] or gdb.lookup_symbol(access[2])[1]):
+            return None
+        holder = access[1] or "this"
+        kind = gdb.parse_and_eval(holder).type.strip_typedefs()
+        whole = find_target(f"*({holder})" if kind.code == gdb.TYPE_CODE_PTR else holder)
+    except (gdb.error, gdb.GdbError):
+        return None
+    first, count = find_member(whole.type, access[2]) or (0, 0)
+    if not count:
+        return None
+    field = whole._replace(text=text, type=value.type, bits=(first, count))
+    if whole.address is None:
+        return field
+    return field._replace(address=whole.address + first // 8, bits=(first % 8, count))
+
+
 def find_target(text: str) -> Target:
     if not text:
         raise gdb.GdbError("Name an expression, such as a variable, `p->next` or `$rax`.")
     value = gdb.parse_and_eval(text)
     if value.type.strip_typedefs().code in (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF):
         value = value.referenced_value()
+    if bit_field := find_bit_field(text, value):
+        return bit_field
     register = register_of(text)
     if value.address is not None and value.type.sizeof and not (register and not text[1:].isdigit()):
         return Target(text, value.type, server.current_tid(), address=int(value.address))
     if not register:
         raise gdb.GdbError(f"`{text}` is neither in memory nor in a register here: it is computed, "
-                           "optimised out or a bit field. Name what holds it.")
+                           "in pieces or optimised out. Name what holds it.")
     # In an outer frame, the register is as that frame left it.
     frame = gdb.selected_frame()
     position = unwinder.describe(frame).get("ran_until") if frame.level() else server.state().position
@@ -125,3 +171,21 @@ def format_bytes(contents: dict[str, list[int]], kind: gdb.Type) -> str:
     is_inferred = any(level not in (UNKNOWN, EXACT) for level in trust)
     mark = " (possible)" if POSSIBLE in trust else " (inferred)" * is_inferred
     return places.escaped(format_part(gdb.Value(data, kind), trust)) + mark
+
+
+def is_signed(kind: gdb.Type) -> bool:
+    is_number = kind.strip_typedefs().code not in (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_BOOL)
+    return is_number and bool(gdb.Value(-1).cast(kind) < 0)
+
+
+def format_bit_field(word: dict[str, int], target: Target) -> str:
+    """`word` has the server's `bits`, masks of those that are `known` and `exact`, and its `doubt`."""
+    assert target.bits
+    first, count = target.bits
+    number = (word["bits"] & target.mask) >> first
+    number -= (number >> count - 1 << count) * is_signed(target.type)
+    is_whole = first + count <= 64 and not target.mask & ~word["known"]
+    trust = UNKNOWN if not is_whole else word["doubt"] if target.mask & ~word["exact"] else EXACT
+    size = target.type.sizeof
+    data = list((number % 256**size).to_bytes(size, "little"))
+    return format_bytes({"bytes": data, "trust": [trust] * size}, target.type)

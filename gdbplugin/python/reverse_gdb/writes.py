@@ -17,7 +17,8 @@ class Search:
         if target.register:
             return server.ask("register-writes", direction, limit, target.tid, target.position,
                               int(target.is_variable), target.register)
-        found = server.ask("writes", direction, limit, target.tid, target.address, target.type.sizeof)
+        found = server.ask("writes", direction, limit, target.tid, target.address, target.size,
+                           target.mask if target.bits else 0)
         self.unplaced += found[-1]["unplaced"]
         self.is_in_frame |= found[-1]["is_in_frame"]
         return found[:-1]
@@ -32,6 +33,10 @@ class Search:
 
     def change(self, write: Any) -> str:
         address, whole = self.target.address, self.target.type
+        if self.target.bits:
+            words = [write["old"], write["new"]] if address is None else \
+                [server.ask("read-bits", write["position"] + after, address)[0] for after in (0, 1)]
+            return " -> ".join(values.format_bit_field(word, self.target) for word in words)
         if address is None:
             name, kind, old, new = "", whole, write["old"], write["new"]
         else:

@@ -97,9 +97,12 @@ class Adapter:
     def start(self) -> None:
         if not self.is_configured or not server.is_connected():
             return
+        self.tell_of_breakpoints()
+        self.tell_of_stop("entry")
+
+    def tell_of_breakpoints(self) -> None:
         for point in gdb.breakpoints():
             self.client.event("breakpoint", reason="changed", breakpoint=breakpoints.describe(point))
-        self.tell_of_stop("entry")
 
     def on_disconnect(self, arguments: Body) -> None:
         self.is_done = True
@@ -161,6 +164,8 @@ class Adapter:
         description += ", order among threads not certain" * (not state.order_certain)
         description += ", on a guessed path" * state.is_guessed
         self.forward_console()
+        if state.libraries_change:
+            self.tell_of_breakpoints()
         self.client.event("stopped", reason=reason, description=description, threadId=server.current_tid(),
                           allThreadsStopped=True, hitBreakpointIds=[point.number for point in points])
         self.stop = None

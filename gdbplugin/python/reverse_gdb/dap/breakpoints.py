@@ -4,7 +4,7 @@ from typing import Callable
 
 import gdb
 
-from .. import places
+from .. import places, server
 from .protocol import Body, Refusal
 from .variables import Variable, referent
 
@@ -55,7 +55,9 @@ def describe_data(variable: Variable) -> Body:
 def describe(point: gdb.Breakpoint) -> Body:
     described = {"id": point.number, "verified": not point.pending}
     if point.pending:
-        described["message"] = "The dump has no code there."
+        may_come = server.is_connected() and server.state().libraries_change
+        described["message"] = ("No code is loaded there at this position." if may_come
+                                else "The dump has no code there.")
     for location in point.locations[:1] if point.type == gdb.BP_BREAKPOINT else []:
         described["instructionReference"] = hex(location.address)
         if location.source:

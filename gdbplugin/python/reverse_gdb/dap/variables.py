@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterator, NamedTuple, Optional
 
 import gdb
 
-from .. import places, server, trust, values
+from .. import omitted, places, server, trust, values
 from .protocol import Body
 from .stack import Frame
 
@@ -41,26 +41,17 @@ def of_expression(text: str) -> Variable:
     return Variable(text, lambda: gdb.parse_and_eval(text), text)
 
 
-def blocks_of_frame() -> Iterator[gdb.Block]:
-    try:
-        block = gdb.selected_frame().block()
-    except RuntimeError:
-        return  # It has no debug information.
-    while block:
-        yield block
-        block = None if block.function else block.superblock
-
-
 def list_locals(first: int) -> Iterator[Variable]:
     """Arguments come first. A variable hides its namesakes in outer blocks."""
-    symbols = {symbol.name: symbol for block in reversed(list(blocks_of_frame())) for symbol in block
+    blocks = list(omitted.blocks_of(gdb.selected_frame()))
+    symbols = {symbol.name: symbol for block in reversed(blocks) for symbol in block
                if symbol.is_argument or symbol.is_variable}
     return map(of_symbol, list(symbols.values())[first:])
 
 
 def list_globals(first: int) -> Iterator[Variable]:
     """Those that the frame's source file defines."""
-    symbols = [symbol for block in itertools.islice(blocks_of_frame(), 1)
+    symbols = [symbol for block in itertools.islice(omitted.blocks_of(gdb.selected_frame()), 1)
                for symbol in (*block.static_block, *block.global_block) if symbol.is_variable]
     return map(of_symbol, sorted(symbols, key=lambda symbol: str(symbol.name))[first:])
 
@@ -149,7 +140,8 @@ def summarise(variable: Variable) -> Body:
             described.update(value="{...}", has_children=True)
         text = value.format_string(max_elements=SUMMARY_ELEMENTS, max_depth=1, pretty_structs=False,
                                    deref_refs=True)
-        described["value"] = places.escaped(text)
+        is_omitted = text == omitted.OPTIMISED_OUT and omitted.is_among_them(variable.name)
+        described["value"] = values.UNAVAILABLE if is_omitted else places.escaped(text)
         if kind.code == gdb.TYPE_CODE_PTR:
             described["has_children"] = has_children(kind) and int(referent(value)) != 0
     return described
@@ -163,7 +155,8 @@ def describe(frame: Frame, variables: list[Variable], refer: Callable[[Container
         with trust.looking_with("exact"):
             exact = trust.in_frame(frame.level or 0, lambda: [summarise(each) for each in variables]) or []
     for variable, summary, certain in zip(variables, summaries, exact or [{}] * len(variables)):
-        is_inferred = summary["value"] not in (certain.get("value"), values.UNAVAILABLE, "<optimized out>")
+        is_inferred = summary["value"] not in (certain.get("value"), values.UNAVAILABLE,
+                                               omitted.OPTIMISED_OUT)
         children = Container(frame, functools.partial(list_children, variable))
         summary.update(name=places.escaped(variable.name), value=summary["value"]
                        + " (inferred)" * is_inferred,
