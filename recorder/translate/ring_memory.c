@@ -80,7 +80,7 @@ static void resize(struct translated_thread *thread, size_t size)
         return;
     size_t cursor = offset_in_ring(thread, &slot->limit), kept = size + margin;
     size_t top = cursor > size ? cursor + margin : MAX(offset_in_ring(thread, &slot->lap_end), kept);
-    give_back(thread, kept, top - MIN(top, kept + margin));
+    give_back(thread, kept, top - MIN(top, kept));
     give_back(thread, top, SIZE_MAX);
     thread->ring_extent = top;
 }
