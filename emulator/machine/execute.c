@@ -33,6 +33,10 @@ static void run_evaluation(struct machine *machine, const struct meaning *meanin
 static node_id run_load(struct machine *machine, const struct uop *uop, struct address address)
 {
     uint8_t *logged_size = &machine->loaded.sizes[uop->operation];
+    /* An operand of several lanes is only read or only written, so this was seen just before the load. */
+    if (machine->overwritten.sizes[1] && machine->overwritten.sizes[uop->operation] >= uop->size)
+        memory_observe(machine->memory, address, uop->size,
+                       graph_constant(machine->graph, machine->overwritten.values[uop->operation]));
     if (*logged_size < uop->size)
         return memory_load(machine->memory, address, uop->size);
     *logged_size = 0;

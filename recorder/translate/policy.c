@@ -18,8 +18,7 @@ static bool is_vector(const ZydisDecodedOperand *operand)
 
 static bool is_masked(const struct decoded *decoded)
 {
-    return decoded->instruction.avx.mask.reg > ZYDIS_REGISTER_K0 ||
-           strstr(ZydisMnemonicGetString(decoded->instruction.mnemonic), "maskmov");
+    return decoded->instruction.avx.mask.reg > ZYDIS_REGISTER_K0;
 }
 
 static bool names_high_byte(const struct decoded *decoded)
@@ -146,6 +145,16 @@ static unsigned overwritten_size(const struct decoded *decoded)
     return pushes || is_plain_access(decoded, target) ? target->size / 8 : 0;
 }
 
+/* A vector that it computes on is not logged otherwise, though the result is. */
+static unsigned wide_source_size(const struct decoded *decoded)
+{
+    const ZydisDecodedOperand *source = accessed(decoded, ZYDIS_OPERAND_ACTION_MASK_READ);
+    return source && source->actions == ZYDIS_OPERAND_ACTION_READ && source->size >= 128 &&
+                   is_plain_access(decoded, source) && !plainly_loaded(decoded)
+               ? source->size / 8
+               : 0;
+}
+
 static struct logged_value general_result(const struct decoded *decoded, const ZydisDecodedOperand *operand)
 {
     /* Only a write that is certain clears the upper half. */
@@ -212,6 +221,8 @@ unsigned choose_values(struct logging logging, const struct decoded *decoded,
                        struct logged_value values[MOST_VALUES])
 {
     unsigned count = 0, overwritten = logs_values(logging) ? overwritten_size(decoded) : 0;
+    if (logging.policy == LOG_ALL && !overwritten)
+        overwritten = wide_source_size(decoded);
     if (logging.wants_truth)
         values[count++] = (struct logged_value){.kind = VALUE_TRUTH, .size = TRUTH_SIZE};
     if (overwritten)
@@ -220,7 +231,10 @@ unsigned choose_values(struct logging logging, const struct decoded *decoded,
         count += choose_news(decoded, values + count);
     if (is_atomic(decoded))
         values[count++] = (struct logged_value){.kind = VALUE_TIME, .size = 8};
-    if (logs_values(logging) && needs_saved_state(&decoded->instruction))
+    /* What the program saves it will restore, which cuts the earlier exception flags off from later
+     * checkpoints. */
+    if (logs_values(logging) &&
+        (needs_saved_state(&decoded->instruction) || is_among(decoded, "xsave fxsave")))
         values[count++] = (struct logged_value){.kind = VALUE_XSAVE};
     return count;
 }
