@@ -16,6 +16,7 @@ add_project_arguments(
 
 # Each folder declares NAME_dep. A folder may use only those listed before it.
 subdir('base')
+subdir('linux')
 subdir('dataflow')
 subdir('emulator')
 subdir('dump')

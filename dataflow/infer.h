@@ -21,6 +21,13 @@ struct final_word {
     enum place_kind kind;
     uint8_t known; /* a bit for each byte */
     uint64_t value;
+    bool maps_file; /* it changes when some file is written: see memory_note_file_write */
+};
+
+/* A writer that the path does not show may have changed [start, end) at any time from `begin` to `until`.
+ * From 0 to UINT64_MAX is all writable memory. */
+struct exposure {
+    uint64_t start, end, begin, until;
 };
 
 struct final_page {
@@ -36,6 +43,9 @@ struct final_memory {
     struct final_page (*page)(void *context, uint64_t address);
     uint64_t (*next_writable)(void *context, uint64_t address); /* at or above it, or 0 */
     uint64_t writable_bytes;
+    const struct exposure *exposures; /* in order of address */
+    size_t exposure_count;
+    bool lists_shared; /* they include every mapping that was shared and is gone */
 };
 
 /* Before the first access. Without it, memory is writable and its final contents are unknown. */

@@ -14,6 +14,7 @@ dataflow_sources = files(
   'memory/bitset.c',
   'memory/chain.c',
   'memory/concurrency.c',
+  'memory/exposure.c',
   'memory/link.c',
   'memory/memory.c',
   'memory/recall.c',

@@ -60,6 +60,10 @@ static bool is_parted(const struct memory *memory, const struct record *record)
     if ((!later && entry->is_parted) || wide_overlapping(memory, chain->word, bytes, record->earlier + 1,
                                                          MIN(record->later, memory->accesses.count)))
         return true;
+    if (later &&
+        is_exposed(memory, &(struct stretch){entry->chain, bytes, end_at_access(memory, record->earlier),
+                                             end_at_access(memory, record->later)}))
+        return true;
     for (size_t walked = 0; chain->has_news && walked < PATIENCE; walked++) {
         entry = &memory->entries.items[entry->earlier];
         if (entry->access <= record->earlier)

@@ -1,6 +1,6 @@
 #include "diagnose/library.h"
 
-#include <sys/syscall.h>
+#include "linux/system_call.h"
 
 /* clang-format off */
 static const struct library_function functions[] = {
@@ -25,22 +25,6 @@ static const struct library_function functions[] = {
     {"_Unwind_Resume", ROLE_TERMINATE}, {"__cxa_call_terminate", ROLE_TERMINATE},
     {"__assert_fail", ROLE_ASSERT}, {"__assert_perror_fail", ROLE_ASSERT},
     {"__stack_chk_fail", ROLE_STACK_CHECK},
-};
-
-#define CALL(name, ...) {SYS_##name, #name, __VA_ARGS__}
-static const struct system_call {
-    long number;
-    const char *name;
-    bool reads_input;
-} system_calls[] = {
-    CALL(read, true), CALL(pread64, true), CALL(readv, true), CALL(preadv, true), CALL(recvfrom, true),
-    CALL(recvmsg, true), CALL(recvmmsg, true), CALL(getdents64, true), CALL(readlink, true), CALL(msgrcv, true),
-    CALL(write), CALL(writev), CALL(sendto), CALL(open), CALL(openat), CALL(close), CALL(fstat), CALL(newfstatat),
-    CALL(lseek), CALL(ioctl), CALL(mmap), CALL(munmap), CALL(mremap), CALL(mprotect), CALL(madvise), CALL(brk),
-    CALL(futex), CALL(poll), CALL(ppoll), CALL(select), CALL(pselect6), CALL(epoll_wait), CALL(epoll_pwait),
-    CALL(accept), CALL(accept4), CALL(connect), CALL(wait4), CALL(waitid), CALL(nanosleep), CALL(clock_nanosleep),
-    CALL(pause), CALL(rt_sigsuspend), CALL(rt_sigtimedwait), CALL(flock), CALL(fcntl), CALL(getrandom),
-    CALL(truncate), CALL(ftruncate), CALL(kill), CALL(tgkill), CALL(sched_yield),
 };
 /* clang-format on */
 
@@ -93,20 +77,8 @@ long system_call_at(const struct query_context *query, uint32_t thread, uint32_t
     return partial_has(number, UINT32_MAX) ? (long)(uint32_t)number.value : -1;
 }
 
-static struct system_call system_call_of(long number)
-{
-    for (size_t i = 0; i < COUNT_OF(system_calls); i++)
-        if (system_calls[i].number == number)
-            return system_calls[i];
-    return (struct system_call){number};
-}
-
 const char *system_call_name(long number)
 {
-    return system_call_of(number).name;
-}
-
-bool system_call_reads_input(long number)
-{
-    return system_call_of(number).reads_input;
+    const struct system_call *call = system_call_of(number);
+    return call ? call->name : NULL;
 }

@@ -44,6 +44,5 @@ struct partial_value call_result(const struct query_context *query, const struct
 
 /* The number of the system call at a step, or -1. */
 long system_call_at(const struct query_context *query, uint32_t thread, uint32_t step);
-/* NULL for most. */
+/* NULL if there is none of that number. */
 const char *system_call_name(long number);
-bool system_call_reads_input(long number);

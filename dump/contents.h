@@ -78,6 +78,7 @@ struct dump {
     ARRAY(struct dump_region) mapped_files; /* as the kernel lists them, with no flags */
     ARRAY(struct mapping) mappings;
     ARRAY(struct dump_lock) locks;
+    ARRAY(struct dump_exposure) exposures;
     ARRAY(struct packed_bytes) images; /* in address order */
     ARRAY(struct packed_bytes) code;   /* likewise */
     uint64_t longest_code;

@@ -146,7 +146,7 @@ void dump_close(struct dump *dump)
                       dump->traces.items,     dump->regions.items,  dump->modules.items,
                       dump->images.items,     dump->code.items,     dump->module_files.items,
                       dump->mappings.items,   dump->warnings.items, dump->mapped_files.items,
-                      dump->owned_text.items, dump->locks.items};
+                      dump->owned_text.items, dump->locks.items,    dump->exposures.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     array_free(&dump->unloaded);
@@ -163,6 +163,12 @@ void dump_close(struct dump *dump)
 const struct dump_summary *dump_summary(const struct dump *dump)
 {
     return &dump->summary;
+}
+
+const struct dump_exposure *dump_exposures(const struct dump *dump, size_t *count)
+{
+    *count = dump->exposures.count;
+    return dump->exposures.items;
 }
 
 const struct dump_lock *dump_locks(const struct dump *dump, size_t *count)

@@ -43,6 +43,7 @@ struct dump_summary {
      * time. */
     uint64_t unlisted_threads_until;
     uint64_t xcr0; /* the state components that xsave writes, or 0 if not known */
+    bool writers_are_listed, calls_were_watched; /* what dump_exposures covers: see struct note_exposures */
     const uint8_t *auxv;
     size_t auxv_size;
     uint64_t ticks_per_second, time; /* of the TSC: its rate, and its reading at the dump; 0 if not known */
@@ -122,6 +123,12 @@ struct dump_lock {
     size_t stack_size;
 };
 
+/* [start, end) may have changed at any time from `begin` to `until` (TSC), with no store in the trace. From 0
+ * to UINT64_MAX is all writable memory. Dumps store this. */
+struct dump_exposure {
+    uint64_t start, end, begin, until;
+};
+
 struct dump *dump_open(const char *path, const struct dump_options *options, struct error *error);
 void dump_close(struct dump *dump);
 
@@ -149,6 +156,8 @@ size_t dump_loads_before(const struct dump *dump, uint64_t time);
 
 /* Each thread's oldest first. Only the translate back end keeps them. */
 const struct dump_lock *dump_locks(const struct dump *dump, size_t *count);
+
+const struct dump_exposure *dump_exposures(const struct dump *dump, size_t *count);
 
 /* What the user should know although the dump opened, one sentence each; NULL after the last. */
 const char *dump_warning(const struct dump *dump, size_t index);

@@ -28,6 +28,7 @@ enum note_type {
     NOTE_SEGMENT = 0x52560008,
     NOTE_WARNING = 0x52560009,
     NOTE_LOCK = 0x52560020,
+    NOTE_EXPOSURES = 0x52560030,
     /* Empty. It stops readers that do not know CHUNK_RELATIVE_FACTS. */
     NOTE_RELATIVE_FACTS = 0x52560060 | NOTE_REQUIRED,
 };
@@ -158,6 +159,20 @@ struct note_lock {
     uint64_t address;
     uint64_t rip, rsp, rbp;
     uint64_t stack_size;
+};
+
+enum exposures_flag {
+    /* The recorder saw the system calls, so the list also has the shared mappings that are gone, the buffers
+     * of asynchronous I/O, and writes to /proc/self/mem. */
+    EXPOSURES_OF_CALLS = 1,
+};
+
+/* At most one a dump: what writers outside the trace may have changed, and when. It has at least the private
+ * mappings of files that changed, what vfork children wrote, and the words that the kernel wrote as threads
+ * exited. Tail: `count` times struct dump_exposure (dump/dump.h). */
+struct note_exposures {
+    uint32_t size, flags;
+    uint64_t count;
 };
 
 /* What the dump's writer had to warn of. Tail: one sentence and NUL. */

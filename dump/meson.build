@@ -40,7 +40,7 @@ dump_sources = files(
 )
 
 dump_needs = [
-  base_dep,
+  linux_dep,
   cc.find_library('ipt', has_headers: 'intel-pt.h'),
   cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h'),
   dependency('jansson'),

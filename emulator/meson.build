@@ -21,10 +21,10 @@ emulator_sources = files(
   'machine/machine.c',
   'machine/signal.c',
   'machine/system_call.c',
-  'machine/system_call_table.c',
+  'machine/system_call_buffers.c',
 )
 
-emulator_needs = [dataflow_dep, dependency('capstone', include_type: 'system'), zydis, unicorn]
+emulator_needs = [dataflow_dep, linux_dep, dependency('capstone', include_type: 'system'), zydis, unicorn]
 emulator_dep = declare_dependency(
   dependencies: emulator_needs,
   link_with: static_library('emulator', emulator_sources, dependencies: emulator_needs),

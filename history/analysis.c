@@ -151,6 +151,7 @@ static bool play_runs(struct builder *builder)
         piece.first_step += skipped;
         if (!array_push(&analysis->pieces, piece))
             return false;
+        memory_begin_piece(analysis->memory, piece.first_step, piece.begin, piece.end);
         memory_set_undisturbed(analysis->memory, !piece.disturbed && !run->overlaps);
         play_run(builder, run, skipped);
         if (builder->interrupted)
@@ -198,6 +199,7 @@ static bool create_parts(struct history *history, struct analysis *analysis)
     struct machine_options options = {summary->xcr0,
                                       timeline->threads.count == 1 && !summary->unlisted_threads_until,
                                       history->options.paper_rules};
+    core_memory_brief(&history->core, &options);
     for (size_t i = 0; i < timeline->threads.count; i++)
         if (!array_push(&analysis->machines, NULL) ||
             !(array_last(&analysis->machines) = machine_create(analysis->graph, analysis->memory, &options)))

@@ -1,19 +1,85 @@
 #include "history/final_memory.h"
 
 #include "base/util.h"
+#include "dump/format.h"
+#include "linux/mappings.h"
+#include "linux/ranges.h"
 
 enum {
     RSEQ_SIZE = 32,
-    /* glibc keeps the words that the kernel writes unasked in this part of a thread's control block. */
-    CONTROL_BLOCK_START = 0x40,
-    CONTROL_BLOCK_END = 0xa00,
+    /* glibc keeps the rseq area in this part of a thread's control block. */
+    USUAL_RSEQ_START = 0x8e0,
+    USUAL_RSEQ_SIZE = 0x120,
 };
 
-static bool add_kernel_written(struct core_memory *core, uint64_t address, uint64_t offset, uint64_t end)
+static bool expose_always(struct core_memory *core, uint64_t start, uint64_t length)
 {
-    return !address ||
-           array_push(&core->kernel_written,
-                      (struct stretch_of_memory){(address + offset) & ~UINT64_C(7), address + end});
+    return !start || start + length < start ||
+           array_push(&core->exposures, (struct exposure){start, start + length, 0, UINT64_MAX});
+}
+
+struct blocked_call {
+    struct core_memory *core;
+    bool fits;
+};
+
+static bool read_core(void *context, uint64_t address, void *into, size_t size)
+{
+    return dump_read(((struct blocked_call *)context)->core->dump, address, into, size) == size;
+}
+
+static void expose_if_early(void *context, uint64_t start, uint64_t length, unsigned flags)
+{
+    struct blocked_call *blocked = context;
+    if (flags & BUFFER_EARLY)
+        blocked->fits &= expose_always(blocked->core, start, length);
+}
+
+/* The words that the kernel writes unasked, or while a call blocks. */
+static bool expose_kernel_words(struct core_memory *core, const struct dump_thread *thread)
+{
+    struct blocked_call blocked = {core, true};
+    struct made_call call = call_in_registers(thread->system_call, thread->registers);
+    if (!thread->exited)
+        call_ranges(&call, &(struct call_memory){read_core, expose_if_early, &blocked});
+    uint64_t control_block = thread->rseq_address ? 0 : thread->registers[R_FS_BASE];
+    return blocked.fits && expose_always(core, thread->rseq_address, RSEQ_SIZE) &&
+           (!control_block || expose_always(core, control_block + USUAL_RSEQ_START, USUAL_RSEQ_SIZE)) &&
+           (!thread->exited || dump_summary(core->dump)->writers_are_listed ||
+            expose_always(core, thread->clear_tid_address, sizeof(int32_t)));
+}
+
+static bool expose_listed(struct core_memory *core)
+{
+    size_t count;
+    const struct dump_exposure *listed = dump_exposures(core->dump, &count);
+    /* A hardware trace has only the low bits of its times. */
+    uint64_t mask = strcmp(dump_summary(core->dump)->backend, "pt") ? UINT64_MAX : low_bits(TSC_PACKET_BITS);
+    for (size_t i = 0; i < count; i++)
+        if (!array_push(&core->exposures, (struct exposure){listed[i].start, listed[i].end,
+                                                            listed[i].begin & mask, listed[i].until & mask}))
+            return false;
+    return true;
+}
+
+/* Where the recorder did not see the requests, a ring for asynchronous I/O may have had any. */
+static bool expose_to_rings(struct core_memory *core)
+{
+    size_t count;
+    const struct dump_region *regions = dump_regions(core->dump, &count);
+    for (size_t i = 0; i < count && !dump_summary(core->dump)->calls_were_watched; i++)
+        if (is_ring_of_requests(regions[i].path))
+            return array_push(&core->exposures, (struct exposure){0, UINT64_MAX, 0, UINT64_MAX});
+    return true;
+}
+
+static void find_libc(struct core_memory *core)
+{
+    size_t count;
+    const struct dump_module *modules = dump_modules(core->dump, &count);
+    for (size_t i = 0; i < count; i++)
+        if (is_libc(modules[i].path))
+            core->libc = (struct stretch_of_memory){modules[i].start, modules[i].end};
 }
 
 static bool add_thread(struct core_memory *core, const struct dump_thread *thread)
@@ -24,9 +90,7 @@ static bool add_thread(struct core_memory *core, const struct dump_thread *threa
         stack = dump_region_at(core->dump, thread->registers[R_RSP] + PAGE_BYTES);
     if (stack && !array_push(&core->stacks, (struct stretch_of_memory){stack->start, stack->end}))
         return false;
-    return add_kernel_written(core, thread->rseq_address, 0, RSEQ_SIZE) &&
-           add_kernel_written(core, thread->clear_tid_address, 0, 4) &&
-           add_kernel_written(core, thread->registers[R_FS_BASE], CONTROL_BLOCK_START, CONTROL_BLOCK_END);
+    return expose_kernel_words(core, thread);
 }
 
 bool core_memory_open(struct core_memory *core, struct dump *dump)
@@ -44,17 +108,17 @@ bool core_memory_open(struct core_memory *core, struct dump *dump)
             !array_push(&core->writable, (struct stretch_of_memory){address, address + size}))
             return false;
     array_sort(&core->stacks, compare_leading_numbers);
-    array_sort(&core->kernel_written, compare_leading_numbers);
-    for (size_t i = 1; i < core->kernel_written.count; i++)
-        core->kernel_written.items[i].end =
-            MAX(core->kernel_written.items[i].end, core->kernel_written.items[i - 1].end);
+    if (!expose_listed(core) || !expose_to_rings(core))
+        return false;
+    array_sort(&core->exposures, compare_leading_numbers);
+    find_libc(core);
     return true;
 }
 
 void core_memory_close(struct core_memory *core)
 {
     array_free(&core->stacks);
-    array_free(&core->kernel_written);
+    array_free(&core->exposures);
     array_free(&core->writable);
 }
 
@@ -63,7 +127,7 @@ static enum place_kind kind_of(const struct core_memory *core, uint64_t address)
     const struct dump_region *region = dump_region_at(core->dump, address);
     if (!region)
         return PLACE_UNMAPPED;
-    if (region->flags & REGION_VOLATILE || array_find_range(&core->kernel_written, address))
+    if (region->flags & REGION_VOLATILE)
         return PLACE_VOLATILE;
     if (!(region->flags & REGION_WRITE))
         return region->flags & REGION_IMAGE ? PLACE_IMAGE : PLACE_READ_ONLY;
@@ -75,6 +139,9 @@ static struct final_word read_word(void *context, uint64_t address)
 {
     struct core_memory *core = context;
     struct final_word word = {kind_of(core, address)};
+    if (word.kind != PLACE_UNMAPPED && !dump_summary(core->dump)->writers_are_listed)
+        word.maps_file =
+            dump_region_at(core->dump, address)->path[0] == '/' && !dump_module_at(core->dump, address);
     word.known = low_bits(dump_read(core->dump, address, &word.value, sizeof word.value));
     return word;
 }
@@ -99,8 +166,22 @@ static uint64_t next_writable(void *context, uint64_t address)
 
 struct final_memory core_memory_as_final(struct core_memory *core)
 {
-    struct final_memory final = {read_word, core, read_page, next_writable};
+    struct final_memory final = {read_word,
+                                 core,
+                                 read_page,
+                                 next_writable,
+                                 .exposures = core->exposures.items,
+                                 core->exposures.count,
+                                 dump_summary(core->dump)->calls_were_watched};
     array_for_each (stretch, &core->writable)
         final.writable_bytes += stretch->end - stretch->start;
     return final;
+}
+
+void core_memory_brief(const struct core_memory *core, struct machine_options *options)
+{
+    options->writers_are_listed = dump_summary(core->dump)->writers_are_listed;
+    options->calls_were_watched = dump_summary(core->dump)->calls_were_watched;
+    options->libc_start = core->libc.start;
+    options->libc_end = core->libc.end;
 }

@@ -6,6 +6,7 @@
 #include <sys/user.h>
 
 #include "base/util.h"
+#include "linux/system_call.h"
 
 enum {
     SEARCHED_FRAMES = 64,
@@ -92,7 +93,7 @@ static int crash_signal(rv_history *history)
 {
     const rv_process *process = rv_get_process(history);
     int64_t call = (int64_t)registers_of(rv_get_thread(history, 0)).orig_rax;
-    bool is_own = process->signal_code > 0 || call == SYS_tgkill || call == SYS_tkill || call == SYS_kill;
+    bool is_own = process->signal_code > 0 || system_call_is(call, CALL_SENDS_SIGNAL);
     return is_own && process->signal != SIGQUIT && process->signal != SIGSTOP ? process->signal : 0;
 }
 

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "base/util.h"
+#include "linux/system_call.h"
 #include "schedule/scheduler.h"
 
 enum {
@@ -134,14 +135,10 @@ void enter_call(struct scheduler *scheduler, struct scheduled_thread *thread)
     case SYS_sched_yield:
         thread->wait.is_played = true;
         return pause_thread(scheduler, thread, 0);
-    case SYS_clone:
-    case SYS_clone3:
-    case SYS_fork:
-    case SYS_vfork:
-        /* A child process must not inherit them. */
-        return lift_breakpoints(scheduler);
     default:
-        return;
+        /* A child process must not inherit them. */
+        if (system_call_is(call->orig_rax, CALL_SPAWNS))
+            lift_breakpoints(scheduler);
     }
 }
 
@@ -165,7 +162,7 @@ void leave_call(struct scheduler *scheduler, struct scheduled_thread *thread)
     if (thread->activity == ACTIVITY_IN_KERNEL)
         wake_thread(scheduler, thread, false);
     thread->wait = (struct wait){0};
-    if (call->orig_rax == SYS_tgkill || call->orig_rax == SYS_tkill || call->orig_rax == SYS_kill)
+    if (system_call_is(call->orig_rax, CALL_SENDS_SIGNAL))
         wake_signalled(scheduler);
     scheduler->has_new_code |= call->orig_rax == SYS_mmap && call->rdx & PROT_EXEC;
 }

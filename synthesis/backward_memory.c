@@ -6,7 +6,7 @@
 #include "base/array.h"
 #include "base/util.h"
 #include "emulator/machine/machine_state.h"
-#include "emulator/machine/system_call_table.h"
+#include "linux/system_call.h"
 #include "synthesis/backward_state.h"
 
 enum {
@@ -45,23 +45,24 @@ static bool may_write_anywhere(const struct touch *touch)
 static bool find_buffer(struct network *network, struct touch *touch)
 {
     const struct cell *number = &network->cells[touch->value];
-    const struct system_call_rule *rule = (uint32_t)number->bits.known == UINT32_MAX
-                                              ? system_call_rule((uint32_t)number->bits.value, NULL)
-                                              : NULL;
-    if (!rule)
+    const struct system_call *call =
+        (uint32_t)number->bits.known == UINT32_MAX ? system_call_of((uint32_t)number->bits.value) : NULL;
+    if (!call || !call->rule.buffers || call->rule.mapping || call->traits & (CALL_SPAWNS | CALL_STARTS_IO))
         return false;
-    touch->marks = number->marks;
     cell_id length = 0;
-    for (size_t i = 0; i < COUNT_OF(rule->buffers); i++) {
-        const struct buffer_rule *buffer = &rule->buffers[i];
-        if (buffer->pointer != touch->size || buffer->is_read)
+    for_each_buffer (buffer, &call->rule) {
+        if (buffer->pointer.argument != touch->size || buffer->flags & BUFFER_READ)
             continue;
-        length = network_constant(network, buffer->size);
-        if (buffer->count)
-            length = buffer->count == buffer->pointer + 1
-                         ? network_apply(network, OP_MUL, 64, touch->count, length, 0)
-                         : network_unknown(network, 64);
+        if (buffer->pointer.is_loaded || buffer->pointer.offset || buffer->flags & BUFFER_IOVECS)
+            return false;
+        bool count_is_next = buffer->count.argument == touch->size + 1 && !buffer->count.is_loaded &&
+                             !buffer->extra && !buffer->group_shift;
+        length = !buffer->count.argument ? network_constant(network, buffer->extra)
+                 : count_is_next         ? network_apply(network, OP_MUL, 64, touch->count,
+                                                         network_constant(network, buffer->size), 0)
+                                         : network_unknown(network, 64);
     }
+    touch->marks = network->cells[touch->value].marks;
     touch->kind = TOUCH_CLOBBER;
     touch->value = length;
     return true;

@@ -10,6 +10,7 @@
 #include "dataflow/graph/node.h"
 #include "dataflow/infer.h"
 #include "dataflow/memory/bitset.h"
+#include "dataflow/memory/exposure.h"
 
 enum access_kind {
     ACCESS_LOAD,
@@ -23,7 +24,8 @@ enum access_kind {
     ACCESS_FILL,
     ACCESS_COPY,
     ACCESS_REMAP,
-    ACCESS_BARRIER, /* never resolves */
+    ACCESS_BARRIER, /* of all writable memory, unless its extent is 0 */
+    ACCESS_STRAY,   /* never resolves */
 };
 
 /* Index 0 is no access. */
@@ -38,6 +40,8 @@ struct access {
     uint8_t size; /* 0 for a range */
     bool resolved : 1, exact : 1, wide : 1;
     bool uses_frame : 1; /* its instruction forms addresses from the stack or frame pointer */
+    bool by_kernel : 1;
+    bool is_private : 1; /* it maps memory that no other process or file shares */
     /* While it is unresolved. */
     bool superseded : 1; /* a later store has the same symbolic address */
     bool linked_symbolically : 1;
@@ -79,6 +83,7 @@ struct chain {
     bool has_store : 1;
     bool has_news : 1; /* an access has joined it since the last review */
     bool escaped : 1;  /* something but the stack or frame pointer has addressed it */
+    bool is_exposed : 1, maps_file : 1;
 };
 
 struct span {
@@ -104,9 +109,12 @@ struct memory {
     bool wide_anywhere;
     ARRAY(uint32_t) remaps;     /* the accesses that can explain a change to read-only bytes */
     ARRAY(uint32_t) unmappings; /* those of them that ended a mapping */
+    uint32_t last_barrier;
+    struct exposures exposures;
 
     /* From the end of building on. */
     struct bitset unresolved, wide; /* stores */
+    struct bitset unplaced;         /* the kernel's, among the unresolved */
     struct concurrency *concurrency;
 };
 

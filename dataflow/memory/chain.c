@@ -17,10 +17,15 @@ uint32_t chain_of(struct memory *memory, uint64_t word)
         .bytes = final.known,
         .live = true,
     };
-    bool grew = array_push(&memory->entries, core) &&
-                array_push(&memory->chains,
-                           (struct chain){.word = word, .root = last, .last = last, .kind = final.kind}) &&
-                map_put(&memory->chain_of_word, word, index);
+    bool grew =
+        array_push(&memory->entries, core) &&
+        array_push(&memory->chains, (struct chain){.word = word,
+                                                   .root = last,
+                                                   .last = last,
+                                                   .kind = final.kind,
+                                                   .is_exposed = exposures_touch(&memory->exposures, word),
+                                                   .maps_file = final.maps_file}) &&
+        map_put(&memory->chain_of_word, word, index);
     return graph_grew(memory->graph, grew) ? index : 0;
 }
 

@@ -33,12 +33,27 @@ void memory_free(struct memory *memory)
     map_free(&memory->wide_granules);
     bitset_free(&memory->unresolved);
     bitset_free(&memory->wide);
+    bitset_free(&memory->unplaced);
+    exposures_free(&memory->exposures);
     free(memory);
 }
 
 void memory_set_final(struct memory *memory, const struct final_memory *final)
 {
     memory->final = *final;
+    for (size_t i = 0; i < final->exposure_count; i++)
+        graph_grew(memory->graph, exposures_add(&memory->exposures, final->exposures[i]));
+}
+
+bool memory_is_mapped(const struct memory *memory, uint64_t address)
+{
+    return memory->final.word &&
+           memory->final.word(memory->final.context, address & ~UINT64_C(7)).kind != PLACE_UNMAPPED;
+}
+
+void memory_begin_piece(struct memory *memory, uint32_t step, uint64_t begin, uint64_t end)
+{
+    graph_grew(memory->graph, array_push(&memory->exposures.pieces, (struct piece_times){step, begin, end}));
 }
 
 void memory_set_undisturbed(struct memory *memory, bool undisturbed)
@@ -97,7 +112,7 @@ static node_id forwarded(struct memory *memory, struct address address, unsigned
     uint64_t start = node_bits(memory->graph, address.base).value + address.displacement;
     unsigned offset = start % 8;
     const struct chain *chain = &memory->chains.items[map_get(&memory->chain_of_word, start - offset)];
-    if (offset + size > 8 || chain->kind != PLACE_STACK)
+    if (offset + size > 8 || chain->kind != PLACE_STACK || chain->is_exposed || memory->exposures.total.count)
         return 0;
     uint8_t bytes = low_bits(size) << offset, unmet;
     struct neighbour found[8];
@@ -110,13 +125,23 @@ static node_id forwarded(struct memory *memory, struct address address, unsigned
     return graph_apply(memory->graph, OP_COPY, 8 * size, entry->node, 0, 0);
 }
 
-node_id memory_load(struct memory *memory, struct address address, unsigned size)
+static node_id add_load(struct memory *memory, enum access_kind kind, struct address address, unsigned size)
 {
     node_id value = forwarded(memory, address, size);
     if (!value)
         value = graph_unknown(memory->graph, 8 * size);
-    add(memory, single(ACCESS_LOAD, address, size, value, 0));
+    add(memory, single(kind, address, size, value, 0));
     return value;
+}
+
+node_id memory_load(struct memory *memory, struct address address, unsigned size)
+{
+    return add_load(memory, ACCESS_LOAD, address, size);
+}
+
+node_id memory_peek(struct memory *memory, struct address address, unsigned size)
+{
+    return add_load(memory, ACCESS_OBSERVE, address, size);
 }
 
 node_id memory_load_known(struct memory *memory, struct address address, unsigned size, uint64_t value)
@@ -169,6 +194,18 @@ void memory_clobber(struct memory *memory, node_id start, node_id length)
     add_range(memory, ACCESS_CLOBBER, start, length, 0);
 }
 
+static bool is_zero(const struct memory *memory, node_id node)
+{
+    return node_complete(memory->graph, node) && !node_bits(memory->graph, node).value;
+}
+
+void memory_kernel_write(struct memory *memory, node_id start, node_id length)
+{
+    if (!is_zero(memory, length))
+        add(memory,
+            (struct access){.base = start, .extent = length, .kind = ACCESS_CLOBBER, .by_kernel = true});
+}
+
 void memory_fill(struct memory *memory, node_id start, node_id length, node_id pattern)
 {
     add_range(memory, ACCESS_FILL, start, length, pattern);
@@ -193,14 +230,47 @@ void memory_note_unmapping(struct memory *memory)
     graph_grew(memory->graph, array_push(&memory->unmappings, memory->accesses.count - 1));
 }
 
+void memory_note_private(struct memory *memory)
+{
+    array_last(&memory->accesses).is_private = true;
+}
+
 void memory_protect(struct memory *memory, node_id start, node_id length)
 {
     note_remap(memory, add_range(memory, ACCESS_PROTECT, start, length, 0));
 }
 
+void memory_barrier_if(struct memory *memory, node_id condition)
+{
+    if (!is_zero(memory, condition))
+        memory->last_barrier = add(memory, (struct access){.base = graph_constant(memory->graph, 0),
+                                                           .extent = condition,
+                                                           .kind = ACCESS_BARRIER,
+                                                           .by_kernel = true});
+}
+
 void memory_barrier(struct memory *memory, bool remaps)
 {
-    uint32_t index = add_range(memory, ACCESS_BARRIER, 0, 0, 0);
+    memory_barrier_if(memory, graph_constant(memory->graph, 1));
+    if (remaps)
+        note_remap(memory, memory->last_barrier);
+}
+
+void memory_stray_store(struct memory *memory, bool remaps)
+{
+    uint32_t index = add_range(memory, ACCESS_STRAY, 0, 0, 0);
     if (remaps)
         note_remap(memory, index);
+}
+
+void memory_note_file_write(struct memory *memory)
+{
+    graph_grew(memory->graph, array_push(&memory->exposures.file_writes, memory->step));
+}
+
+void memory_expose_all(struct memory *memory)
+{
+    memory->exposures.total.count = 0;
+    graph_grew(memory->graph,
+               exposures_add(&memory->exposures, (struct exposure){0, UINT64_MAX, 0, UINT64_MAX}));
 }

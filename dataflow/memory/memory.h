@@ -18,6 +18,9 @@ void memory_free(struct memory *memory);
  * a stored value at once. */
 void memory_set_undisturbed(struct memory *memory, bool undisturbed);
 
+/* The steps from this one on ran between these two times. Without that, every exposure holds throughout. */
+void memory_begin_piece(struct memory *memory, uint32_t step, uint64_t begin, uint64_t end);
+
 /* The accesses that follow belong to `step`, and to the instruction that `site` numbers (densely, from 1). */
 void memory_begin_step(struct memory *memory, uint32_t step, uint32_t site);
 
@@ -33,11 +36,15 @@ void memory_store_masked(struct memory *memory, struct address address, node_id 
 
 /* Says what bytes held at this step, which the program did not load. */
 void memory_observe(struct memory *memory, struct address address, unsigned size, node_id value);
+/* A load that is not the program's. */
+node_id memory_peek(struct memory *memory, struct address address, unsigned size);
 
 /* Ranges of `length` bytes, which may be 0, from their lowest address. */
 void memory_read_range(struct memory *memory, node_id start, node_id length);
 /* Some or all of the range now holds unknown bytes. */
 void memory_clobber(struct memory *memory, node_id start, node_id length);
+/* The same by the kernel. Nothing is recalled across it for as long as its place is not known. */
+void memory_kernel_write(struct memory *memory, node_id start, node_id length);
 /* The 8 bytes of `pattern` repeat from `start`. */
 void memory_fill(struct memory *memory, node_id start, node_id length, node_id pattern);
 /* Where the two ranges overlap, this is a clobber. */
@@ -46,8 +53,22 @@ void memory_copy(struct memory *memory, node_id start, node_id length, node_id s
 void memory_remap(struct memory *memory, node_id start, node_id length, node_id zeroed);
 /* The latest remapping did away with a mapping, which may have been shared. */
 void memory_note_unmapping(struct memory *memory);
+/* It made a mapping that is neither shared nor of a file. */
+void memory_note_private(struct memory *memory);
 /* Its protection changed, so bytes that are read-only now may have been written before. */
 void memory_protect(struct memory *memory, node_id start, node_id length);
 
-/* Any writable byte may have changed, and with `remaps` any byte at all. Nothing exact crosses this. */
+/* Any writable byte may have changed, and no value crosses this. With `remaps`, read-only ones are in doubt.
+ */
 void memory_barrier(struct memory *memory, bool remaps);
+/* Unless `condition` is 0. */
+void memory_barrier_if(struct memory *memory, node_id condition);
+/* A store whose address will never be known. Nothing exact crosses it. */
+void memory_stray_store(struct memory *memory, bool remaps);
+
+/* Some file was written or cut. */
+void memory_note_file_write(struct memory *memory);
+/* Any writable byte may change at any time. */
+void memory_expose_all(struct memory *memory);
+/* After the last step. */
+bool memory_is_mapped(const struct memory *memory, uint64_t address);

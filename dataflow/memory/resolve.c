@@ -23,7 +23,9 @@ bool access_span(const struct memory *memory, const struct access *access, struc
         if (!extent.value)
             return true;
     }
-    return bits_complete(base) && access->kind != ACCESS_BARRIER;
+    if (access->kind == ACCESS_BARRIER)
+        span->length = UINT64_MAX;
+    return bits_complete(base) && access->kind != ACCESS_STRAY;
 }
 
 uint8_t span_bytes(struct span span, uint64_t word)
@@ -37,13 +39,22 @@ uint8_t span_bytes(struct span span, uint64_t word)
     return offset > 0 ? bytes & ~low_bits(offset) : bytes;
 }
 
+static bool is_spared(const struct memory *memory, uint32_t index, uint64_t word)
+{
+    if (memory->accesses.items[index].kind != ACCESS_BARRIER)
+        return false;
+    enum place_kind kind = memory->chains.items[map_get(&memory->chain_of_word, word)].kind;
+    return kind == PLACE_READ_ONLY || kind == PLACE_IMAGE;
+}
+
 uint32_t wide_overlapping(const struct memory *memory, uint64_t word, uint8_t bytes, uint32_t first,
                           uint32_t end)
 {
     if (!memory->wide_anywhere && !map_get(&memory->wide_granules, word >> GRANULE_SHIFT))
         return 0;
     while (end > first && (end = bitset_previous(&memory->wide, end - 1)) && end >= first)
-        if (span_bytes(memory->wides.items[memory->accesses.items[end].entry], word) & bytes)
+        if (span_bytes(memory->wides.items[memory->accesses.items[end].entry], word) & bytes &&
+            !is_spared(memory, end, word))
             return end;
     return 0;
 }

@@ -14,8 +14,15 @@ struct risks {
 struct risks *risks_create(struct memory *memory)
 {
     struct risks *risks = calloc(1, sizeof *risks);
-    if (risks)
-        risks->memory = memory;
+    if (!risks || !bitset_init(&memory->unplaced, memory->accesses.count)) {
+        free(risks);
+        return NULL;
+    }
+    risks->memory = memory;
+    exposures_finish(&memory->exposures);
+    for (uint32_t i = 1; i < memory->accesses.count; i++)
+        if (memory->accesses.items[i].by_kernel)
+            bitset_add(&memory->unplaced, i);
     return risks;
 }
 
@@ -57,7 +64,8 @@ void risks_observe(struct risks *risks, uint32_t index)
 {
     struct memory *memory = risks->memory;
     const struct access *access = &memory->accesses.items[index];
-
+    if (access->by_kernel)
+        bitset_remove(&memory->unplaced, index);
     for (uint32_t i = access_first_entry(access); access_owns(memory, index, i); i++) {
         struct chain *chain = &memory->chains.items[memory->entries.items[i].chain];
         chain->escaped |= !access->uses_frame;
@@ -79,6 +87,8 @@ void risks_forget(struct risks *risks, uint32_t access)
         bitset_add(&risks->memory->unresolved, access);
         suspects_forget(risks->suspects, access);
     }
+    if (risks->memory->accesses.items[access].by_kernel)
+        bitset_add(&risks->memory->unplaced, access);
 }
 
 /* One assessment under way. */
@@ -112,6 +122,11 @@ static enum risk baseline(const struct assessment *assessment)
     return is_private || !assessment->ranks ? RISK_FRAME : RISK_STRANGER;
 }
 
+static bool is_moment(struct end end)
+{
+    return !end.is_access && end.step != UINT32_MAX;
+}
+
 /* Considers the stores of accesses [first, end) that are in no chain. */
 static void cross(struct assessment *assessment, uint32_t first, uint32_t end)
 {
@@ -123,6 +138,11 @@ static void cross(struct assessment *assessment, uint32_t first, uint32_t end)
     } else if ((culprit = bitset_within(assessment->unresolved, first, end))) {
         enum risk least = baseline(assessment);
         raise_risk(assessment, least, culprit);
+        /* A link may be what places it, and is taken back if it was wrong. A recalled value is not. */
+        if ((is_moment(stretch->earlier) || is_moment(stretch->later)) &&
+            (least > RISK_FRAME || assessment->chain->escaped) &&
+            bitset_within(&assessment->risks->memory->unplaced, first, end))
+            raise_risk(assessment, RISK_FORBIDDEN, culprit);
         if (assessment->ranks && (least > RISK_FRAME || assessment->chain->escaped)) {
             struct verdict worst = suspects_between(assessment->risks->suspects, stretch, first, end);
             raise_risk(assessment, worst.risk, worst.culprit);
@@ -186,7 +206,7 @@ static bool cross_remaps(struct assessment *assessment)
         const struct access *remap = &memory->accesses.items[index];
         struct span span;
         bool counts = remap->resolved && (remap->exact || assessment->unresolved == &memory->unresolved);
-        if (!counts || !access_span(memory, remap, &span))
+        if (!counts || remap->kind == ACCESS_BARRIER || !access_span(memory, remap, &span))
             raise_risk(assessment, RISK_FRAME, index);
         else if (span_bytes(span, assessment->chain->word))
             return false;
@@ -196,21 +216,60 @@ static bool cross_remaps(struct assessment *assessment)
     return true;
 }
 
-/* The core says which mappings are shared, but not of those that are gone. */
-static bool may_have_been_shared(const struct memory *memory, const struct chain *chain, uint32_t access)
+enum {
+    REMAP_PATIENCE = 64
+};
+
+static bool covers(const struct memory *memory, uint32_t index, uint64_t word)
 {
-    enum {
-        PATIENCE = 64
-    };
-    size_t count = chain->kind == PLACE_STACK ? 0 : memory->unmappings.count;
-    for (size_t i = count; i-- && memory->unmappings.items[i] > access;) {
-        const struct access *unmapping = &memory->accesses.items[memory->unmappings.items[i]];
-        struct span span;
-        if (count - i > PATIENCE || !unmapping->exact || !access_span(memory, unmapping, &span) ||
-            span_bytes(span, chain->word))
-            return true;
+    struct span span;
+    return access_span(memory, &memory->accesses.items[index], &span) && span_bytes(span, word);
+}
+
+/* Whether the mapping that held the word at this access is known to have been private. */
+static bool was_private(const struct memory *memory, uint64_t word, uint32_t access)
+{
+    size_t end = FIRST_WHERE(i, memory->remaps.count, memory->remaps.items[i] > access);
+    for (size_t i = end; i-- && end - i <= REMAP_PATIENCE;) {
+        const struct access *remap = &memory->accesses.items[memory->remaps.items[i]];
+        if (remap->kind == ACCESS_REMAP && covers(memory, memory->remaps.items[i], word))
+            return remap->is_private;
     }
-    return chain->kind == PLACE_UNMAPPED;
+    return false;
+}
+
+/* The core says which mappings are shared, but not of those that are gone. */
+static enum risk risk_of_sharing(const struct memory *memory, const struct chain *chain, uint32_t access)
+{
+    if (memory->final.lists_shared || chain->kind == PLACE_STACK)
+        return RISK_NONE;
+    enum risk risk = chain->kind == PLACE_UNMAPPED ? RISK_FRAME : RISK_NONE;
+    size_t first = FIRST_WHERE(i, memory->unmappings.count, memory->unmappings.items[i] > access);
+    for (size_t i = first; i < memory->unmappings.count; i++) {
+        uint32_t index = memory->unmappings.items[i];
+        if (i - first == REMAP_PATIENCE)
+            return RISK_FRAME;
+        if (covers(memory, index, chain->word))
+            return was_private(memory, chain->word, access) ? RISK_FRAME : RISK_FORBIDDEN;
+        if (!memory->accesses.items[index].exact)
+            risk = RISK_FRAME;
+    }
+    return risk;
+}
+
+bool is_exposed(const struct memory *memory, const struct stretch *stretch)
+{
+    const struct chain *chain = &memory->chains.items[stretch->chain];
+    const struct exposures *exposures = &memory->exposures;
+    /* An instruction sees memory at one moment, which is that of its position. */
+    if (stretch->earlier.step == stretch->later.step && !stretch->earlier.is_access)
+        return false;
+    struct steps steps = {stretch->earlier.step, stretch->later.step - is_moment(stretch->later)};
+    return chain->kind == PLACE_VOLATILE ||
+           (chain->is_exposed && is_exposed_in_range(exposures, chain->word, stretch->bytes, steps)) ||
+           (chain->maps_file && is_file_written(exposures, steps)) ||
+           (chain->kind != PLACE_READ_ONLY && chain->kind != PLACE_IMAGE &&
+            is_exposed_totally(exposures, steps));
 }
 
 static struct verdict assess(struct risks *risks, const struct stretch *stretch,
@@ -218,12 +277,16 @@ static struct verdict assess(struct risks *risks, const struct stretch *stretch,
 {
     const struct chain *chain = &risks->memory->chains.items[stretch->chain];
     struct assessment assessment = {risks, stretch, chain, unresolved, ranks, {RISK_NONE, 0}};
-    if ((chain->kind == PLACE_READ_ONLY || chain->kind == PLACE_IMAGE) && cross_remaps(&assessment))
-        return assessment.verdict;
-    if (chain->kind == PLACE_VOLATILE)
-        raise_risk(&assessment, ranks ? RISK_PARTNER : RISK_FRAME, 0);
-    else if (may_have_been_shared(risks->memory, chain, stretch->earlier.access))
-        raise_risk(&assessment, RISK_FRAME, 0);
+    if (is_exposed(risks->memory, stretch))
+        return (struct verdict){RISK_FORBIDDEN, 0};
+    if (chain->kind == PLACE_READ_ONLY || chain->kind == PLACE_IMAGE) {
+        if (cross_remaps(&assessment))
+            return assessment.verdict;
+        /* It may have been writable at a barrier, which spares what is read-only in the end. */
+        if (risks->memory->last_barrier > stretch->earlier.access)
+            return (struct verdict){RISK_FORBIDDEN, 0};
+    }
+    raise_risk(&assessment, risk_of_sharing(risks->memory, chain, stretch->earlier.access), 0);
 
     const struct end *earlier = &stretch->earlier, *later = &stretch->later;
     unsigned first = __builtin_ctz(stretch->bytes), end = 32 - __builtin_clz(stretch->bytes);

@@ -63,5 +63,7 @@ enum risk risk_of_unseen(const struct memory *memory, struct end earlier, struct
                          unsigned size);
 
 struct verdict risk_of(struct risks *risks, const struct stretch *stretch);
+/* Whether a writer that the path does not show may have changed it. */
+bool is_exposed(const struct memory *memory, const struct stretch *stretch);
 /* Whether it had no risk when the exact part was done. */
 bool risk_was_none(struct risks *risks, const struct stretch *stretch);

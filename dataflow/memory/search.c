@@ -3,7 +3,7 @@
 
 static bool made_by_program(const struct access *access)
 {
-    return access->kind != ACCESS_OBSERVE && access->kind != ACCESS_PROTECT && access->kind != ACCESS_BARRIER;
+    return access->kind != ACCESS_OBSERVE && access->kind != ACCESS_PROTECT && access->kind < ACCESS_BARRIER;
 }
 
 static struct access_report report_on(const struct memory *memory, const struct access *access)

@@ -17,7 +17,7 @@ struct sweep {
     struct symbols_found *found;
     enum risk allowed;
     node_id next_node;
-    uint32_t access, latest_range;
+    uint32_t access, latest_range, latest_barrier;
     /* Lists of the unresolved accesses so far, newest first, by a hash of their word's print. */
     uint32_t *buckets, *next_in_bucket;
     size_t bucket_mask;
@@ -165,8 +165,10 @@ static enum risk risk_between(struct sweep *sweep, uint32_t earlier, uint64_t pr
 {
     const struct memory *memory = sweep->inference->memory;
     const struct access *accesses = memory->accesses.items;
-    if (sweep->latest_range > earlier &&
-        (accesses[sweep->latest_range].kind == ACCESS_BARRIER ||
+    if (sweep->latest_barrier > earlier ||
+        is_exposed_totally(&memory->exposures,
+                           (struct steps){accesses[earlier].step, accesses[sweep->access].step}) ||
+        (sweep->latest_range > earlier &&
          prints_are_close(address_print(sweep, &accesses[sweep->latest_range]), print)))
         return RISK_FORBIDDEN;
     if (memory->concurrency && risk_of_unseen(memory, end_at_access(memory, earlier),
@@ -207,7 +209,9 @@ static void visit_access(struct sweep *sweep, struct access *access)
     if (!(access->base & NODE_CONSTANT))
         print_nodes_before(sweep, access->base + 1);
     if (!access->size) {
-        if (access_writes(access) && !access->resolved)
+        if (access->kind >= ACCESS_BARRIER && (!access->resolved || access->wide))
+            sweep->latest_barrier = sweep->access;
+        else if (access_writes(access) && !access->resolved)
             sweep->latest_range = sweep->access;
         return;
     }

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "diagnose/explain/investigation.h"
+#include "linux/system_call.h"
 
 enum {
     MAX_FINDINGS = 8,
@@ -40,8 +41,7 @@ static void investigate(struct investigation *on)
         on->fault_address = partial_of(summary->fault_address);
     int handled = look_behind_handlers(on), signal = handled ?: summary->signal;
     long call = query_thread(on->query, 0)->core->system_call;
-    bool is_self_sent =
-        call == SYS_tgkill || call == SYS_tkill || call == SYS_kill || call == SYS_rt_sigprocmask;
+    bool is_self_sent = system_call_is(call, CALL_SENDS_SIGNAL) || call == SYS_rt_sigprocmask;
     set_failure(on, "none", true,
                 summary->reason == DUMP_EXIT ? phrase("nothing: the program exited")
                 : signal                     ? phrase("%s", signal_phrase(signal).text)

@@ -2,6 +2,7 @@
 
 #include "diagnose/library.h"
 #include "diagnose/source_stack.h"
+#include "linux/system_call.h"
 
 /* glibc keeps a block's size, with three flags, in the word before it. */
 enum {
@@ -219,7 +220,7 @@ static void walk_step(struct heap_walk *walk, const struct step *step, uint32_t 
     /* A system call may claim to write more than it did. */
     if (busy || !walk->placed.count || !lifted || !lifted->meaning.uop_count ||
         (lifted->flow == CONTROL_SYSTEM_CALL &&
-         !system_call_reads_input(system_call_at(walk->query, step->thread, at))))
+         !system_call_is(system_call_at(walk->query, step->thread, at), CALL_READS_INPUT)))
         return;
     uint64_t low = walk->placed.items->start - SIZE_FIELD,
              high = array_last(&walk->placed).end + 4 * (uint64_t)SMALLEST_ROOM;

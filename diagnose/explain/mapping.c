@@ -4,23 +4,24 @@
 #include <sys/syscall.h>
 
 #include "diagnose/explain/investigation.h"
+#include "linux/system_call.h"
 
-struct system_call {
+struct past_call {
     uint32_t thread, step;
     long number;
     struct partial_value arguments[3], result;
 };
 
-static struct system_call system_call_of(struct query_context *query, uint32_t step)
+static struct past_call past_call_at(struct query_context *query, uint32_t step)
 {
     uint32_t thread = timeline_step(query_timeline(query), step).thread;
-    return (struct system_call){thread,
-                                step,
-                                system_call_at(query, thread, step),
-                                {query_register(query, thread, R_RDI, step),
-                                 query_register(query, thread, R_RSI, step),
-                                 query_register(query, thread, R_RDX, step)},
-                                query_register(query, thread, R_RAX, step + 1)};
+    return (struct past_call){thread,
+                              step,
+                              system_call_at(query, thread, step),
+                              {query_register(query, thread, R_RDI, step),
+                               query_register(query, thread, R_RSI, step),
+                               query_register(query, thread, R_RDX, step)},
+                              query_register(query, thread, R_RAX, step + 1)};
 }
 
 static bool covers(struct partial_value start, struct partial_value length, uint64_t address)
@@ -29,14 +30,14 @@ static bool covers(struct partial_value start, struct partial_value length, uint
            address - start.value < roundup(length.value, PAGE_BYTES);
 }
 
-static bool shortens_file(const struct system_call *call)
+static bool shortens_file(const struct past_call *call)
 {
     unsigned flags = call->arguments[call->number == SYS_open ? 1 : 2].value;
     return call->number == SYS_truncate || call->number == SYS_ftruncate ||
            ((call->number == SYS_open || call->number == SYS_openat) && flags & O_TRUNC);
 }
 
-static void blame_call(struct investigation *on, struct lead lead, const struct system_call *call,
+static void blame_call(struct investigation *on, struct lead lead, const struct past_call *call,
                        bool is_exact, struct phrase deed)
 {
     const struct call *library = library_call_around(on->query, call->thread, call->step);
@@ -55,12 +56,12 @@ static void blame_call(struct investigation *on, struct lead lead, const struct 
 }
 
 /* Returns whether older calls no longer matter. */
-static bool check_call(struct investigation *on, const struct system_call *call, struct partial_value address,
+static bool check_call(struct investigation *on, const struct past_call *call, struct partial_value address,
                        bool is_bus_error)
 {
     struct phrase place = address_phrase(on->query, call->step, address);
     bool is_exact = partial_is_exact(call->arguments[0]) && partial_is_exact(call->arguments[1]);
-    if (partial_is_whole(call->result) && call->result.value >= (uint64_t)-PAGE_BYTES)
+    if (partial_is_whole(call->result) && is_error_result(call->result.value))
         return false;
     if (call->number == SYS_mmap && covers(call->result, call->arguments[1], address.value)) {
         if (is_bus_error)
@@ -91,7 +92,7 @@ void investigate_mapping(struct investigation *on, struct partial_value address,
     struct step_search search = {on->step, .wanted_sites = wanted};
     while (wanted && partial_is_whole(address) && timeline_find(timeline, &search, &search.from) &&
            search.from >= query_first_step(on->query)) {
-        struct system_call call = system_call_of(on->query, search.from);
+        struct past_call call = past_call_at(on->query, search.from);
         if (check_call(on, &call, address, is_bus_error))
             return;
     }

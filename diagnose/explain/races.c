@@ -6,6 +6,7 @@
 #include "diagnose/library.h"
 #include "diagnose/origin/effects.h"
 #include "diagnose/source_stack.h"
+#include "linux/system_call.h"
 
 enum {
     MAX_RACES = 100,
@@ -116,13 +117,8 @@ static void touch_word(struct search *search, unsigned column, const struct acce
 static void follow_system_call(struct search *search, unsigned column, uint32_t thread, uint32_t step)
 {
     long number = system_call_at(search->query, thread, step);
-    /* These pass no data. Every thread makes the last five as it starts or ends. */
-    static const long silent[] = {SYS_sched_yield, SYS_nanosleep, SYS_clock_nanosleep, SYS_gettid,
-                                  SYS_getpid,      SYS_rseq,      SYS_set_robust_list, SYS_rt_sigprocmask,
-                                  SYS_madvise,     SYS_exit};
-    for (size_t i = 0; i < COUNT_OF(silent); i++)
-        if (number == silent[i])
-            return;
+    if (system_call_is(number, CALL_IS_SILENT))
+        return;
     if (number == SYS_futex)
         return acquire(search, column, step, EXIT_OBJECT);
     acquire(search, column, step, KERNEL_OBJECT);

@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 #include "diagnose/library.h"
 #include "diagnose/origin/bit_fields.h"
+#include "linux/system_call.h"
 
 enum {
     MAX_HOPS = 1 << 16,
@@ -107,8 +108,8 @@ static enum hop_kind ending_of(const struct query_context *query, const struct d
     case BY_INSTRUCTION:
         return definition->sources.count || definition->sources.is_partial ? HOP_COMPUTED : HOP_MADE;
     case BY_SYSTEM_CALL:
-        return datum->in_memory &&
-                       system_call_reads_input(system_call_at(query, definition->thread, definition->step))
+        return datum->in_memory && system_call_is(system_call_at(query, definition->thread, definition->step),
+                                                  CALL_READS_INPUT)
                    ? HOP_INPUT
                    : HOP_KERNEL;
     case BY_SIGNAL:

@@ -145,6 +145,22 @@ static enum outcome read_lock(struct dump *dump, struct cursor body, struct erro
     return stored(array_push(&dump->locks, lock), error);
 }
 
+static enum outcome read_exposures(struct dump *dump, struct cursor body, struct error *error)
+{
+    struct note_exposures note;
+    if (!read_struct(&body, &note, sizeof note) || note.count > body.left / sizeof(struct dump_exposure))
+        return NOTE_MALFORMED;
+    dump->summary.writers_are_listed = true;
+    dump->summary.calls_were_watched = note.flags & EXPOSURES_OF_CALLS;
+    for (struct dump_exposure exposure; note.count-- && cursor_read(&body, &exposure, sizeof exposure);) {
+        if (exposure.start >= exposure.end || exposure.begin > exposure.until)
+            return NOTE_MALFORMED;
+        if (!array_push(&dump->exposures, exposure))
+            return stored(false, error);
+    }
+    return NOTE_READ;
+}
+
 static enum outcome read_note(struct dump *dump, const struct note *note, struct error *error)
 {
     struct cursor body = note->body;
@@ -168,6 +184,8 @@ static enum outcome read_note(struct dump *dump, const struct note *note, struct
         return NOTE_READ;
     case NOTE_REGION:
         return read_region(dump, body, error);
+    case NOTE_EXPOSURES:
+        return read_exposures(dump, body, error);
     case NOTE_LOCK:
         return read_lock(dump, body, error);
     case NOTE_MAPPING:

@@ -14,6 +14,10 @@ struct machine_options {
     uint64_t xcr0;    /* or 0 if not known */
     bool is_alone;    /* no other thread makes system calls */
     bool paper_rules; /* only what REPT uses: no facts from branches or system calls, no vector values */
+    /* As in struct dump_summary. Without them, the writers that a call sets going are deduced from the call.
+     */
+    bool writers_are_listed, calls_were_watched;
+    uint64_t libc_start, libc_end;
 };
 
 /* Every register starts unknown. */

@@ -1,26 +1,11 @@
 /* Signal delivery and return, after the kernel's struct rt_sigframe. */
-#include <signal.h>
-#include <stddef.h>
-
 #include "base/util.h"
 #include "emulator/machine/machine_state.h"
+#include "linux/signal_frame.h"
 
-enum {
-    CONTEXT_OFFSET = 8, /* after the return address */
-    INFO_OFFSET = 312,
-    FRAME_SIZE = 440,
-    /* Up to the alignment of the frame, and the marker after the saved state. */
-    FRAME_PADDING = 64 + 16 + 4,
-};
-
-static const uint8_t context_index[R_GENERAL_COUNT] = {
-    REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
-    REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
-};
-
-static struct address saved_register(node_id base, int context_offset, unsigned index)
+static struct address saved_register(node_id base, int context_offset, unsigned reg)
 {
-    return (struct address){base, context_offset + offsetof(ucontext_t, uc_mcontext.gregs) + 8 * index};
+    return (struct address){base, context_offset + signal_context_offset(reg)};
 }
 
 /* Where CPUs differ, this is Intel's layout, which is the larger. */
@@ -54,21 +39,22 @@ void machine_signal(struct machine *machine, uint32_t step, int signal, uint64_t
     struct memory *memory = machine->memory;
     machine->step = step;
     node_id frame = graph_unknown(graph, 64);
-    uint64_t size = FRAME_SIZE + FRAME_PADDING + saved_state_size(machine->options.xcr0 ?: UINT64_MAX, false);
+    uint64_t size = SIGNAL_FRAME_SIZE + SIGNAL_FRAME_PADDING +
+                    saved_state_size(machine->options.xcr0 ?: UINT64_MAX, false);
     memory_clobber(memory, frame, graph_constant(graph, size));
     for (unsigned reg = 0; reg < R_GENERAL_COUNT; reg++)
-        memory_store(memory, saved_register(frame, CONTEXT_OFFSET, context_index[reg]), 8,
-                     machine->slots[reg]);
-    memory_store(memory, saved_register(frame, CONTEXT_OFFSET, REG_EFL), 8, machine_rflags(machine));
+        memory_store(memory, saved_register(frame, SIGNAL_CONTEXT_OFFSET, reg), 8, machine->slots[reg]);
+    memory_store(memory, saved_register(frame, SIGNAL_CONTEXT_OFFSET, R_RFLAGS), 8, machine_rflags(machine));
     if (resume_address)
-        memory_store(memory, saved_register(frame, CONTEXT_OFFSET, REG_RIP), 8,
+        memory_store(memory, saved_register(frame, SIGNAL_CONTEXT_OFFSET, R_RIP), 8,
                      graph_constant(graph, resume_address));
 
     machine_set(machine, R_RAX, machine->zero);
     machine_set(machine, R_RDI, signal ? graph_constant(graph, signal) : graph_unknown(graph, 7));
-    machine_set(machine, R_RSI, graph_apply(graph, OP_ADD, 64, frame, graph_constant(graph, INFO_OFFSET), 0));
+    machine_set(machine, R_RSI,
+                graph_apply(graph, OP_ADD, 64, frame, graph_constant(graph, SIGNAL_INFO_OFFSET), 0));
     machine_set(machine, R_RDX,
-                graph_apply(graph, OP_ADD, 64, frame, graph_constant(graph, CONTEXT_OFFSET), 0));
+                graph_apply(graph, OP_ADD, 64, frame, graph_constant(graph, SIGNAL_CONTEXT_OFFSET), 0));
     machine_set(machine, SLOT_DIRECTION, machine->zero);
     enter_handler(machine, frame);
 }
@@ -76,7 +62,7 @@ void machine_signal(struct machine *machine, uint32_t step, int signal, uint64_t
 void machine_divert(struct machine *machine, uint32_t step)
 {
     machine->step = step;
-    memory_barrier(machine->memory, false);
+    memory_stray_store(machine->memory, false);
     static const slot arguments[] = {R_RAX, R_RDI, R_RSI, R_RDX};
     for (size_t i = 0; i < COUNT_OF(arguments); i++)
         machine_set(machine, arguments[i], graph_unknown(machine->graph, 64));
@@ -88,8 +74,7 @@ void play_signal_return(struct machine *machine)
 {
     node_id context = machine->slots[R_RSP];
     for (unsigned reg = 0; reg < R_GENERAL_COUNT; reg++)
-        machine_set(machine, reg,
-                    memory_load(machine->memory, saved_register(context, 0, context_index[reg]), 8));
-    machine_set_rflags(machine, memory_load(machine->memory, saved_register(context, 0, REG_EFL), 8));
+        machine_set(machine, reg, memory_load(machine->memory, saved_register(context, 0, reg), 8));
+    machine_set_rflags(machine, memory_load(machine->memory, saved_register(context, 0, R_RFLAGS), 8));
     machine_forget_vectors(machine);
 }

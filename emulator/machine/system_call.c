@@ -1,47 +1,17 @@
-/* The effects of system calls on registers and memory. Each may claim to write more than it did, never less.
- */
+/* The effects of system calls on registers and mappings, and those that outlast them. */
+#include "emulator/machine/system_call.h"
+
 #include <asm/prctl.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "base/util.h"
-#include "emulator/machine/machine_state.h"
-#include "emulator/machine/system_call_table.h"
-
-static const uint8_t argument_registers[] = {R_RDI, R_RSI, R_RDX, R_R10, R_R8, R_R9};
-
-struct call_in_play {
-    struct machine *machine;
-    struct graph *graph;
-    node_id arguments[7]; /* from 1 */
-    node_id result;
-    bool completed;
-};
-
-static node_id number(const struct call_in_play *call, uint64_t value)
-{
-    return graph_constant(call->graph, value);
-}
-
-static node_id apply(const struct call_in_play *call, enum operation operation, node_id a, node_id b)
-{
-    return graph_apply(call->graph, operation, 64, a, b, 0);
-}
-
-static node_id choose(const struct call_in_play *call, node_id truth, node_id if_true, node_id if_false)
-{
-    return graph_apply(call->graph, OP_SELECT, 64, if_true, if_false, truth);
-}
-
-static node_id is_zero(const struct call_in_play *call, node_id value)
-{
-    return apply(call, OP_EQUAL, value, number(call, 0));
-}
 
 static node_id succeeded(const struct call_in_play *call)
 {
-    return apply(call, OP_BELOW, call->result, number(call, -4095));
+    return apply(call, OP_BELOW, call->result, number(call, -LARGEST_ERRNO));
 }
 
 static bool known_low_half(const struct call_in_play *call, node_id node, uint32_t *value)
@@ -49,31 +19,6 @@ static bool known_low_half(const struct call_in_play *call, node_id node, uint32
     struct bits bits = graph_bits(call->graph, node);
     *value = bits.value;
     return (uint32_t)bits.known == UINT32_MAX;
-}
-
-static void clobber_unless_null(const struct call_in_play *call, node_id pointer, node_id length)
-{
-    memory_clobber(call->machine->memory, pointer,
-                   choose(call, is_zero(call, pointer), number(call, 0), length));
-}
-
-static void touch_buffer(const struct call_in_play *call, const struct buffer_rule *rule)
-{
-    /* A call that has moved any data completes when it is broken off. */
-    if (rule->result_counts && !call->completed)
-        return;
-    node_id pointer = call->arguments[rule->pointer];
-    node_id count = rule->count ? graph_apply(call->graph, OP_COPY, rule->size > 1 ? 32 : 64,
-                                              call->arguments[rule->count], 0, 0)
-                                : number(call, 1);
-    struct bits result = graph_bits(call->graph, call->result);
-    if (rule->result_counts && bits_complete(result) && (int64_t)result.value >= 0)
-        count = choose(call, apply(call, OP_BELOW, count, call->result), count, call->result);
-    node_id length = apply(call, OP_MUL, count, number(call, rule->size));
-    if (rule->is_read)
-        memory_read_range(call->machine->memory, pointer, length);
-    else
-        clobber_unless_null(call, pointer, length);
 }
 
 static node_id whole_pages(const struct call_in_play *call, node_id length)
@@ -102,104 +47,165 @@ static void play_break(const struct call_in_play *call)
         machine->program_break = call->result;
 }
 
-static bool play_advice(const struct call_in_play *call)
-{
-    uint32_t advice;
-    bool is_harmless = known_low_half(call, call->arguments[3], &advice) &&
-                       (advice <= MADV_WILLNEED || (advice >= MADV_DONTFORK && advice <= MADV_DODUMP));
-    if (!is_harmless)
-        remap(call, call->arguments[1], call->arguments[2], number(call, 0));
-    return true;
-}
-
-static bool play_segment_base(const struct call_in_play *call)
+static void play_segment_base(const struct call_in_play *call)
 {
     uint32_t command;
-    if (!known_low_half(call, call->arguments[1], &command) ||
-        (command != ARCH_SET_FS && command != ARCH_SET_GS))
-        return false;
-    slot target = command == ARCH_SET_FS ? R_FS_BASE : R_GS_BASE;
-    machine_set(call->machine, target,
-                choose(call, succeeded(call), call->arguments[2], call->machine->slots[target]));
-    return true;
+    bool is_known = known_low_half(call, call->arguments[1], &command);
+    for (slot target = R_FS_BASE; target <= R_GS_BASE; target++)
+        if (!is_known)
+            machine_set(call->machine, target, graph_unknown(call->graph, 64));
+        else if (command == (target == R_FS_BASE ? ARCH_SET_FS : ARCH_SET_GS))
+            machine_set(call->machine, target,
+                        choose(call, succeeded(call), call->arguments[2], call->machine->slots[target]));
 }
 
-/* In a new thread's path the call does not appear, so this is the parent's side. */
-static bool play_clone(const struct call_in_play *call)
+static void play_map(const struct call_in_play *call)
 {
-    uint32_t flags;
-    if (!known_low_half(call, call->arguments[1], &flags) || flags & CLONE_VFORK)
-        return false;
-    if (flags & (CLONE_PARENT_SETTID | CLONE_PIDFD))
-        memory_clobber(call->machine->memory, call->arguments[3], number(call, 4));
-    if (flags & CLONE_CHILD_SETTID)
-        memory_clobber(call->machine->memory, call->arguments[4], number(call, 4));
-    return true;
+    struct memory *memory = call->machine->memory;
+    struct bits flags = graph_bits(call->graph, call->arguments[4]);
+    uint64_t possible = flags.value | ~flags.known;
+    node_id length =
+        unless_zero(call, call->known.has_result ? succeeded(call) : number(call, 1), call->arguments[2]);
+    remap(call, call->result, length,
+          is_zero(call, is_zero(call, apply(call, OP_AND, call->arguments[4], number(call, MAP_ANONYMOUS)))));
+    if (!(possible & MAP_SHARED) && flags.value & MAP_ANONYMOUS)
+        memory_note_private(memory);
+    if (possible & MAP_FIXED)
+        memory_note_unmapping(memory);
 }
 
-static void play_select(const struct call_in_play *call)
+static void play_mapping(const struct call_in_play *call, enum call_mapping mapping)
 {
-    node_id bits = graph_apply(call->graph, OP_ADD, 32, call->arguments[1], number(call, 63), 0);
-    node_id length = apply(call, OP_SHL, apply(call, OP_SHR, bits, number(call, 6)), number(call, 3));
-    for (unsigned set = 2; set <= 4; set++)
-        clobber_unless_null(call, call->arguments[set], length);
-    clobber_unless_null(call, call->arguments[5], number(call, 16));
-}
-
-static bool play_memory_call(const struct call_in_play *call, uint32_t which)
-{
+    struct memory *memory = call->machine->memory;
     const node_id *arguments = call->arguments;
     node_id no = number(call, 0);
-    switch (which) {
-    case SYS_mmap:
-        remap(call, call->result, arguments[2],
-              is_zero(call, is_zero(call, apply(call, OP_AND, arguments[4], number(call, MAP_ANONYMOUS)))));
-        if ((~graph_bits(call->graph, arguments[4]).known | graph_bits(call->graph, arguments[4]).value) &
-            MAP_FIXED)
-            memory_note_unmapping(call->machine->memory);
-        return true;
-    case SYS_mremap:
+    switch (mapping) {
+    case MAPPING_MAP:
+        play_map(call);
+        break;
+    case MAPPING_MOVE:
         remap(call, call->result, arguments[3], no);
         __attribute__((fallthrough));
-    case SYS_munmap:
+    case MAPPING_UNMAP:
         remap(call, arguments[1], arguments[2], no);
-        memory_note_unmapping(call->machine->memory);
-        return true;
-    case SYS_select:
-    case SYS_pselect6:
-        play_select(call);
-        return true;
-    case SYS_mprotect:
-    case SYS_pkey_mprotect:
-        memory_protect(call->machine->memory, arguments[1], whole_pages(call, arguments[2]));
-        return true;
-    case SYS_madvise:
-        return play_advice(call);
-    case SYS_brk:
+        memory_note_unmapping(memory);
+        break;
+    case MAPPING_PROTECT:
+        memory_protect(memory, arguments[1], whole_pages(call, arguments[2]));
+        break;
+    case MAPPING_DISCARD:
+        remap(call, arguments[1], arguments[2], no);
+        break;
+    case MAPPING_BREAK:
         play_break(call);
-        return true;
-    default:
-        return false;
+        break;
+    case MAPPING_DETACH:
+        if (!call->machine->options.calls_were_watched)
+            memory_barrier(memory, true);
+        break;
+    case MAPPING_ATTACH: /* nothing was there, and what is there now is shared */
+    case MAPPING_NONE:
+        break;
     }
 }
 
-static void play_numbered(const struct call_in_play *call, uint32_t which)
+/* A child that shares the memory may have written any of it. The one that posix_spawn makes keeps to its own
+ * stack and to libc's frames. */
+static void play_child(const struct call_in_play *call, const struct system_call *kind)
 {
-    uint32_t command;
-    const struct system_call_rule *rule =
-        system_call_rule(which, known_low_half(call, call->arguments[2], &command) ? &command : NULL);
-    for (size_t i = 0; rule && i < COUNT_OF(rule->buffers) && rule->buffers[i].pointer; i++)
-        touch_buffer(call, &rule->buffers[i]);
-    if (rule || play_memory_call(call, which) || (which == SYS_clone && play_clone(call)) ||
-        (which == SYS_arch_prctl && play_segment_base(call)))
-        return;
-    memory_barrier(call->machine->memory,
-                   which == SYS_shmat || which == SYS_shmdt || which == SYS_remap_file_pages);
-    uint32_t first;
-    if (which == SYS_arch_prctl && !known_low_half(call, call->arguments[1], &first)) {
-        machine_set(call->machine, R_FS_BASE, graph_unknown(call->graph, 64));
-        machine_set(call->machine, R_GS_BASE, graph_unknown(call->graph, 64));
+    const struct machine *machine = call->machine;
+    node_id flags =
+        call->known.number == SYS_vfork ? number(call, CLONE_VM) : operand_node(call, kind->flags);
+    node_id shares = apply(call, OP_EQUAL, apply(call, OP_AND, flags, number(call, CLONE_VM | CLONE_THREAD)),
+                           number(call, CLONE_VM));
+    node_id is_spawn = number(call, 0);
+    if (kind->flags.argument) {
+        node_id caller = memory_peek(machine->memory, (struct address){machine->slots[R_RSP]}, 8);
+        is_spawn =
+            apply(call, OP_BELOW, apply(call, OP_SUB, caller, number(call, machine->options.libc_start)),
+                  number(call, machine->options.libc_end - machine->options.libc_start));
     }
+    memory_clobber(machine->memory, graph_unknown(call->graph, 64),
+                   unless_zero(call, shares, unless_zero(call, is_spawn, graph_unknown(call->graph, 64))));
+    memory_barrier_if(machine->memory, unless_zero(call, shares, is_zero(call, is_spawn)));
+}
+
+/* Which file a descriptor names is not known. A position that is an address may be one in /proc/self/mem. */
+static void play_positioned_write(const struct call_in_play *call)
+{
+    uint64_t which = call->known.number;
+    struct memory *memory = call->machine->memory;
+    if ((which == SYS_pwrite64 || which == SYS_pwritev || which == SYS_pwritev2) &&
+        memory_is_mapped(memory, call->known.arguments[4]))
+        memory_remap(memory, call->arguments[4], which == SYS_pwrite64 ? call->arguments[3] : call->result,
+                     number(call, 0));
+}
+
+static bool may_change_file(const struct call_in_play *call, const struct system_call *kind)
+{
+    struct bits flags = kind->traits & CALL_OPENS ? graph_bits(call->graph, operand_node(call, kind->flags))
+                                                  : bits_constant(0);
+    uint32_t first = call->known.arguments[1];
+    return (kind->traits & CALL_WRITES_FILE && (first > STDERR_FILENO || kind->rule.buffers->flags == 0)) ||
+           (flags.value | ~flags.known) & O_TRUNC || call->known.number == SYS_creat;
+}
+
+/* The writers that a call sets going, where the dump does not list them. */
+static void play_unlisted_writers(const struct call_in_play *call, const struct system_call *kind)
+{
+    const struct machine *machine = call->machine;
+    if (!machine->options.writers_are_listed && kind->traits & CALL_SPAWNS)
+        play_child(call, kind);
+    if (!machine->options.writers_are_listed && may_change_file(call, kind))
+        memory_note_file_write(machine->memory);
+    if (machine->options.calls_were_watched)
+        return;
+    play_positioned_write(call);
+    if (kind->traits & CALL_STARTS_IO)
+        memory_expose_all(machine->memory);
+}
+
+/* Gives 0 once the number and the command prove that nothing is written. */
+static bool written_length(void *context UNUSED, const uint64_t *inputs, uint64_t *outputs)
+{
+    const struct call_rule *rule = system_call_rule(inputs[0], inputs[1]);
+    if (!rule || rule->mapping)
+        return false;
+    for_each_buffer (buffer, rule)
+        if (!(buffer->flags & BUFFER_READ))
+            return false;
+    outputs[0] = 0;
+    return true;
+}
+
+static void play_unknown_command(const struct call_in_play *call, node_id command)
+{
+    node_id length;
+    graph_call(call->graph, written_length, NULL, (node_id[]){number(call, call->known.number), command}, 2,
+               &length, 1);
+    if (call->known.number == SYS_madvise)
+        remap(call, call->arguments[1], call->arguments[2], number(call, 0));
+    else
+        play_unplaced_write(call, length);
+}
+
+static void play_numbered(const struct call_in_play *call)
+{
+    const struct system_call *kind = system_call_of(call->known.number);
+    node_id command = kind ? operand_node(call, kind->command) : number(call, 0);
+    struct bits bits = graph_bits(call->graph, command);
+    const struct call_rule *rule = system_call_rule(call->known.number, bits.value);
+    if (!bits_complete(bits)) {
+        play_unknown_command(call, command);
+    } else if (rule) {
+        play_buffers(call, rule);
+        play_mapping(call, rule->mapping);
+        play_unlisted_writers(call, kind);
+    } else if (!call->known.has_result || !is_refusal(call->known.result)) {
+        memory_barrier(call->machine->memory, !kind);
+    }
+    if (call->known.number == SYS_arch_prctl)
+        play_segment_base(call);
 }
 
 /* The number may become known later, and then rule out the two calls that change other registers. */
@@ -209,7 +215,9 @@ static void play_unnumbered(const struct call_in_play *call)
     node_id which = graph_apply(call->graph, OP_COPY, 32, machine->slots[R_RAX], 0, 0);
     node_id is_special = apply(call, OP_OR, apply(call, OP_EQUAL, which, number(call, SYS_rt_sigreturn)),
                                apply(call, OP_EQUAL, which, number(call, SYS_arch_prctl)));
-    memory_barrier(machine->memory, true);
+    memory_stray_store(machine->memory, true);
+    if (call->completed && !machine->options.paper_rules)
+        play_unplaced_write(call, number(call, 1));
     machine->program_break = 0;
     machine_set_rflags(machine,
                        choose(call, is_special, graph_unknown(call->graph, 32), machine_rflags(machine)));
@@ -223,8 +231,8 @@ static void play_unnumbered(const struct call_in_play *call)
 void machine_observe_system_call(struct machine *machine, uint32_t number, const uint64_t *registers)
 {
     graph_assert(machine->graph, machine->slots[R_RAX], (struct bits){number, UINT32_MAX});
-    for (size_t i = 0; i < COUNT_OF(argument_registers); i++)
-        machine_observe_register(machine, argument_registers[i], registers[argument_registers[i]]);
+    for (size_t i = 1; i <= CALL_ARGUMENTS; i++)
+        machine_observe_register(machine, call_argument_registers[i], registers[call_argument_registers[i]]);
 }
 
 void play_system_call(struct machine *machine, const struct lifted *lifted, bool completed)
@@ -238,10 +246,13 @@ void play_system_call(struct machine *machine, const struct lifted *lifted, bool
         .result = is_logged ? graph_constant(graph, machine->loaded.values[0]) : graph_unknown(graph, 64),
         .completed = completed,
     };
-    for (size_t i = 0; i < COUNT_OF(argument_registers); i++)
-        call.arguments[i + 1] = slots[argument_registers[i]];
     uint32_t which;
     bool is_numbered = known_low_half(&call, slots[R_RAX], &which);
+    call.known = (struct made_call){which, .has_result = is_logged, machine->loaded.values[0]};
+    for (size_t i = 1; i <= CALL_ARGUMENTS; i++) {
+        struct bits bits = graph_bits(graph, call.arguments[i] = slots[call_argument_registers[i]]);
+        call.known.arguments[i] = bits.value | ~bits.known;
+    }
     if (is_numbered && which == SYS_rt_sigreturn && completed) {
         play_signal_return(machine);
         return;
@@ -249,9 +260,9 @@ void play_system_call(struct machine *machine, const struct lifted *lifted, bool
     if (!is_numbered)
         play_unnumbered(&call);
     else if (machine->options.paper_rules)
-        memory_barrier(machine->memory, true);
+        memory_stray_store(machine->memory, true);
     else
-        play_numbered(&call, which);
+        play_numbered(&call);
     if (is_numbered && which == SYS_arch_prctl && machine->options.paper_rules)
         machine_set(machine, R_FS_BASE, graph_unknown(graph, 64));
     machine_set(machine, R_RAX, call.result);

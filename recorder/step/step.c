@@ -2,6 +2,7 @@
 #include <sys/syscall.h>
 
 #include "base/util.h"
+#include "linux/system_call.h"
 #include "recorder/monitor.h"
 #include "recorder/step/stepper.h"
 
@@ -37,9 +38,8 @@ void pin(struct tracee *tracee, bool pinned)
 
 bool shows_affinity(uint32_t number)
 {
-    return number == SYS_sched_getaffinity || number == SYS_sched_setaffinity || number == SYS_clone ||
-           number == SYS_clone3 || number == SYS_fork || number == SYS_vfork || number == SYS_execve ||
-           number == SYS_execveat;
+    return number == SYS_sched_getaffinity || number == SYS_sched_setaffinity ||
+           system_call_is(number, CALL_SPAWNS | CALL_EXECUTES);
 }
 
 /* A trap while SIGTRAP is blocked would reset its handler, so it is blocked only while the kernel looks. */

@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "emulator/machine/system_call_table.h"
+#include "linux/system_call.h"
 
 enum {
     LARGEST_ERROR = 4095,
@@ -193,26 +193,43 @@ static bool play_question(struct call *call)
     }
 }
 
-/* Whatever the emulator's table says that the call writes becomes variables. */
+static uint64_t pin_operand(const struct call *call, struct call_operand operand)
+{
+    uint64_t base = operand.argument ? call_pinned(call, operand.argument - 1) : 0;
+    uint64_t value = !base               ? 0
+                     : operand.is_loaded ? call_get(call, base + operand.offset, operand.bits / 8)
+                                         : base + operand.offset;
+    return value >> operand.shift & low_bits(operand.bits);
+}
+
+/* Whatever the rule says that the call writes becomes variables. Calls with iovecs have models of their own.
+ */
 static void play_by_rule(struct call *call)
 {
-    uint32_t command = call->number == SYS_ioctl || call->number == SYS_fcntl ? call_pinned(call, 1) : 0;
-    const struct system_call_rule *rule = system_call_rule(call->number, &command);
-    uint64_t starts[4] = {0}, sizes[4] = {0}, likely = 0;
-    for (size_t i = 0; rule && i < COUNT_OF(starts) && rule->buffers[i].pointer; i++) {
+    enum {
+        MOST_BUFFERS = 8
+    };
+    const struct system_call *kind = system_call_of(call->number);
+    const struct call_rule *rule =
+        kind ? system_call_rule(call->number, pin_operand(call, kind->command)) : NULL;
+    uint64_t starts[MOST_BUFFERS] = {0}, sizes[MOST_BUFFERS] = {0}, likely = 0;
+    for (size_t i = 0; rule && i < MOST_BUFFERS && rule->buffers[i].pointer.argument; i++) {
         const struct buffer_rule *buffer = &rule->buffers[i];
-        starts[i] = buffer->is_read ? 0 : call_pinned(call, buffer->pointer - 1);
-        sizes[i] = buffer->size * (buffer->count ? (uint32_t)call_pinned(call, buffer->count - 1) : 1);
-        likely = buffer->result_counts ? sizes[i] / buffer->size : likely;
+        if (buffer->flags & (BUFFER_READ | BUFFER_IOVECS))
+            continue;
+        starts[i] = pin_operand(call, buffer->pointer);
+        uint32_t count = pin_operand(call, buffer->count);
+        sizes[i] = buffer_length(buffer, count);
+        likely = buffer->flags & BUFFER_COUNTED ? count : likely;
     }
     if (call->number == SYS_ioctl ? !call_conclude(call, number_value(0), ENOTTY)
                                   : !call_conclude_open(call, 32, likely))
         return;
-    for (size_t i = 0; i < COUNT_OF(starts); i++)
+    for (size_t i = 0; i < MOST_BUFFERS; i++)
         if (starts[i])
             call_put_variables(call, starts[i],
-                               rule->buffers[i].result_counts && !call->result.term
-                                   ? MIN(sizes[i], call->result.number * rule->buffers[i].size)
+                               rule->buffers[i].flags & BUFFER_COUNTED && !call->result.term
+                                   ? MIN(sizes[i], buffer_length(&rule->buffers[i], call->result.number))
                                    : sizes[i],
                                call->number == SYS_getrandom ? SOURCE_CHANCE : SOURCE_SYSTEM);
 }

@@ -5,14 +5,12 @@
 #include <linux/sched.h>
 #include <sys/syscall.h>
 
+#include "linux/signal_frame.h"
 #include "solver/kernel/system_call.h"
 
 enum {
     RED_ZONE = 128,
-    /* The kernel's struct rt_sigframe, and room for the vector registers above it. */
-    FRAME_CONTEXT = 8,
-    FRAME_INFO = 312,
-    FRAME_ROOM = 440 + 3072,
+    FRAME_ROOM = SIGNAL_FRAME_SIZE + 3072, /* with the vector registers above it */
     INFO_SIZE = 32,
 };
 
@@ -117,10 +115,7 @@ static void play_action(struct call *call)
 
 static uint64_t saved_at(uint64_t context, unsigned reg)
 {
-    static const uint8_t places[] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
-                                     REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                     REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-    return context + offsetof(ucontext_t, uc_mcontext.gregs) + 8 * places[reg];
+    return context + signal_context_offset(reg);
 }
 
 bool state_deliver(struct state *state, int signal)
@@ -138,15 +133,15 @@ bool state_deliver(struct state *state, int signal)
     call_put(&call, frame, 8,
              handler.words[2] ? number_value(handler.words[2]) : state_variable(state, SOURCE_SYSTEM, 47, 0));
     for (unsigned reg = 0; reg <= R_RIP; reg++)
-        call_put(&call, saved_at(frame + FRAME_CONTEXT, reg), 8,
+        call_put(&call, saved_at(frame + SIGNAL_CONTEXT_OFFSET, reg), 8,
                  reg == R_RIP ? number_value(thread->pc) : registers[reg]);
-    call_put_variables(&call, frame + FRAME_INFO, INFO_SIZE, SOURCE_SYSTEM);
-    call_put(&call, frame + FRAME_INFO, 4, number_value(signal));
-    save_registers(state, frame + FRAME_CONTEXT);
+    call_put_variables(&call, frame + SIGNAL_INFO_OFFSET, INFO_SIZE, SOURCE_SYSTEM);
+    call_put(&call, frame + SIGNAL_INFO_OFFSET, 4, number_value(signal));
+    save_registers(state, frame + SIGNAL_CONTEXT_OFFSET);
     registers[R_RAX] = registers[SLOT_DIRECTION] = number_value(0);
     registers[R_RDI] = number_value(signal);
-    registers[R_RSI] = number_value(frame + FRAME_INFO);
-    registers[R_RDX] = number_value(frame + FRAME_CONTEXT);
+    registers[R_RSI] = number_value(frame + SIGNAL_INFO_OFFSET);
+    registers[R_RDX] = number_value(frame + SIGNAL_CONTEXT_OFFSET);
     registers[R_RSP] = number_value(frame);
     thread->pc = handler.words[0];
     thread->waits_at = 0;

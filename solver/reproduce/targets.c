@@ -1,4 +1,5 @@
 #include "solver/reproduce/targets.h"
+#include "linux/system_call.h"
 
 #include <fnmatch.h>
 #include <signal.h>
@@ -15,8 +16,7 @@ bool shows_hang(struct dump *dump)
     size_t count;
     const struct dump_summary *summary = dump_summary(dump);
     const struct dump_thread *thread = dump_threads(dump, &count);
-    bool is_raised = count && (thread->system_call == SYS_tgkill || thread->system_call == SYS_tkill ||
-                               thread->system_call == SYS_kill);
+    bool is_raised = count && system_call_is(thread->system_call, CALL_SENDS_SIGNAL);
     return !summary->signal ||
            (count > 1 && (summary->signal == SIGQUIT || (summary->signal_code <= 0 && !is_raised)));
 }

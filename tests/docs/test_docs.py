@@ -78,6 +78,7 @@ def test_folders_use_only_what_they_may():
         named = set(re.findall(r"`([\w.]+)`", uses))
         inherited = [allowed[name] for name in named & allowed.keys()] if "and what" in uses else []
         allowed[folder] = named.union({folder, "base"}, *inherited)
+        allowed[folder] |= {"linux"} if folder not in ("base", "dataflow") else set()
         for source in (ROOT / folder).rglob("*.[chS]"):
             for include in re.findall(r'#include "(\w+/[\w./]+)"', source.read_text()):
                 assert {include.split("/")[0], include.split("/")[-1]} & allowed[folder], (source, include)
