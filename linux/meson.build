@@ -2,6 +2,7 @@ linux_sources = files(
   'commands.c',
   'ioctl.c',
   'ranges.c',
+  'requests.c',
   'signal_frame.c',
   'system_call.c',
 )

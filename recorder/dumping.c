@@ -65,6 +65,7 @@ static void stage_dump(struct tracee *about, enum dump_reason reason, struct pen
     if (now.seconds > tracer->start.seconds && now.ticks > tracer->start.ticks)
         snapshot.ticks_per_second =
             (double)(now.ticks - tracer->start.ticks) / (now.seconds - tracer->start.seconds);
+    snapshot.writers = process->writers;
     tracer->engine->describe(process, threads, &snapshot);
     if (tracer->truth)
         truth_flush(tracer->truth);

@@ -50,6 +50,10 @@ recorder_sources = files(
   'translate/xsave_record.c',
   'truth_writer.c',
   'verify.c',
+  'writers/mappings.c',
+  'writers/requests.c',
+  'writers/vfork.c',
+  'writers/writers.c',
 )
 
 recorder_needs = [symbols_dep, zydis, dependency('threads')]

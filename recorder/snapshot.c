@@ -184,6 +184,17 @@ static void add_summary(struct writer *writer, const struct snapshot *snapshot)
     writer_add_summary(writer, note, snapshot->backend, program, has_command ? (char *)command.items : "");
 }
 
+static void add_exposures(struct writer *writer, struct writers *writers, int tid)
+{
+    struct exposure_list list;
+    writer->out_of_memory |= !writers_list(writers, tid, &list);
+    writer_add_exposures(
+        writer,
+        (struct note_exposures){0, list.calls_were_watched * EXPOSURES_OF_CALLS, list.exposures.count},
+        list.exposures.items);
+    array_free(&list.exposures);
+}
+
 static void drop_hidden(proc_mappings *mappings, const struct snapshot *snapshot)
 {
     size_t kept = 0;
@@ -224,6 +235,8 @@ bool snapshot_stage(const struct snapshot *snapshot, const char *path, uint64_t 
         snapshot->add_chunks(snapshot, writer);
     array_for_each (lock, &snapshot->locks)
         writer_add_lock(writer, lock->note, lock->stack);
+    if (snapshot->writers)
+        add_exposures(writer, snapshot->writers, tid);
     add_address_space(&taking);
     if (snapshot->code)
         code_log_write(snapshot->code, writer);

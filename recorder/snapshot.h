@@ -8,6 +8,7 @@
 #include "dump/import/mapping_log.h"
 #include "recorder/code_log.h"
 #include "recorder/ptrace/proc.h"
+#include "recorder/writers/writers.h"
 
 struct snapshot_thread {
     struct note_thread note;
@@ -33,6 +34,7 @@ struct snapshot {
     uint64_t ticks_per_second, time;       /* by which all threads stood still */
     ARRAY(struct snapshot_thread) threads; /* the first is the one that the dump is about */
     ARRAY(struct snapshot_lock) locks;
+    struct writers *writers;            /* or NULL */
     uint64_t hidden_start, hidden_end;  /* the recorder's own memory, which is left out */
     const struct code_log *code;        /* or NULL, and then any module may be on the path */
     const struct note_cpu *cpu;         /* or NULL */

@@ -113,6 +113,12 @@ void writer_add_lock(struct writer *writer, struct note_lock note, const uint8_t
     ADD_OWN(writer, NOTE_LOCK, note, {stack, note.stack_size});
 }
 
+void writer_add_exposures(struct writer *writer, struct note_exposures note,
+                          const struct dump_exposure *exposures)
+{
+    ADD_OWN(writer, NOTE_EXPOSURES, note, {(const uint8_t *)exposures, note.count * sizeof *exposures});
+}
+
 void writer_add_module(struct writer *writer, struct note_mapping note, const char *path,
                        const char *build_id, const char *copy)
 {

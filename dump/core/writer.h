@@ -7,6 +7,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "dump/dump.h"
 #include "dump/format.h"
 
 /* A note_chunk with its tail. */
@@ -65,6 +66,8 @@ void writer_add_chunk(struct writer *writer, const struct chunk *chunk);
 void writer_add_region(struct writer *writer, struct note_region note, const char *path);
 void writer_add_mapping(struct writer *writer, struct note_mapping note, const char *path,
                         const char *build_id);
+void writer_add_exposures(struct writer *writer, struct note_exposures note,
+                          const struct dump_exposure *exposures);
 void writer_add_lock(struct writer *writer, struct note_lock note, const uint8_t *stack);
 /* The same for a whole module, of which this machine has a file at `copy`. */
 void writer_add_module(struct writer *writer, struct note_mapping note, const char *path,

@@ -74,6 +74,21 @@ static void play_map(const struct call_in_play *call)
         memory_note_unmapping(memory);
 }
 
+/* No argument gives the length. What is still unmapped in the end was shared, and more may have been. */
+static void play_detach(const struct call_in_play *call)
+{
+    enum {
+        LONGEST_SOUGHT = 1 << 30
+    };
+    struct memory *memory = call->machine->memory;
+    uint64_t length = PAGE_BYTES;
+    while (length < LONGEST_SOUGHT && !memory_is_mapped(memory, call->known.arguments[1] + length))
+        length += PAGE_BYTES;
+    remap(call, call->arguments[1], number(call, length), number(call, 0));
+    memory_note_unmapping(memory);
+    memory_barrier(memory, true);
+}
+
 static void play_mapping(const struct call_in_play *call, enum call_mapping mapping)
 {
     struct memory *memory = call->machine->memory;
@@ -101,7 +116,7 @@ static void play_mapping(const struct call_in_play *call, enum call_mapping mapp
         break;
     case MAPPING_DETACH:
         if (!call->machine->options.calls_were_watched)
-            memory_barrier(memory, true);
+            play_detach(call);
         break;
     case MAPPING_ATTACH: /* nothing was there, and what is there now is shared */
     case MAPPING_NONE:

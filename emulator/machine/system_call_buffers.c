@@ -1,4 +1,6 @@
 /* The buffers of a system call, from rules whose operands may become known only later. */
+#include <sys/syscall.h>
+
 #include "base/util.h"
 #include "emulator/machine/system_call.h"
 
@@ -129,7 +131,9 @@ void play_buffers(const struct call_in_play *call, const struct call_rule *rule)
         if (messages)
             message.arguments[2] = apply(call, OP_ADD, message.arguments[2], number(call, MMSGHDR_SIZE));
     }
+    /* A thread's rseq area is exposed whether or not the path shows where it is. */
     array_for_each (range, &ranges)
-        memory_kernel_write(call->machine->memory, range->start, range->length);
+        (call->known.number == SYS_rseq ? memory_clobber : memory_kernel_write)(call->machine->memory,
+                                                                                range->start, range->length);
     array_free(&ranges);
 }

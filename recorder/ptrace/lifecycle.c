@@ -38,6 +38,11 @@ static struct process *add_process(struct tracer *tracer, int pid)
     process->pid = pid;
     process->tracer = tracer;
     process->memory = proc_open(pid, "mem", O_RDWR);
+    if (!(process->writers = writers_create(pid, process->memory))) {
+        close_descriptor(&process->memory);
+        free(process);
+        return NULL;
+    }
     process->snap_listener = snap_listen(pid);
     return tracer->processes.items[tracer->processes.count++] = process;
 }
@@ -68,6 +73,7 @@ static void remove_process(struct tracer *tracer, struct process *process)
     array_free(&process->threads);
     output_discard(&process->fault.dump);
     map_free(&process->fault.survived);
+    writers_free(process->writers);
     close_descriptor(&process->memory);
     close_descriptor(&process->snap_listener);
     size_t kept = 0;
@@ -268,7 +274,11 @@ void handle_birth(struct tracee *parent)
     }
     /* While its stop is in the list, releasing the process leaves the parent to us. */
     put_back_stop(parent);
-    if (child && tracee_wait(child) && tracee_get_registers(child))
+    bool is_ready = child && tracee_wait(child) && tracee_get_registers(child);
+    if (has_vforked && arguments.flags & CLONE_VM)
+        writers_before_vfork(parent->process->writers, parent->tid, &parent->registers,
+                             is_ready ? child->registers.rsp : parent->registers.rsp);
+    if (is_ready)
         start_tracee(child, arguments.flags & CLONE_VM ? ORIGIN_THREAD : ORIGIN_FORK, parent);
     take_stop(tracer, parent->tid, &parent->status);
     if (parent->process->is_released) {
@@ -301,6 +311,8 @@ void handle_exit(struct tracee *tracee)
         else if (WIFSIGNALED(status) && tracee->tid == process->fault.tid)
             publish_first_fault(process);
         note_kernel_words(tracee);
+        if (living > 1)
+            writers_before_exit(process->writers, tracee->tid, tracee->clear_tid_address);
         if (process->tracer->engine->finish)
             process->tracer->engine->finish(tracee);
     }

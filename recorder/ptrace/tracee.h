@@ -7,6 +7,7 @@
 #include "base/user_registers.h"
 #include "recorder/output.h"
 #include "recorder/truth_writer.h"
+#include "recorder/writers/writers.h"
 
 enum tracee_state {
     TRACEE_RUNNING,
@@ -48,6 +49,7 @@ struct process {
     int memory, snap_listener;
     bool is_first, has_ended, is_released;
     uint64_t unlisted_threads_until;
+    struct writers *writers;
     struct first_fault fault;
     void *own;
 };

@@ -37,6 +37,8 @@ static void handle_stop(struct tracee *tracee)
 {
     const struct engine *engine = tracee->process->tracer->engine;
     int event = stop_event(tracee->status);
+    if (event == PTRACE_EVENT_VFORK_DONE)
+        writers_after_vfork(tracee->process->writers, tracee->tid);
     if (event == PTRACE_EVENT_EXIT) {
         handle_exit(tracee);
     } else if (event == PTRACE_EVENT_STOP) {

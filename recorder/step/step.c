@@ -72,6 +72,7 @@ static bool begin_stepping(struct tracee *tracee, uint32_t flags)
               &(struct encoder_options){tracee->tid, .start_flags = flags, .capacity = capacity})))
         return false;
     set_breakpoint(tracee, 0);
+    writers_watch_calls(tracee->process->writers, tracee->tid, !flags);
     encoder_add_end_time(thread->encoder, read_clock());
     encoder_add_start_time(thread->encoder, read_clock());
     struct __ptrace_syscall_info call = {0};
@@ -151,6 +152,12 @@ static bool take_turn(struct tracee *tracee, int signal)
     return !thread->awaits_turn;
 }
 
+/* Its arguments are as the instruction began. */
+static struct made_call next_call(const struct stepped_thread *thread)
+{
+    return call_in_registers(thread->next.truth.registers[R_RAX], thread->next.truth.registers);
+}
+
 static void enter_system_call(struct tracee *tracee)
 {
     struct stepped_thread *thread = tracee->own;
@@ -164,6 +171,8 @@ static void enter_system_call(struct tracee *tracee)
         dump_before_exit(tracee);
     end_turn(tracee);
     encoder_add_start_time(thread->encoder, read_clock());
+    struct made_call call = next_call(thread);
+    writers_before_call(tracee->process->writers, tracee->tid, &call);
 }
 
 static void resume(struct tracee *tracee, int signal)
@@ -231,6 +240,10 @@ static bool absorb(struct tracee *tracee)
             return true;
         tracee_undo_waking(tracee);
         if (!is_interrupted_call(&tracee->registers)) {
+            struct made_call call = next_call(thread);
+            call.has_result = true;
+            call.result = tracee->registers.rax;
+            writers_after_call(tracee->process->writers, tracee->tid, &call);
             complete_call(tracee);
             allow_traps(tracee);
         }

@@ -183,7 +183,7 @@ struct user_regs_struct locate(struct tracee *tracee, bool *is_in_call)
         for (unsigned reg = 0; reg < R_GENERAL_COUNT; reg++)
             general[reg] = *user_register(&registers, reg);
         LOCK_SPACE(thread->space);
-        note_finished_call(thread->space, thread->slot->call, general);
+        note_finished_call(thread, general);
     }
     return registers;
 }

@@ -9,7 +9,6 @@
 
 enum {
     ENABLE_SHADOW_STACK = 0x5001,
-    LARGEST_ERRNO = 4095,
 };
 
 const struct variant *variant_of(const struct cache *cache, uint32_t tag)
@@ -64,10 +63,29 @@ static void answer_branch(struct translated_thread *thread, enum arrival arrival
         release(thread, refusal);
 }
 
+void watch_calls(struct space *space, const struct writers *writers)
+{
+    static const uint16_t before[] = {SYS_rt_sigreturn, SYS_exit_group,     SYS_ptrace, SYS_seccomp,
+                                      SYS_prctl,        SYS_arch_prctl,     SYS_clone,  SYS_clone3,
+                                      SYS_mlockall,     SYS_set_tid_address};
+    uint8_t *watched = space->header->watched_calls;
+    for (size_t i = 0; i < COUNT_OF(before); i++)
+        watched[before[i]] |= WATCH_BEFORE;
+    for (unsigned number = 0; number < WATCHED_CALL_COUNT; number++) {
+        const struct system_call *call = system_call_of(number);
+        if (writers_want_before(writers, number))
+            watched[number] |= WATCH_BEFORE;
+        if (writers_want_after(number) || (call && call->rule.mapping == MAPPING_PROTECT))
+            watched[number] |= WATCH_AFTER;
+    }
+}
+
 static void look_before_call(struct translated_thread *thread)
 {
     const uint64_t *saved = thread->slot->saved;
     uint64_t number = thread->slot->call, first = saved[R_RDI];
+    struct made_call call = call_in_registers(number, saved);
+    writers_before_call(thread->tracee->process->writers, thread->tracee->tid, &call);
     if (number == SYS_clone3 &&
         pread(thread->space->cache.source.memory, &first, sizeof first, (off_t)first) < 0)
         return;
@@ -97,25 +115,39 @@ static void look_before_call(struct translated_thread *thread)
     }
 }
 
-void note_finished_call(struct space *space, uint64_t number, const uint64_t registers[R_GENERAL_COUNT])
+static void invalidate_code(struct cache *cache, const struct made_call *call, enum call_mapping how)
 {
-    struct cache *cache = &space->cache;
-    uint64_t result = registers[R_RAX], address = registers[R_RDI], size = registers[R_RSI];
-    bool has_failed = result >= (uint64_t)-LARGEST_ERRNO;
-    module_log_note_call(&cache->source.modules, number, (uint64_t[]){address, size, registers[R_RDX]},
-                         result);
+    uint64_t address = call->arguments[1], size = call->arguments[2];
+    module_log_note_call(&cache->source.modules, call->number, call->arguments + 1, call->result);
     /* A failed mprotect may have changed part of its range. */
-    if (number == SYS_mprotect || number == SYS_pkey_mprotect ||
-        (!has_failed && (number == SYS_munmap || number == SYS_mremap)))
+    if (is_error_result(call->result) && how != MAPPING_PROTECT)
+        return;
+    if (how == MAPPING_PROTECT || how == MAPPING_UNMAP || how == MAPPING_MOVE)
         cache_invalidate(cache, address, address + size);
-    if (!has_failed && (number == SYS_mmap || number == SYS_mremap))
-        cache_invalidate(cache, result, result + (number == SYS_mmap ? size : registers[R_RDX]));
-    if (!has_failed && (number == SYS_shmdt || number == SYS_shmat)) {
-        address = number == SYS_shmat ? result : address;
-        const struct proc_mapping *mapping = array_find_range(&cache->source.mappings, address);
+    if (how == MAPPING_MAP || how == MAPPING_MOVE)
+        cache_invalidate(cache, call->result,
+                         call->result + (how == MAPPING_MAP ? size : call->arguments[3]));
+    if (how == MAPPING_ATTACH || how == MAPPING_DETACH) {
+        const struct proc_mapping *mapping =
+            array_find_range(&cache->source.mappings, how == MAPPING_ATTACH ? call->result : address);
         if (mapping)
             cache_invalidate(cache, mapping->start, mapping->end);
     }
+}
+
+void note_finished_call(struct translated_thread *thread, const uint64_t registers[R_GENERAL_COUNT])
+{
+    struct writers *writers = thread->tracee->process->writers;
+    struct made_call call = call_in_registers(thread->slot->call, registers);
+    call.has_result = true;
+    call.result = registers[R_RAX];
+    const struct system_call *kind = system_call_of(call.number);
+    if (!kind)
+        return;
+    invalidate_code(&thread->space->cache, &call, kind->rule.mapping);
+    writers_after_call(writers, thread->tracee->tid, &call);
+    if (kind->traits & CALL_OPENS && writers_want_before(writers, SYS_write))
+        watch_calls(thread->space, writers);
 }
 
 void answer_request(struct translated_thread *thread)
@@ -133,7 +165,7 @@ void answer_request(struct translated_thread *thread)
     if (kind == SITE_BEFORE_CALL)
         look_before_call(thread);
     else if (kind == SITE_AFTER_CALL)
-        note_finished_call(space, slot->call, slot->saved);
+        note_finished_call(thread, slot->saved);
     else
         answer_branch(thread, kind == SITE_STALE ? ARRIVE_STALE : ARRIVE_DIRECTLY);
 }

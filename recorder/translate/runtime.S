@@ -6,7 +6,10 @@
 #define FUTEX_WAIT 0
 #define FUTEX_WAKE 1
 #define FUTEX_OWNER_DIED 0x40000000
+#define MAP_SHARED 0x01
 #define MAP_FIXED 0x10
+#define MAP_ANONYMOUS 0x20
+#define O_ACCMODE 3
 #define EOWNERDEAD 130
 
 #define ARENA(offset) [rip + .Lstart - ARENA_RUNTIME + offset]
@@ -290,10 +293,24 @@ runtime_checkpoint:
     add rax, gs:[SLOT_CALL]
     test [rax], cl
     jz .Lresume
-    /* Any other mmap replaces nothing. */
-    cmp qword ptr gs:[SLOT_CALL], __NR_mmap
+    mov gs:[SLOT_SAVED(8)], r8
+    mov gs:[SLOT_SAVED(9)], r9
+    /* Of these three, only some matter: a mapping that replaces another, is shared or has a file, and a file
+     * that is opened to write. */
+    mov rax, gs:[SLOT_CALL]
+    mov ecx, r10d
+    xor ecx, MAP_ANONYMOUS
+    and ecx, MAP_FIXED | MAP_SHARED | MAP_ANONYMOUS
+    cmp eax, __NR_mmap
+    je 4f
+    mov ecx, esi
+    cmp eax, __NR_open
+    je 5f
+    mov ecx, RDX
+    cmp eax, __NR_openat
     jne .Lask_about_site
-    test r10d, MAP_FIXED
+5:  and ecx, O_ACCMODE
+4:  test ecx, ecx
     jz .Lresume
     jmp .Lask_about_site
 

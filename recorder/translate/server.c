@@ -76,22 +76,8 @@ static void *serve(void *context)
     return NULL;
 }
 
-static void watch_calls(struct header *header)
-{
-    static const uint16_t before[] = {SYS_rt_sigreturn, SYS_exit_group,     SYS_ptrace, SYS_seccomp,
-                                      SYS_prctl,        SYS_arch_prctl,     SYS_clone,  SYS_clone3,
-                                      SYS_mlockall,     SYS_set_tid_address};
-    static const uint16_t after[] = {SYS_mmap,   SYS_munmap, SYS_mprotect, SYS_pkey_mprotect,
-                                     SYS_mremap, SYS_shmat,  SYS_shmdt};
-    for (size_t i = 0; i < COUNT_OF(before); i++)
-        header->watched_calls[before[i]] = WATCH_BEFORE;
-    for (size_t i = 0; i < COUNT_OF(after); i++)
-        header->watched_calls[after[i]] = WATCH_AFTER;
-}
-
 bool server_start(struct space *space)
 {
-    watch_calls(space->header);
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);

@@ -117,13 +117,15 @@ double rings_ration(struct space *space);
  * refers to the copy. */
 struct slot *ring_copy_newest(struct translated_thread *thread, size_t most, size_t *copy_size);
 
+/* Has the threads show the monitor the system calls that it must know of. */
+void watch_calls(struct space *space, const struct writers *writers);
 bool server_start(struct space *space);
 void server_wake(struct space *space);
 void server_stop(struct space *space);
 /* With the lock held. It fills in the answer, and may set a ptrace request. */
 void answer_request(struct translated_thread *thread);
 /* With the lock held: a system call has ended with these registers. */
-void note_finished_call(struct space *space, uint64_t number, const uint64_t registers[R_GENERAL_COUNT]);
+void note_finished_call(struct translated_thread *thread, const uint64_t registers[R_GENERAL_COUNT]);
 /* The block of a record's tag, or NULL. */
 const struct variant *variant_of(const struct cache *cache, uint32_t tag);
 

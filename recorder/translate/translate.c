@@ -34,6 +34,10 @@ static bool start(struct tracee *tracee, enum origin origin, struct tracee *pare
     }
     if (!process->own && !(process->own = space_create(tracee, error)))
         return false;
+    if (process->threads.count == 1) {
+        writers_watch_calls(process->writers, tracee->tid, false);
+        watch_calls(process->own, process->writers);
+    }
     struct translated_thread *thread = tracee->own = space_add_thread(process->own, tracee, error);
     if (!thread)
         return false;
