@@ -10,7 +10,6 @@
 
 enum {
     MOST_ENDED_LOADS = 4096,
-    LARGEST_ERRNO = 4095,
 };
 
 static bool end_loads(struct module_log *log, uint64_t start, uint64_t end)
