@@ -1,6 +1,6 @@
 #include "symbols/unwind.h"
 
-#include <signal.h>
+#include "linux/signal_frame.h"
 
 #include "base/cursor.h"
 
@@ -26,14 +26,11 @@ static void restore(struct frame_registers *registers, unsigned reg, const struc
 
 static bool unwind_signal(const struct stack_memory *memory, struct frame_registers *registers)
 {
-    static const uint8_t saved[R_RIP + 1] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
-                                             REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                             REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
     if (!is_known(registers, R_RSP))
         return false;
-    uint64_t context = registers->values[R_RSP] + offsetof(ucontext_t, uc_mcontext.gregs);
+    uint64_t context = registers->values[R_RSP];
     for (unsigned reg = 0; reg <= R_RIP; reg++)
-        restore(registers, reg, memory, context + 8 * saved[reg]);
+        restore(registers, reg, memory, context + signal_context_offset(reg));
     return true;
 }
 

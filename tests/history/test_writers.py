@@ -1,4 +1,4 @@
-"""Where a writer that no trace shows may have written, a value is right or unknown. Its neighbours stay known."""
+"""Where a writer outside the trace may have written, a value is right or unknown. Others stay known."""
 import os
 import re
 import struct
@@ -16,6 +16,8 @@ import reverse  # noqa: E402
 CASES = re.findall(r"CASE\((\w+)\)[,\n]", (support.ROOT / "tests/programs/writers.c").read_text())
 OLDER_THAN_THE_RING = ["memory_file", "memory_file_sought", "file_written", "file_written_by_another",
                        "shared_then_unmapped", "shared_then_detached", "uring", "aio"]
+STEPPED = ["messages", "many_messages", "socket_option", "memory_file_sought", "file_cut",
+           "shared_then_unmapped", "vfork_child", "cleared_tid", "uring"]
 # Nothing in a dump with no list of exposures tells of these writers.
 NEED_THE_LIST = {"memory_file_sought", "robust_mutex"}
 # And of these, nothing tells where they wrote.
@@ -71,8 +73,7 @@ def test_set_up_older_than_the_ring(recorded, case):
     check(dump)
 
 
-@pytest.mark.parametrize("case", ["messages", "many_messages", "socket_option", "memory_file_sought", "file_cut",
-                                  "shared_then_unmapped", "vfork_child", "cleared_tid", "uring"])
+@pytest.mark.parametrize("case", STEPPED)
 def test_path_alone(recorded, case):
     check(recorded(case, flags=["--backend", "step", "--start-at", "main"]))
 
@@ -80,6 +81,7 @@ def test_path_alone(recorded, case):
 def test_damaged_list_is_refused(recorded):
     dump = recorded("vfork_child", flags=["--backend", "translate"])
     contents = bytearray(dump.read_bytes())
-    struct.pack_into("Q", contents, contents.index(struct.pack("I", cores.EXPOSURES) + b"REVERSE\0") + 20, 1 << 60)
+    body = contents.index(struct.pack("I", cores.EXPOSURES) + b"REVERSE\0") + 12
+    struct.pack_into("Q", contents, body + 8, 1 << 60)
     dump.write_bytes(contents)
     assert "is damaged" in support.reverse("info", dump, status=None).stderr
