@@ -37,6 +37,19 @@ static inline size_t array_bytes(size_t count, size_t item_size)
                                                              array_bytes(extra, sizeof *(array)->items)),    \
                                                       (array)->count += (extra))))
 
+#define array_drop_first(array, dropped)                                                                     \
+    ((dropped) ? (void)memmove((array)->items, (array)->items + (dropped),                                   \
+                               array_bytes((array)->count -= (dropped), sizeof *(array)->items))             \
+               : (void)0)
+
+/* Adds zeroed items until it has at least `wanted`. */
+#define array_extend_to(array, wanted)                                                                       \
+    ((size_t)(wanted) <= (array)->count ||                                                                   \
+     (array_reserve(array, (wanted) - (array)->count) &&                                                     \
+      (memset((array)->items + (array)->count, 0,                                                            \
+              array_bytes((wanted) - (array)->count, sizeof *(array)->items)),                               \
+       (array)->count = (wanted))))
+
 #define array_last(array) ((array)->items[(array)->count - 1])
 
 #define array_free(array)                                                                                    \

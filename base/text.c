@@ -57,3 +57,18 @@ struct short_text signal_name(int signal)
         snprintf(name.text, sizeof name.text, "signal %d", signal);
     return name;
 }
+
+struct short_text duration_text(double seconds)
+{
+    static const struct {
+        double size;
+        const char *name;
+    } units[] = {{3600, "h"}, {60, "min"}, {1, "s"}, {1e-3, "ms"}, {1e-6, "us"}};
+    size_t unit = 0;
+    while (unit + 1 < sizeof units / sizeof *units && seconds < units[unit].size)
+        unit++;
+    double amount = seconds / units[unit].size;
+    struct short_text text;
+    snprintf(text.text, sizeof text.text, "%.*f %s", amount < 9.95, amount, units[unit].name);
+    return text;
+}

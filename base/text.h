@@ -17,5 +17,7 @@ struct short_text {
     char text[32];
 };
 
+/* "3.2 ms", to about two figures. */
+struct short_text duration_text(double seconds);
 /* "SIGSEGV", or "signal 40". */
 struct short_text signal_name(int signal);

@@ -184,11 +184,10 @@ static uint64_t peak_memory(void)
 
 int main(int argc, char **argv)
 {
-    static const struct option known[] = {{"last", required_argument, NULL, 'n'},
-                                          {"paper-rules", no_argument, NULL, 'p'},
-                                          {"ignore-values", no_argument, NULL, 'i'},
-                                          {"list", no_argument, NULL, 'l'},
-                                          {0}};
+    static const struct option known[] = {
+        {"last", required_argument, NULL, 'n'},    {"paper-rules", no_argument, NULL, 'p'},
+        {"ignore-values", no_argument, NULL, 'i'}, {"list", no_argument, NULL, 'l'},
+        {"segment", required_argument, NULL, 's'}, {0}};
     rv_options options = {sizeof options, .defer_analysis = true};
     struct scoring scoring = {0};
     int option;
@@ -196,6 +195,7 @@ int main(int argc, char **argv)
         options.last = option == 'n' ? strtoull(optarg, NULL, 10) : options.last;
         options.paper_rules |= option == 'p';
         options.ignore_values |= option == 'i';
+        options.segment_steps = option == 's' ? strtoull(optarg, NULL, 10) : options.segment_steps;
         scoring.lists |= option == 'l';
     }
     if (option == '?' || optind + 2 != argc)

@@ -68,12 +68,13 @@ static json_t *notes_json(const rv_note *notes, size_t count)
 
 json_t *explanation_json(rv_history *history, const rv_explanation *explanation, const char *dump)
 {
-    return json_pack("{so so ss so so so so so}", "dump", json_text(dump), "program",
+    return json_pack("{so so ss so so so so so sI so}", "dump", json_text(dump), "program",
                      json_text(rv_get_process(history)->program), "kind", explanation->kind, "bucket",
                      json_text(explanation->bucket), "failure", note_json(explanation->failure), "culprits",
                      notes_json(explanation->culprits, explanation->culprit_count), "steps",
                      notes_json(explanation->steps, explanation->step_count), "remarks",
-                     notes_json(explanation->remarks, explanation->remark_count));
+                     notes_json(explanation->remarks, explanation->remark_count), "examined",
+                     (json_int_t)-explanation->start, "threads", json_threads(history));
 }
 
 /* So that it can be pasted into a shell. */

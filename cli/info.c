@@ -11,7 +11,9 @@ static const char help[] = "Usage: reverse info DUMP [OPTIONS]\n"
                            "  --json              one JSON object\n" READING_HELP;
 
 enum {
-    LISTED_GAPS = 10
+    LISTED_GAPS = 10,
+    /* Of a longer window, the values of only this many steps are counted. */
+    COUNTED_STEPS = 5 << 19,
 };
 
 static const char *const endings[] = {"unknown", "signal", "timeout", "snap", "exit"};
@@ -29,17 +31,16 @@ static double share(uint64_t part, rv_use_counts uses)
     return total ? (double)part / total : 0;
 }
 
-static json_t *threads_as_json(rv_history *history)
+static rv_position first_counted(rv_history *history)
 {
-    json_t *threads = json_array();
-    const rv_thread *thread;
-    for (size_t i = 0; (thread = rv_get_thread(history, i)); i++)
-        json_array_append_new(threads, json_pack("{si sI sI sI sb sb}", "tid", thread->tid, "instructions",
-                                                 (json_int_t)thread->instruction_count, "first",
-                                                 (json_int_t)thread->first, "end", (json_int_t)thread->end,
-                                                 "started_in_window", thread->started_in_window, "exited",
-                                                 thread->exited));
-    return threads;
+    return MAX(rv_get_process(history)->start, -COUNTED_STEPS);
+}
+
+static void print_age(rv_history *history, rv_position position)
+{
+    double age = rv_age(history, position);
+    if (age >= 0)
+        printf(", the last %s", duration_text(age).text);
 }
 
 static json_t *paths_as_json(rv_history *history)
@@ -53,7 +54,7 @@ static json_t *paths_as_json(rv_history *history)
     return paths;
 }
 
-static void print_json(rv_history *history)
+static void print_json(rv_history *history, rv_use_counts uses)
 {
     const rv_process *process = rv_get_process(history);
     json_t *gaps = json_array(), *modules = json_array(), *warnings = json_array();
@@ -70,18 +71,17 @@ static void print_json(rv_history *history)
                                         "base", json_address(module->start)));
     for (size_t i = 0; rv_get_warning(history, i); i++)
         json_array_append_new(warnings, json_text(rv_get_warning(history, i)));
-    rv_use_counts uses = rv_count_uses(history);
-    json_print_line(
-        json_pack("{so so si so ss ss si so sI so so s{sI sI sI} s{sf sf sf} so so so}", "program",
-                  json_text(process->program), "command", json_text(process->command_line), "pid",
-                  process->pid, "backend", json_text(process->backend), "values", process->values, "ending",
-                  endings[process->ending], "signal", process->signal, "fault_address",
-                  has_fault_address(process) ? json_address(process->fault_address) : json_null(), "window",
-                  (json_int_t)-process->start, "threads", threads_as_json(history), "gaps", gaps, "uses",
-                  "exact", (json_int_t)uses.exact, "inferred", (json_int_t)uses.inferred, "unknown",
-                  (json_int_t)uses.unknown, "shares", "exact", share(uses.exact, uses), "inferred",
-                  share(uses.inferred, uses), "unknown", share(uses.unknown, uses), "modules", modules,
-                  "warnings", warnings, "paths", paths_as_json(history)));
+    json_print_line(json_pack(
+        "{so so si so ss ss si so sI so so s{sI sI sI} s{sf sf sf} so so so so sI}", "program",
+        json_text(process->program), "command", json_text(process->command_line), "pid", process->pid,
+        "backend", json_text(process->backend), "values", process->values, "ending", endings[process->ending],
+        "signal", process->signal, "fault_address",
+        has_fault_address(process) ? json_address(process->fault_address) : json_null(), "window",
+        (json_int_t)-process->start, "threads", json_threads(history), "gaps", gaps, "uses", "exact",
+        (json_int_t)uses.exact, "inferred", (json_int_t)uses.inferred, "unknown", (json_int_t)uses.unknown,
+        "shares", "exact", share(uses.exact, uses), "inferred", share(uses.inferred, uses), "unknown",
+        share(uses.unknown, uses), "modules", modules, "warnings", warnings, "paths", paths_as_json(history),
+        "seconds", json_age(history, process->start), "counted", (json_int_t)-first_counted(history)));
 }
 
 static void print_ending(const rv_process *process)
@@ -95,8 +95,11 @@ static void print_ending(const rv_process *process)
 
 static void print_thread(rv_history *history, const rv_thread *thread)
 {
-    printf("  %-8d %lu instructions%s, ", thread->tid, thread->instruction_count,
+    printf("  %-8d %lu instructions%s", thread->tid, thread->instruction_count,
            thread->started_in_window ? " from its start" : "");
+    if (thread->first)
+        print_age(history, thread->first);
+    fputs(", ", stdout);
     rv_value pc = rv_read_register(history, 0, thread->tid, RV_RIP);
     if (thread->exited || !pc.known) {
         puts(thread->exited ? "exited" : "no registers");
@@ -126,7 +129,7 @@ static void print_paths(rv_history *history)
     }
 }
 
-static void print_text(rv_history *history)
+static void print_text(rv_history *history, rv_use_counts uses)
 {
     const rv_process *process = rv_get_process(history);
     fputs("Program:   ", stdout);
@@ -137,12 +140,15 @@ static void print_text(rv_history *history)
     print_ending(process);
     fputs("Recorder:  ", stdout);
     text_print(stdout, process->backend[0] ? process->backend : "none: this is a plain core");
-    printf(", values: %s\nWindow:    positions %ld to 0\n", process->values, process->start);
-    rv_use_counts uses = rv_count_uses(history);
-    printf("Values:    %.1f%% exact, %.1f%% inferred, %.1f%% unknown, of %lu register uses\n",
+    printf(", values: %s\nWindow:    positions %ld to 0", process->values, process->start);
+    print_age(history, process->start);
+    putchar('\n');
+    printf("Values:    %.1f%% exact, %.1f%% inferred, %.1f%% unknown, of %lu register uses",
            100 * share(uses.exact, uses), 100 * share(uses.inferred, uses), 100 * share(uses.unknown, uses),
            uses.exact + uses.inferred + uses.unknown);
-    printf("Gaps:      %lu\n", process->gap_count);
+    if (first_counted(history) > process->start)
+        printf(" in the last %d instructions", COUNTED_STEPS);
+    printf("\nGaps:      %lu\n", process->gap_count);
     rv_step step;
     rv_position at = 0;
     for (int i = 0;
@@ -161,9 +167,13 @@ int command_info(int argc, char **argv)
     struct reading reading = reading_defaults();
     for (int option; (option = next_option(argc, argv, "", options, help)) != -1;)
         reading_take_option(&reading, "info", option);
-    CLEANUP(close_history) rv_history *history = reading_open(&reading, only_operand(argc, argv, "DUMP"));
+    const char *path = only_operand(argc, argv, "DUMP");
+    CLEANUP(close_history) rv_history *history = reading_open(&reading, path);
     if (!history)
         return STATUS_FAILURE;
-    (reading.json ? print_json : print_text)(history);
-    return 0;
+    rv_use_counts uses = rv_count_uses_from(history, first_counted(history));
+    if (reading_status(history, path))
+        return STATUS_FAILURE;
+    (reading.json ? print_json : print_text)(history, uses);
+    return reading_status(history, path);
 }

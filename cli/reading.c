@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "base/text.h"
 #include "base/util.h"
@@ -41,6 +42,12 @@ bool reading_take_option(struct reading *reading, const char *command, int optio
         reading->options.preemptions =
             (int64_t)parse_count(command, "--search-preemptions", optarg, 0, 16) ?: RV_NO_PREEMPTIONS;
         return true;
+    case OPTION_MEMORY_BUDGET:
+        reading->options.memory = parse_size(command, "--cache", optarg, 1 << 20, UINT64_C(1) << 44);
+        return true;
+    case OPTION_SEGMENT:
+        reading->options.segment_steps = parse_count(command, "--segment", optarg, 1 << 8, 1 << 25);
+        return true;
     case OPTION_JSON:
         return reading->json = true;
     case OPTION_THREAD:
@@ -51,12 +58,18 @@ bool reading_take_option(struct reading *reading, const char *command, int optio
     }
 }
 
+/* Work that is over within a second is not worth a line. */
 static bool show_progress(void *context UNUSED, uint64_t done, uint64_t total)
 {
-    if (done < total)
-        fprintf(stderr, "\rAnalysing %lu instructions: %lu%%", total, 100 * done / total);
-    else
-        fputs("\r\033[K", stderr);
+    static time_t began;
+    static bool is_shown;
+    began = began ?: time(NULL);
+    if (done < total && (is_shown |= time(NULL) > began + 1))
+        fprintf(stderr, "\rAnalysing %lu instructions: %lu%%\033[K", total, 100 * done / total);
+    if (done == total) {
+        fputs(is_shown ? "\r\033[K" : "", stderr);
+        began = is_shown = 0;
+    }
     return true;
 }
 
@@ -74,6 +87,12 @@ rv_history *reading_open(struct reading *reading, const char *path)
     for (size_t i = 0; rv_get_warning(history, i); i++)
         notice("warning: %s", rv_get_warning(history, i));
     return history;
+}
+
+int reading_status(rv_history *history, const char *path)
+{
+    rv_error error;
+    return rv_check(history, &error) ? 0 : failure("%s: %s", path, error.message);
 }
 
 FILE *output_open(const char *path)
@@ -135,6 +154,25 @@ json_t *json_text(const char *text)
 json_t *json_address(uint64_t address)
 {
     return json_sprintf("0x%lx", address);
+}
+
+json_t *json_age(rv_history *history, rv_position position)
+{
+    double age = rv_age(history, position);
+    return age < 0 ? json_null() : json_real(age);
+}
+
+json_t *json_threads(rv_history *history)
+{
+    json_t *threads = json_array();
+    const rv_thread *thread;
+    for (size_t i = 0; (thread = rv_get_thread(history, i)); i++)
+        json_array_append_new(
+            threads, json_pack("{si sI sI sI sb sb so}", "tid", thread->tid, "instructions",
+                               (json_int_t)thread->instruction_count, "first", (json_int_t)thread->first,
+                               "end", (json_int_t)thread->end, "started_in_window", thread->started_in_window,
+                               "exited", thread->exited, "seconds", json_age(history, thread->first)));
+    return threads;
 }
 
 void json_print_line(json_t *value)

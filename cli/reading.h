@@ -24,6 +24,8 @@ enum reading_option {
     OPTION_PATH,
     OPTION_IGNORE_TRACE,
     OPTION_SEARCH_PREEMPTIONS,
+    OPTION_MEMORY_BUDGET,
+    OPTION_SEGMENT,
     OPTION_JSON,
     OPTION_THREAD,
     FIRST_OWN_OPTION,
@@ -36,6 +38,7 @@ enum reading_option {
     {"search-time", required_argument, NULL, OPTION_SEARCH_TIME}, {"path", required_argument, NULL, OPTION_PATH}, \
     {"ignore-trace", no_argument, NULL, OPTION_IGNORE_TRACE}, \
     {"search-preemptions", required_argument, NULL, OPTION_SEARCH_PREEMPTIONS}, \
+    {"cache", required_argument, NULL, OPTION_MEMORY_BUDGET}, {"segment", required_argument, NULL, OPTION_SEGMENT}, \
     HELP_OPTION
 #define JSON_OPTION {"json", no_argument, NULL, OPTION_JSON}
 /* clang-format on */
@@ -44,6 +47,8 @@ enum reading_option {
     "  --last N            only positions -N to 0\n"                                                         \
     "  --trust exact       hide the values that rest on an assumption\n"                                     \
     "  --sysroot FOLDER    where to look first for the programs and libraries\n"                             \
+    "  --cache SIZE        about the most memory to use (default 768M); more makes a long history quicker\n" \
+    "  --segment N         analyse N instructions at a time (default 512K)\n"                                \
     "  --paper-rules       infer with the rules of the REPT paper alone, for comparison\n"                   \
     "  --search-time N     how many seconds to search for the path of a core without a trace (default 5)\n"  \
     "  --path N            follow that one of the paths that `reverse info` lists for such a core\n"         \
@@ -57,6 +62,9 @@ bool reading_take_option(struct reading *reading, const char *command, int optio
 
 /* Shows progress on a terminal, and warnings. NULL after saying why. */
 rv_history *reading_open(struct reading *reading, const char *path);
+
+/* The command's status, after saying why if work on the history has failed. */
+int reading_status(rv_history *history, const char *path);
 
 static inline void close_history(rv_history **history)
 {
@@ -77,5 +85,9 @@ void print_place(FILE *stream, const rv_location *location, uint64_t address);
 /* Bytes that are not UTF-8 become \xNN. NULL gives null. */
 json_t *json_text(const char *text);
 json_t *json_address(uint64_t address);
+/* Seconds before the dump, or null. */
+json_t *json_age(rv_history *history, rv_position position);
+/* How far back each goes. */
+json_t *json_threads(rv_history *history);
 /* Prints it on one line, and frees it. */
 void json_print_line(json_t *value);

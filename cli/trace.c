@@ -111,7 +111,7 @@ static const rv_thread *thread_with(rv_history *history, int tid)
     return thread;
 }
 
-static void print_steps(rv_history *history, const struct reading *reading)
+static int print_steps(rv_history *history, const struct reading *reading, const char *path)
 {
     struct listing listing = {history};
     rv_step step;
@@ -119,6 +119,10 @@ static void print_steps(rv_history *history, const struct reading *reading)
          at++) {
         if (reading->tid && step.tid != reading->tid)
             continue;
+        /* So that a failure is not listed as unknown values. */
+        rv_read_register(history, at, step.tid, RV_RSP);
+        if (reading_status(history, path))
+            return STATUS_FAILURE;
         bool is_event = step.kind >= RV_STEP_SIGNAL,
              starts = !step.index && thread_with(history, step.tid)->started_in_window;
         if (starts && reading->json)
@@ -131,6 +135,7 @@ static void print_steps(rv_history *history, const struct reading *reading)
         else
             (is_event ? print_event : print_instruction)(&listing, at, &step);
     }
+    return reading_status(history, path);
 }
 
 int command_trace(int argc, char **argv)
@@ -152,6 +157,5 @@ int command_trace(int argc, char **argv)
                        path);
     if (rv_is_guessed(history, rv_get_process(history)->start) && !reading.json)
         puts("This path was synthesised from the core. The steps marked ? are guessed.");
-    print_steps(history, &reading);
-    return 0;
+    return print_steps(history, &reading, path);
 }

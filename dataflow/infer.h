@@ -17,11 +17,17 @@ enum place_kind {
     PLACE_UNMAPPED,
 };
 
+static inline bool place_is_constant(enum place_kind kind)
+{
+    return kind == PLACE_READ_ONLY || kind == PLACE_IMAGE;
+}
+
 struct final_word {
     enum place_kind kind;
     uint8_t known; /* a bit for each byte */
     uint64_t value;
-    bool maps_file; /* it changes when some file is written: see memory_note_file_write */
+    bool maps_file;   /* it changes when some file is written: see memory_note_file_write */
+    bool is_inferred; /* the value is */
 };
 
 /* A writer that the path does not show may have changed [start, end) at any time from `begin` to `until`.
@@ -46,6 +52,10 @@ struct final_memory {
     const struct exposure *exposures; /* in order of address */
     size_t exposure_count;
     bool lists_shared; /* they include every mapping that was shared and is gone */
+    /* Optional: turns a word of that memory into what it was after the last step, if later steps lie between.
+     */
+    void (*amend)(void *amend_context, uint64_t aligned_address, struct final_word *word);
+    void *amend_context;
 };
 
 /* Before the first access. Without it, memory is writable and its final contents are unknown. */
@@ -53,7 +63,7 @@ void memory_set_final(struct memory *memory, const struct final_memory *final);
 
 /* A stretch of one thread between two timestamps. */
 struct piece {
-    uint32_t first_step;
+    uint64_t first_step;
     uint32_t thread;      /* numbered from 0 */
     uint64_t begin;       /* it began no earlier */
     uint64_t end;         /* and its stores were visible to all by then */
@@ -129,8 +139,8 @@ enum assumption_kind {
 struct assumption {
     enum assumption_kind kind;
     unsigned risk;
-    uint32_t first_step, last_step; /* last_step is UINT32_MAX for the core */
-    uint32_t culprit_step;
+    uint64_t first_step, last_step; /* last_step is UINT32_MAX for the core */
+    uint64_t culprit_step;
     uint32_t tag;
     uint64_t address; /* or 0 if not known */
 };
@@ -143,14 +153,14 @@ struct contradiction {
     uint64_t address;
     unsigned size;
     struct bits expected, found;    /* at the first step, and at the last */
-    uint32_t first_step, last_step; /* last_step is UINT32_MAX for the core */
+    uint64_t first_step, last_step; /* last_step is UINT32_MAX for the core */
 };
 
 /* The first few that were found. graph_contradictions counts all, and also those that have no one address. */
 const struct contradiction *inference_contradictions(const struct inference *inference, size_t *count);
 
 struct access_report {
-    uint32_t step;
+    uint64_t step;
     bool writes;
     bool resolved, exact;
     uint64_t address, size;
@@ -162,7 +172,7 @@ bool memory_access_of_step(const struct memory *memory, uint32_t step, size_t in
                            struct access_report *report);
 
 struct access_search {
-    uint32_t from, to; /* it finds the access between these steps that is nearest to `from` */
+    uint64_t from, to; /* it finds the access between these steps that is nearest to `from` */
     bool reads, writes, exact_only;
     uint64_t start, end;
 };

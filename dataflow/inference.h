@@ -162,3 +162,11 @@ static inline struct sighting sighting_of(const struct memory *memory, uint32_t 
 /* What last left the bytes as they are before access `end`: `nearest`, or a wide range after it. */
 struct sighting sighting_before(const struct memory *memory, uint64_t word, struct sighting nearest,
                                 uint32_t end);
+
+/* A link that inference admits has been tested against all else that is known. A recalled value has not. */
+enum {
+    RISKIEST_RECALLED = RISK_SAME_SHAPE
+};
+
+struct partial_value inference_recall_at(struct inference *inference, struct end moment, uint64_t word,
+                                         uint8_t bytes);

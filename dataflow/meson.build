@@ -21,6 +21,7 @@ dataflow_sources = files(
   'memory/resolve.c',
   'memory/risk.c',
   'memory/search.c',
+  'memory/summary.c',
   'memory/suspects.c',
   'memory/symbolic.c',
   'memory/table.c',

@@ -1,57 +1,44 @@
-/* The calls in the window, from the path alone. A call goes through any stub and the lazy binder to the
- * function that it means, and a jump to the start of another function is a tail call. */
+/* Calls, from the path alone. A call goes through any stub and the lazy binder to the function that it means,
+ * and a jump to the start of another function is a tail call.
+ *
+ * A call is made into a struct when it is first asked for, and stays at that address until calls_trim. */
 #pragma once
 
-#include "diagnose/query.h"
-
-struct callee {
-    uint64_t address;
-    const char *name;                 /* as the caller knows it, or NULL */
-    const char *own_name;             /* that of the code itself, such as one variant of memcpy, or NULL */
-    const struct dump_module *module; /* or NULL */
-    const struct library_function *known; /* once it has been looked up */
-};
+#include "diagnose/callees.h"
 
 struct call {
-    uint32_t step;  /* of the call, the jump or the signal */
-    uint32_t entry; /* of the function's first instruction */
-    uint32_t end;   /* of its return, or of the jump that left it; or NO_INDEX */
-    uint32_t thread, frame;
-    uint32_t parent; /* or NO_INDEX */
-    uint32_t callee;
-    uint32_t depth;
+    step_id step;  /* of the call, the jump or the signal */
+    step_id entry; /* of the function's first instruction */
+    step_id end;   /* of its return, or of the jump that left it; or NO_INDEX */
+    const struct callee *callee;
+    uint32_t thread;
+    uint32_t level; /* 1 more than its depth, once that is known */
     bool is_tail, is_signal, has_returned;
 };
 
-struct calls {
-    ARRAY(struct call) list; /* in order of step */
-    ARRAY(struct callee) callees;
-    ARRAY(struct thread_calls { ARRAY(uint32_t) list; }) threads;
+void calls_free(struct calls *calls);
+/* Forgets them all if there are many. */
+void calls_trim(struct query_context *query);
+
+/* These are NULL if there is none. */
+const struct callee *callee_of_step(struct query_context *query, uint32_t thread, step_index index);
+const struct call *call_at(struct query_context *query, step_id step);
+/* The innermost call that the thread is in before `step`, unless it is older than its frames reach. */
+const struct call *call_around(struct query_context *query, uint32_t thread, step_id step);
+
+static inline const struct call *call_parent(struct query_context *query, const struct call *call)
+{
+    return call_around(query, call->thread, call->step);
+}
+
+/* How many calls, and frames that are left later, lie around it. */
+uint32_t call_depth(struct query_context *query, const struct call *call);
+
+struct call_search {
+    step_id from, to;            /* it finds the call between these steps that is nearest to `from` */
+    const struct thread *thread; /* or NULL */
+    bool (*wants)(const struct callee *callee, void *context);
+    void *context;
 };
 
-/* Empty if memory ran out. */
-const struct calls *calls_of(struct query_context *query);
-void calls_free(struct calls *calls);
-
-/* The first call at or after `step`, as an index in the list. */
-size_t calls_from(const struct calls *calls, uint32_t step);
-/* Or NULL. */
-const struct call *call_at(const struct calls *calls, uint32_t step);
-/* The innermost call that the thread is in before `step`, or NULL if it is older than the path. */
-const struct call *call_around(struct query_context *query, uint32_t thread, uint32_t step);
-
-static inline const struct call *call_parent(const struct calls *calls, const struct call *call)
-{
-    return call->parent == NO_INDEX ? NULL : &calls->list.items[call->parent];
-}
-
-static inline const struct callee *call_callee(const struct calls *calls, const struct call *call)
-{
-    return &calls->callees.items[call->callee];
-}
-
-/* Whether `name` is the function `plain`, perhaps with parameters, a version or a compiler's suffix. */
-bool names_function(const char *name, const char *plain);
-/* `pattern` is as in the shell. Nameless functions are "module+0xoffset". */
-bool callee_matches(const struct callee *callee, const char *pattern);
-void callee_describe(const struct callee *callee, char *text, size_t size);
+const struct call *call_find(struct query_context *query, const struct call_search *search);

@@ -39,21 +39,20 @@ const struct library_function *library_function(const char *name)
     return &other;
 }
 
-const struct library_function *library_call(struct query_context *query, const struct call *call)
+const struct library_function *library_callee(const struct callee *callee)
 {
-    struct callee *callee = &query->calls->callees.items[call->callee];
     if (!callee->known)
-        callee->known =
+        ((struct callee *)callee)->known =
             library_function(library_function(callee->name)->role ? callee->name : callee->own_name);
     return callee->known;
 }
 
-bool takes_length(struct query_context *query, const struct call *call)
+bool takes_length(const struct call *call)
 {
-    const char *name = call_callee(calls_of(query), call)->name;
+    const char *name = call->callee->name;
     name = name ? name + strspn(name, "_") : "";
     return (strncmp(name, "mem", 3) == 0 || strncmp(name, "strn", 4) == 0) &&
-           !library_call(query, call)->role;
+           !library_callee(call->callee)->role;
 }
 
 struct partial_value call_argument(const struct query_context *query, const struct call *call,
@@ -69,7 +68,7 @@ struct partial_value call_result(const struct query_context *query, const struct
                               : (struct partial_value){0};
 }
 
-long system_call_at(const struct query_context *query, uint32_t thread, uint32_t step)
+long system_call_at(const struct query_context *query, uint32_t thread, step_id step)
 {
     if (step == query_last_step(query))
         return query_thread(query, thread)->core->system_call;

@@ -34,15 +34,15 @@ static inline bool is_heap_role(enum role role)
 
 /* Never NULL. */
 const struct library_function *library_function(const char *name);
-const struct library_function *library_call(struct query_context *query, const struct call *call);
+const struct library_function *library_callee(const struct callee *callee);
 
 /* Whether its third argument is a number of bytes, as that of memcpy is. */
-bool takes_length(struct query_context *query, const struct call *call);
+bool takes_length(const struct call *call);
 struct partial_value call_argument(const struct query_context *query, const struct call *call,
                                    unsigned number);
 struct partial_value call_result(const struct query_context *query, const struct call *call);
 
 /* The number of the system call at a step, or -1. */
-long system_call_at(const struct query_context *query, uint32_t thread, uint32_t step);
+long system_call_at(const struct query_context *query, uint32_t thread, step_id step);
 /* NULL if there is none of that number. */
 const char *system_call_name(long number);

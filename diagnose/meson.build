@@ -1,4 +1,5 @@
 diagnose_sources = files(
+  'callees.c',
   'calls.c',
   'explain/abort.c',
   'explain/blame.c',

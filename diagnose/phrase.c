@@ -33,7 +33,7 @@ struct phrase value_phrase(const struct query_context *query, struct partial_val
     return phrase(is_small ? "%s%ld" : "%s0x%lx", doubt_of(value), value.value);
 }
 
-struct phrase address_phrase(const struct query_context *query, uint32_t step, struct partial_value address)
+struct phrase address_phrase(const struct query_context *query, step_id step, struct partial_value address)
 {
     if (!partial_is_whole(address))
         return phrase("an unknown address");
@@ -47,10 +47,10 @@ struct phrase address_phrase(const struct query_context *query, uint32_t step, s
     return query->redacts ? phrase("an address") : phrase("%s0x%lx", doubt_of(address), address.value);
 }
 
-struct phrase callee_phrase(struct query_context *query, const struct call *call)
+struct phrase callee_phrase(const struct call *call)
 {
     struct phrase name;
-    callee_describe(call_callee(calls_of(query), call), name.text, 100);
+    callee_describe(call->callee, name.text, 100);
     return name;
 }
 

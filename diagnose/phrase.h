@@ -12,8 +12,8 @@ struct phrase phrase(const char *format, ...) __attribute__((format(printf, 1, 2
 
 struct phrase value_phrase(const struct query_context *query, struct partial_value value);
 /* The name of the global variable that was there before `step`, or else a number. */
-struct phrase address_phrase(const struct query_context *query, uint32_t step, struct partial_value address);
-struct phrase callee_phrase(struct query_context *query, const struct call *call);
+struct phrase address_phrase(const struct query_context *query, step_id step, struct partial_value address);
+struct phrase callee_phrase(const struct call *call);
 struct phrase instruction_phrase(const struct query_context *query, const struct site *site);
 struct phrase system_call_phrase(long number);
 struct phrase signal_phrase(int signal);

@@ -6,6 +6,7 @@
 void query_free(struct query_context *query)
 {
     calls_free(TAKE(query->calls));
+    callees_free(TAKE(query->callees));
 }
 
 struct partial_value partial_resting_on(struct partial_value partial, struct partial_value ground)
@@ -51,12 +52,12 @@ struct partial_value query_trusted(const struct query_context *query, struct par
 }
 
 struct partial_value query_register(const struct query_context *query, uint32_t thread, unsigned reg,
-                                    uint32_t step)
+                                    step_id step)
 {
     return query_trusted(query, history_register(query->history, thread, reg, step));
 }
 
-struct partial_value query_memory(const struct query_context *query, uint32_t step,
+struct partial_value query_memory(const struct query_context *query, step_id step,
                                   struct partial_value address, unsigned size)
 {
     uint64_t outside = ~low_bits(8 * size);
@@ -68,7 +69,7 @@ struct partial_value query_memory(const struct query_context *query, uint32_t st
     return query_trusted(query, value);
 }
 
-bool query_string(const struct query_context *query, uint32_t step, struct partial_value address, char *text,
+bool query_string(const struct query_context *query, step_id step, struct partial_value address, char *text,
                   size_t size, bool *is_exact)
 {
     *is_exact = true;

@@ -6,14 +6,20 @@
 #include "base/util.h"
 #include "history/modules.h"
 
-struct calls;
-
 struct query_context {
     struct history *history;
-    bool exact_only;     /* inferred values read as unknown */
-    bool redacts;        /* text leaves out the contents of memory and registers */
-    struct calls *calls; /* once they are listed */
+    bool exact_only;    /* inferred values read as unknown */
+    bool redacts;       /* text leaves out the contents of memory and registers */
+    step_id first_step; /* searches go no further back */
+    bool has_met_start; /* a search for where a value came from has ended there */
+    struct callees *callees;
+    struct calls *calls;
 };
+
+static inline struct query_context query_over(struct history *history)
+{
+    return (struct query_context){history, .first_step = history->timeline.first_step};
+}
 
 void query_free(struct query_context *query);
 
@@ -46,15 +52,22 @@ struct partial_value partial_plus(struct partial_value partial, uint64_t number)
 
 struct partial_value query_trusted(const struct query_context *query, struct partial_value partial);
 struct partial_value query_register(const struct query_context *query, uint32_t thread, unsigned reg,
-                                    uint32_t step);
-struct partial_value query_memory(const struct query_context *query, uint32_t step,
+                                    step_id step);
+struct partial_value query_memory(const struct query_context *query, step_id step,
                                   struct partial_value address, unsigned size);
 /* The text at `address`, as far as it is known and fits. Returns whether it is whole. */
-bool query_string(const struct query_context *query, uint32_t step, struct partial_value address, char *text,
+bool query_string(const struct query_context *query, step_id step, struct partial_value address, char *text,
                   size_t size, bool *is_exact);
 
-/* Whether the analysed part reaches back to the start of the process. */
+/* Whether its searches reach back to the start of the process. */
 bool query_sees_start(const struct query_context *query);
+
+/* What a thing is older than, if a search has not found it. */
+static inline const char *query_extent(const struct query_context *query)
+{
+    return query->first_step > query->history->timeline.first_step ? "the steps that were examined"
+                                                                   : "the recording";
+}
 
 static inline const struct timeline *query_timeline(const struct query_context *query)
 {
@@ -66,35 +79,30 @@ static inline const struct thread *query_thread(const struct query_context *quer
     return &query_timeline(query)->threads.items[thread];
 }
 
-/* The oldest step that has values. */
-static inline uint32_t query_first_step(const struct query_context *query)
+static inline step_id query_first_step(const struct query_context *query)
 {
-    return MAX(query->history->analysis->first_step, query_timeline(query)->first_step);
+    return query->first_step;
 }
 
-static inline uint32_t query_last_step(const struct query_context *query)
+static inline step_id query_last_step(const struct query_context *query)
 {
     return query_timeline(query)->step_count;
 }
 
-static inline uint32_t query_index(const struct query_context *query, uint32_t thread, uint32_t step)
+static inline step_index query_index(const struct query_context *query, uint32_t thread, step_id step)
 {
     return timeline_index_at(query_timeline(query), query_thread(query, thread), step);
 }
 
 /* The step of a thread's instruction, or the last step for the one that it had not completed. */
-static inline uint32_t query_step(const struct query_context *query, uint32_t thread, uint32_t index)
+static inline step_id query_step(const struct query_context *query, uint32_t thread, step_index index)
 {
-    return index < query_thread(query, thread)->sites.count
-               ? timeline_step_of(query_timeline(query), query_thread(query, thread), index)
-               : query_last_step(query);
+    return timeline_step_of(query_timeline(query), query_thread(query, thread), index);
 }
 
 /* `index` may be that of the instruction after the thread's last. */
 static inline const struct site *query_site(const struct query_context *query, uint32_t thread,
-                                            uint32_t index)
+                                            step_index index)
 {
-    const struct thread *path = query_thread(query, thread);
-    return &query_timeline(query)
-                ->sites.items[index < path->sites.count ? path->sites.items[index] : path->next_site];
+    return thread_site(query_timeline(query), query_thread(query, thread), index);
 }

@@ -55,13 +55,13 @@ static void add_with_tail_callers(struct building *stack, struct source_frame fr
             return;
         uint64_t jump = timeline_step(query_timeline(query), call->step).site->address;
         /* The dynamic loader jumps to the program, and is no caller of it. */
-        if (call->parent == NO_INDEX &&
+        if (!call_parent(query, call) &&
             is_runtime_module(history_module_at(query->history, call->step, jump)))
             return;
         frame.is_tail_caller = true;
         frame.step = frame.moment = call->step;
         frame.pc = frame.code = jump;
-        call = call_parent(calls_of(query), call);
+        call = call_parent(query, call);
     }
 }
 
@@ -73,14 +73,14 @@ static bool was_interrupted(struct query_context *query, const struct stack_fram
     return symbols_unwind_rule(query->history->symbols, inner->pc - 1, &rule) && rule.is_signal_frame;
 }
 
-size_t source_stack(struct query_context *query, uint32_t thread, uint32_t step, struct source_frame *frames,
+size_t source_stack(struct query_context *query, uint32_t thread, step_id step, struct source_frame *frames,
                     size_t capacity)
 {
     AUTO_FREE struct stack_frame *machine = calloc(capacity + 1, sizeof *machine);
     size_t count = machine ? history_stack(query->history, thread, step, machine, capacity) : 0;
     struct building stack = {query, frames, 0, capacity};
     for (size_t i = 0; i < count && (machine[i].is_exact || !query->exact_only); i++) {
-        uint32_t moment = i ? machine[i - 1].call : step;
+        step_id moment = i ? machine[i - 1].call : step;
         add_with_tail_callers(&stack,
                               (struct source_frame){
                                   .pc = machine[i].pc,
@@ -134,7 +134,7 @@ bool is_own_frame(struct query_context *query, const struct source_frame *frame)
     return !module->is_program || !symbols_locate(symbols, symbols_find_in(symbols, module, "main")).file;
 }
 
-bool own_frame_at(struct query_context *query, uint32_t thread, uint32_t step, struct source_frame *frame)
+bool own_frame_at(struct query_context *query, uint32_t thread, step_id step, struct source_frame *frame)
 {
     struct source_frame frames[OWN_FRAME_REACH];
     /* Most steps are the program's own, and a deep stack is slow to find. */
@@ -149,12 +149,10 @@ bool own_frame_at(struct query_context *query, uint32_t thread, uint32_t step, s
     }
 }
 
-const struct call *library_call_around(struct query_context *query, uint32_t thread, uint32_t step)
+const struct call *library_call_around(struct query_context *query, uint32_t thread, step_id step)
 {
     struct source_frame own;
-    return own_frame_at(query, thread, step, &own) && own.moment != step
-               ? call_at(calls_of(query), own.moment)
-               : NULL;
+    return own_frame_at(query, thread, step, &own) && own.moment != step ? call_at(query, own.moment) : NULL;
 }
 
 struct frame_registers frame_registers_of(struct query_context *query, const struct source_frame *frames,

@@ -11,15 +11,15 @@ struct source_frame {
     struct location location;
     const struct scope *scope; /* its innermost block, or NULL */
     uint32_t thread;
-    uint32_t step;   /* at which its memory is read */
-    uint32_t moment; /* at which it last ran itself, or NO_INDEX if that is older than the window */
-    uint32_t call;   /* the step that entered it, or NO_INDEX */
-    uint32_t entry;  /* that of its first instruction, or NO_INDEX */
+    step_id step;   /* at which its memory is read */
+    step_id moment; /* at which it last ran itself, or NO_INDEX if that is older than the window */
+    step_id call;   /* the step that entered it, or NO_INDEX */
+    step_id entry;  /* that of its first instruction, or NO_INDEX */
     struct partial_value address; /* rsp before the call */
     bool is_exact, is_inlined, is_tail_caller;
 };
 
-size_t source_stack(struct query_context *query, uint32_t thread, uint32_t step, struct source_frame *frames,
+size_t source_stack(struct query_context *query, uint32_t thread, step_id step, struct source_frame *frames,
                     size_t capacity);
 
 /* The same from return addresses alone, innermost first. Its frames have no registers. */
@@ -30,9 +30,9 @@ size_t source_stack_of(struct query_context *query, const uint64_t *addresses, s
 bool is_runtime_module(const struct dump_module *module);
 bool is_own_frame(struct query_context *query, const struct source_frame *frame);
 /* The innermost frame that is the program's own, or else the innermost of all. False if there are none. */
-bool own_frame_at(struct query_context *query, uint32_t thread, uint32_t step, struct source_frame *frame);
+bool own_frame_at(struct query_context *query, uint32_t thread, step_id step, struct source_frame *frame);
 /* The call from the program's own code into the runtime that a step lies in, or NULL. */
-const struct call *library_call_around(struct query_context *query, uint32_t thread, uint32_t step);
+const struct call *library_call_around(struct query_context *query, uint32_t thread, step_id step);
 
 /* A frame's registers, from the moment that it last ran, or else by unwinding. */
 struct frame_registers {

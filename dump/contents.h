@@ -54,6 +54,7 @@ struct load {
 
 struct dump {
     struct file file;
+    bool shares_file;   /* with the dump that it was reopened from */
     struct cursor core; /* all of the file, unless that is a pack */
     struct search search;
     struct dump_summary summary;
@@ -82,8 +83,9 @@ struct dump {
     ARRAY(struct packed_bytes) images; /* in address order */
     ARRAY(struct packed_bytes) code;   /* likewise */
     uint64_t longest_code;
-    uint64_t unpacked_size;                 /* of those two so far */
-    uint64_t instruction_count, fact_count; /* as the chunks state them */
+    uint64_t unpacked_size;     /* of those two so far */
+    uint64_t instruction_count; /* as the chunks state it */
+    uint64_t passed_size;       /* see dump_pass_over */
     ARRAY(const char *) warnings;
     ARRAY(char *) owned_text;
 };
@@ -118,6 +120,9 @@ unsigned region_flags_of(uint32_t permissions);
 size_t thread_index(struct dump *dump, int tid, struct error *error);
 /* Text that lives as long as the dump. "" if memory ran out. */
 const char *dump_text(struct dump *dump, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Says that so many bytes of the file have been read, and will not be needed soon. Without that, a pass over
+ * a long trace would leave all of it in the resident set. */
+void dump_pass_over(struct dump *dump, uint64_t size);
 /* The value of an entry in the auxiliary vector, or 0. */
 uint64_t dump_auxiliary(const struct dump *dump, uint64_t type);
 

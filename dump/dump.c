@@ -1,6 +1,7 @@
 /* Opening a dump, and the answers that are ready once it is open. */
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/util.h"
@@ -31,6 +32,17 @@ size_t thread_index(struct dump *dump, int tid, struct error *error)
     else
         error_set(error, "out of memory");
     return SIZE_MAX;
+}
+
+void dump_pass_over(struct dump *dump, uint64_t size)
+{
+    enum {
+        RESIDENT_SIZE = 16 << 20
+    };
+    if ((dump->passed_size += size) < RESIDENT_SIZE)
+        return;
+    dump->passed_size = 0;
+    madvise((void *)dump->file.bytes, dump->file.size, MADV_DONTNEED);
 }
 
 uint64_t dump_auxiliary(const struct dump *dump, uint64_t type)
@@ -116,6 +128,19 @@ struct dump *dump_open(const char *path, const struct dump_options *options, str
     return NULL;
 }
 
+struct dump *dump_reopen(const struct dump *original, struct error *error)
+{
+    struct dump *dump = dump_create(&(struct dump_options){original->search.sysroot}, error);
+    if (!dump)
+        return NULL;
+    dump->file = original->file;
+    dump->shares_file = true;
+    if (dump_parse(dump, cursor_over(dump->file.bytes, dump->file.size), error) && find_modules(dump, error))
+        return dump;
+    dump_close(dump);
+    return NULL;
+}
+
 char *dump_debug_folders(const char *path, const struct dump_options *options, struct error *error)
 {
     struct dump *dump = dump_create(options, error);
@@ -156,7 +181,8 @@ void dump_close(struct dump *dump)
     array_free(&dump->load_times);
     map_free(&dump->thread_of_tid);
     search_free(&dump->search);
-    file_close(&dump->file);
+    if (!dump->shares_file)
+        file_close(&dump->file);
     free(dump);
 }
 
@@ -169,6 +195,15 @@ const struct dump_exposure *dump_exposures(const struct dump *dump, size_t *coun
 {
     *count = dump->exposures.count;
     return dump->exposures.items;
+}
+
+bool dump_is_indexed(const struct dump *dump)
+{
+    array_for_each (trace, &dump->traces)
+        array_for_each (chunk, &trace->chunks)
+            if (!chunk->note.index_size)
+                return false;
+    return dump->instruction_count;
 }
 
 const struct dump_lock *dump_locks(const struct dump *dump, size_t *count)

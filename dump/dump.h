@@ -130,6 +130,8 @@ struct dump_exposure {
 };
 
 struct dump *dump_open(const char *path, const struct dump_options *options, struct error *error);
+/* The same dump for another thread to use. Close it first. */
+struct dump *dump_reopen(const struct dump *dump, struct error *error);
 void dump_close(struct dump *dump);
 
 /* The folders in which a debugger finds the dump's debug files, each followed by a colon. To be freed. */
@@ -165,6 +167,11 @@ const char *dump_warning(const struct dump *dump, size_t index);
 /* The bytes at `address` at the time of the dump, in place, and how many are contiguous there. They come from
  * the core, or from a module where the core leaves its unchanged pages out. NULL if they are not known. */
 const uint8_t *dump_memory(struct dump *dump, uint64_t address, size_t *size);
+
+/* Whether the byte comes from its module's file, which the process never wrote over. */
+bool dump_is_as_in_file(const struct dump *dump, uint64_t address);
+/* Whether every chunk of every trace says how many instructions it holds, and when. */
+bool dump_is_indexed(const struct dump *dump);
 
 /* The stretches of writable memory that the core holds; false after the last. */
 bool dump_writable_memory(const struct dump *dump, size_t *next, uint64_t *address, const uint8_t **bytes,

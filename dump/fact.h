@@ -19,7 +19,7 @@ enum fact_kind {
 
 struct fact {
     uint64_t value;
-    uint32_t index; /* of the instruction: in its chunk when written, in its path when read */
+    uint32_t index; /* of the instruction: in its chunk when written, in its page when read */
     uint16_t slot;
     uint8_t kind;
     uint8_t size;

@@ -5,7 +5,10 @@
  * takes missing fields as zero, and finds the note's tail (strings or bytes) at offset `size`. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+#include "dump/fact.h"
 
 #define NOTE_OWNER "REVERSE"
 
@@ -98,7 +101,8 @@ enum chunk_flag {
 /* A piece of one thread's trace. A thread's chunks are stored oldest first, and instructions are missing
  * between two whose sequence numbers are not consecutive.
  * Tail: `trace_size` bytes of PT packets, then `facts_size` bytes that are one zstd frame holding
- * `fact_count` times struct fact (dump/fact.h), in order of index. */
+ * `fact_count` times struct fact (dump/fact.h), in order of index. Then the index, if it has one: the same
+ * again with only the facts that place the chunk, its times and signals. */
 struct note_chunk {
     uint32_t size;
     int32_t tid;
@@ -107,6 +111,7 @@ struct note_chunk {
     uint32_t instruction_count;
     uint32_t fact_count, facts_size;
     uint64_t trace_size;
+    uint32_t index_count, index_size;
 };
 
 /* Kinds of stored facts beside enum fact_kind. A time is a TSC reading. Readers skip unknown kinds.
@@ -117,6 +122,12 @@ enum {
         129, /* instructions before this one had ended by then, and all threads saw their stores */
     STORED_RESUME_ADDRESS = 130, /* not a time: where the thread stood when the next FACT_SIGNAL came */
 };
+
+/* Whether a fact of this kind belongs in a chunk's index. The others give values. */
+static inline bool fact_places_chunk(unsigned kind)
+{
+    return kind == FACT_SIGNAL || kind >= STORED_START_TIME;
+}
 
 /* A mapping at the time of the dump, as struct dump_region. In address order. Tail: its path and NUL. */
 struct note_region {

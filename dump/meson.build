@@ -35,6 +35,7 @@ dump_sources = files(
   'pt/fact_packing.c',
   'pt/loops.c',
   'pt/packets.c',
+  'pt/pages.c',
   'pt/path.c',
   'pt/trace_clock.c',
 )

@@ -1,6 +1,6 @@
 gdbplugin_sources = files(
   'server/answer.c',
-  'server/deepening.c',
+  'server/disclosure.c',
   'server/documents.c',
   'server/finishing.c',
   'server/libraries.c',
@@ -10,6 +10,7 @@ gdbplugin_sources = files(
   'server/monitor.c',
   'server/motion.c',
   'server/paths.c',
+  'server/progress.c',
   'server/queries.c',
   'server/registers.c',
   'server/server.c',

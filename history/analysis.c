@@ -3,19 +3,19 @@
 #include <sys/syscall.h>
 
 #include "base/util.h"
-#include "history/history.h"
+#include "history/segment.h"
 
 enum {
-    MAX_ANALYSED_STEPS = 1 << 26,
     PROGRESS_PERIOD = 1 << 16,
     BUILDING_SHARE = 40, /* of the work, in percent */
 };
 
 struct builder {
-    struct history *history;
     struct analysis *analysis;
-    uint64_t total;
-    bool interrupted;
+    const struct timeline *timeline;
+    struct task task;
+    ARRAY(uint32_t) local_sites; /* for each of the timeline's, or 0 */
+    bool lacks_memory;
 };
 
 /* A call through a bad pointer may have pushed before it faulted. */
@@ -25,34 +25,42 @@ static bool may_be_partly_run(const struct lifted *lifted, bool has_faulted)
                       (has_faulted && lifted->flow == CONTROL_CALL && !lifted->target));
 }
 
-static bool report(struct builder *builder, uint64_t done)
-{
-    const struct history_options *options = &builder->history->options;
-    if (options->progress && builder->total > PROGRESS_PERIOD)
-        builder->interrupted |= !options->progress(options->progress_context, done, builder->total);
-    return !builder->interrupted;
-}
-
 static bool report_inference(void *context, unsigned percent)
 {
     struct builder *builder = context;
-    return report(builder,
-                  builder->total * (100 * BUILDING_SHARE + percent * (100 - BUILDING_SHARE)) / 10000);
+    return task_report(&builder->task, (uint64_t)builder->analysis->step_count *
+                                           (100 * BUILDING_SHARE + percent * (100 - BUILDING_SHARE)) / 10000);
 }
 
 static bool was_released(void *context, uint64_t address, uint32_t first_step, uint32_t last_step)
 {
-    const struct builder *builder = context;
-    const struct timeline *timeline = &builder->history->timeline;
-    struct step first = timeline_step(timeline, first_step);
-    const struct thread *thread = &timeline->threads.items[first.thread];
-    uint32_t end = frames_outermost_return(&builder->history->frames.items[first.thread], first.index,
-                                           timeline_index_at(timeline, thread, last_step));
+    const struct analysis *analysis = context;
+    const struct timeline *timeline = &analysis->history->timeline;
+    step_id first = global_step(analysis, first_step);
+    uint32_t number = timeline_run(timeline, first)->piece.thread;
+    const struct thread *thread = &timeline->threads.items[number];
+    step_index end =
+        frames_outermost_return(&analysis->threads[number].frames, timeline_index_at(timeline, thread, first),
+                                timeline_index_at(timeline, thread, global_step(analysis, last_step)));
     if (end == NO_INDEX)
         return false;
-    struct partial_value top = machine_read(builder->analysis->machines.items[first.thread], R_RSP,
-                                            timeline_step_of(timeline, thread, end) + 1);
+    struct partial_value top =
+        machine_read(analysis->threads[number].machine, R_RSP, local_step_of(analysis, number, end) + 1);
     return top.known == UINT64_MAX && address < top.value;
+}
+
+/* The timeline numbers sites in the order in which its pages were asked for, and no answer may depend on
+ * that. */
+static uint32_t local_site(struct builder *builder, const struct site *site)
+{
+    struct analysis *analysis = builder->analysis;
+    if (site->number < builder->local_sites.count && builder->local_sites.items[site->number])
+        return builder->local_sites.items[site->number];
+    if (array_extend_to(&builder->local_sites, site->number + 1) && array_push(&analysis->sites, site) &&
+        array_push(&analysis->site_uses_frame, site->lifted && site->lifted->addresses_frame))
+        return builder->local_sites.items[site->number] = analysis->sites.count - 1;
+    builder->lacks_memory = true;
+    return 0;
 }
 
 static void observe_before(struct machine *machine, const struct fact *fact)
@@ -77,15 +85,13 @@ static void observe_after(struct machine *machine, const struct fact *fact)
         machine_observe_flags(machine, fact->slot, fact->value);
 }
 
-static void play_event(const struct timeline *timeline, const struct thread *thread, struct machine *machine,
-                       uint32_t step, uint32_t index)
+static void play_event(struct machine *machine, uint32_t step, const struct site *site)
 {
-    const struct site *site = &timeline->sites.items[thread->sites.items[index]];
     if (site->event == PATH_GAP) {
         machine_gap(machine, step);
         return;
     }
-    const struct lifted *interrupted = timeline->sites.items[site->next].lifted;
+    const struct lifted *interrupted = site->next->lifted;
     if (may_be_partly_run(interrupted, site->value == SIGSEGV))
         machine_interrupt(machine, step, interrupted);
     if (site->event == PATH_SIGNAL)
@@ -94,172 +100,204 @@ static void play_event(const struct timeline *timeline, const struct thread *thr
         machine_divert(machine, step);
 }
 
-static void play_run(struct builder *builder, const struct run *run, uint32_t skipped)
+/* Plays the thread's steps from `index` up to `end` or the end of their page, and returns how many. */
+static uint32_t play_in_page(struct builder *builder, uint32_t number, step_index index, step_index end,
+                             uint32_t first_step)
 {
-    const struct timeline *timeline = &builder->history->timeline;
-    const struct thread *thread = &timeline->threads.items[run->piece.thread];
-    struct machine *machine = builder->analysis->machines.items[run->piece.thread];
-    uint32_t index = run->first_index + skipped, step = run->piece.first_step + skipped;
-    const struct fact *facts = thread->path.facts.items;
-    size_t fact_count = builder->history->options.ignore_values ? 0 : thread->path.facts.count;
-    size_t next = FIRST_WHERE(i, fact_count, facts[i].index >= index);
-    if (!index && thread->path.from_process_start && !builder->history->options.paper_rules)
-        machine_start_process(machine);
-    for (; index < run->first_index + run->count; index++, step++) {
+    const struct timeline *timeline = builder->timeline;
+    const struct thread *thread = &timeline->threads.items[number];
+    struct analysis *analysis = builder->analysis;
+    struct machine *machine = analysis->threads[number].machine;
+    const struct page *page = thread_page(thread, index);
+    uint64_t next_address = thread_address_at(timeline, thread, end = MIN(end, page->first + page->count));
+    bool ignores_values = analysis->history->options.ignore_values;
+    if (!(page = (ignores_values ? timeline_page : timeline_page_with_facts)(timeline, thread, index)))
+        return 0;
+    const struct fact *facts = page->facts.items;
+    size_t fact_count = ignores_values ? 0 : page->facts.count;
+    size_t next = FIRST_WHERE(i, fact_count, facts[i].index >= index - page->first);
+    uint32_t step = first_step;
+    for (uint32_t at = index - page->first, last = end - page->first; at < last; at++, step++) {
         if (step % PROGRESS_PERIOD == 0 &&
-            !report(builder, (uint64_t)(step - builder->analysis->first_step) * BUILDING_SHARE / 100))
-            return;
-        uint32_t site = thread->sites.items[index];
-        const struct lifted *lifted = timeline->sites.items[site].lifted;
-        memory_begin_step(builder->analysis->memory, step, site);
+            !task_report(&builder->task, (uint64_t)step * BUILDING_SHARE / 100))
+            return 0;
+        const struct site *site = timeline_site(timeline, page->sites[at]);
+        const struct lifted *lifted = site->lifted;
+        memory_begin_step(analysis->memory, step, local_site(builder, site));
         size_t first = next;
-        for (; next < fact_count && facts[next].index <= index; next++)
+        for (; next < fact_count && facts[next].index <= at; next++)
             if (lifted)
                 observe_before(machine, &facts[next]);
         if (!lifted) {
-            play_event(timeline, thread, machine, step, index);
+            play_event(machine, step, site);
             continue;
         }
         machine_execute(machine, step, lifted,
-                        lifted->flow ? thread_address_at(timeline, thread, index + 1) : 0);
+                        !lifted->flow   ? 0
+                        : at + 1 < last ? timeline_site(timeline, page->sites[at + 1])->address
+                                        : next_address);
         for (; first < next; first++)
             observe_after(machine, &facts[first]);
     }
-    const struct lifted *unfinished = timeline->sites.items[thread->next_site].lifted;
-    bool has_faulted = !run->piece.thread && dump_summary(timeline->dump)->signal == SIGSEGV;
-    if (index == thread->sites.count && may_be_partly_run(unfinished, has_faulted))
-        machine_interrupt(machine, step - 1, unfinished);
+    return step - first_step;
+}
+
+static bool play_run(struct builder *builder, const struct played_run *run, const struct piece *piece)
+{
+    struct analysis *analysis = builder->analysis;
+    const struct thread *thread = &builder->timeline->threads.items[piece->thread];
+    struct machine *machine = analysis->threads[piece->thread].machine;
+    step_index end = run->first_index + run->count;
+    memory_begin_piece(analysis->memory, piece->first_step, piece->begin, piece->end);
+    memory_set_undisturbed(analysis->memory, !piece->disturbed && !run->overlaps);
+    if (!run->first_index && thread->path.from_process_start && !analysis->history->options.paper_rules)
+        machine_start_process(machine);
+    for (uint32_t done = 0, played; done < run->count; done += played)
+        if (!(played = play_in_page(builder, piece->thread, run->first_index + done, end,
+                                    piece->first_step + done)))
+            return false;
+    const struct lifted *unfinished = thread->next_site->lifted;
+    bool has_faulted = !piece->thread && dump_summary(builder->timeline->dump)->signal == SIGSEGV;
+    if (end == thread->step_count && may_be_partly_run(unfinished, has_faulted))
+        machine_interrupt(machine, piece->first_step + run->count - 1, unfinished);
+    return true;
 }
 
 static bool play_runs(struct builder *builder)
 {
-    const struct timeline *timeline = &builder->history->timeline;
     struct analysis *analysis = builder->analysis;
-    uint64_t cut_off_until = 0;
-    array_for_each (run, &timeline->runs) {
-        struct piece piece = run->piece;
-        uint32_t skipped =
-            MIN(run->count, analysis->first_step - MIN(analysis->first_step, piece.first_step));
-        if (run->overlaps && piece.begin < cut_off_until) {
-            piece.disturbed = true;
-            piece.quiet_until = 0;
-        }
-        if (skipped)
-            cut_off_until = MAX(cut_off_until, piece.end);
-        if (skipped == run->count)
-            continue;
-        piece.first_step += skipped;
-        if (!array_push(&analysis->pieces, piece))
+    size_t next = 0;
+    for (; next < analysis->runs.count && analysis->runs.items[next].first < analysis->end; next++)
+        if (!play_run(builder, &analysis->runs.items[next], &analysis->pieces.items[next]))
             return false;
-        memory_begin_piece(analysis->memory, piece.first_step, piece.begin, piece.end);
-        memory_set_undisturbed(analysis->memory, !piece.disturbed && !run->overlaps);
-        play_run(builder, run, skipped);
-        if (builder->interrupted)
+    for (uint32_t i = 0; i < builder->timeline->threads.count; i++)
+        if (analysis->threads[i].machine && !carry_registers(analysis, i))
             return false;
-    }
+    for (; next < analysis->runs.count; next++)
+        if (!play_run(builder, &analysis->runs.items[next], &analysis->pieces.items[next]))
+            return false;
+    /* The final memory is that at the cut, which the rivals after it have changed since. */
+    if (analysis->segment->is_chained)
+        memory_repeat_as_clobbers(analysis->memory, local_step(analysis, analysis->end));
     return true;
 }
 
 /* A blocked system call writes only as it is broken off, which is after every step. */
 static void meet_core(struct builder *builder, uint32_t number)
 {
-    const struct timeline *timeline = &builder->history->timeline;
-    const struct thread *thread = &timeline->threads.items[number];
-    struct machine *machine = builder->analysis->machines.items[number];
-    const struct lifted *unfinished = timeline->sites.items[thread->next_site].lifted;
-    bool has_steps = timeline_index_at(timeline, thread, builder->analysis->first_step) < thread->sites.count;
-    if (thread->path.in_system_call && unfinished && builder->total) {
-        /* The core still has the number, and the arguments unless the kernel has gone on to restart it. */
-        if (thread->core->system_call >= 0 && thread->core->system_call != __NR_restart_syscall)
-            machine_observe_system_call(machine, thread->core->system_call, thread->core->registers);
-        memory_begin_step(builder->analysis->memory, timeline->step_count - 1, thread->next_site);
-        machine_interrupt(machine, timeline->step_count - 1, unfinished);
-    } else if (!has_steps && unfinished && unfinished->is_repeated && builder->total) {
-        memory_begin_step(builder->analysis->memory, timeline->step_count - 1, thread->next_site);
-        machine_interrupt(machine, timeline->step_count - 1, unfinished);
+    struct analysis *analysis = builder->analysis;
+    const struct thread *thread = &builder->timeline->threads.items[number];
+    struct machine *machine = analysis->threads[number].machine;
+    const struct lifted *unfinished = analysis->step_count ? thread->next_site->lifted : NULL;
+    bool is_blocked = thread->path.in_system_call;
+    /* The core still has the number, and the arguments unless the kernel has gone on to restart it. */
+    if (unfinished && is_blocked && thread->core->system_call >= 0 &&
+        thread->core->system_call != __NR_restart_syscall)
+        machine_observe_system_call(machine, thread->core->system_call, thread->core->registers);
+    if (unfinished && (is_blocked || (!analysis->threads[number].end && unfinished->is_repeated))) {
+        memory_begin_step(analysis->memory, analysis->step_count - 1, local_site(builder, thread->next_site));
+        machine_interrupt(machine, analysis->step_count - 1, unfinished);
     }
     for (unsigned reg = 0; reg < R_ALL_COUNT; reg++)
         if (thread->core->has_register[reg] && reg != R_RIP)
             machine_observe_register(machine, reg, thread->core->registers[reg]);
 }
 
-static bool create_parts(struct history *history, struct analysis *analysis)
+static bool find_frames(struct analysis *analysis, uint32_t number)
 {
+    struct history *history = analysis->history;
+    struct played_thread *played = &analysis->threads[number];
+    frame_event_array events = {0};
+    bool is_found = frame_events_list(&history->timeline, &history->timeline.threads.items[number],
+                                      played->first, played->end, &events) &&
+                    frames_build(&played->frames, &events, played->end, history->dump, history->symbols);
+    array_free(&events);
+    return is_found;
+}
+
+/* The newest segment also answers for the threads that have come to their end. */
+static bool create_parts(struct analysis *analysis)
+{
+    struct history *history = analysis->history;
     const struct timeline *timeline = &history->timeline;
     if (!(analysis->graph = graph_create()) || !(analysis->memory = memory_create(analysis->graph)) ||
         !(analysis->privacy = privacy_create(history, analysis)) ||
-        !(analysis->site_uses_frame = calloc(timeline->sites.count, sizeof(bool))))
+        !array_push(&analysis->sites, timeline_site(timeline, 0)) ||
+        !array_push(&analysis->site_uses_frame, false))
         return false;
+    bool is_newest = analysis->segment->end == timeline->step_count;
     struct final_memory final = core_memory_as_final(&history->core);
+    final.amend = is_newest ? NULL : amend_final_word;
+    final.amend_context = analysis;
     memory_set_final(analysis->memory, &final);
-    for (size_t i = 0; i < timeline->sites.count; i++)
-        analysis->site_uses_frame[i] =
-            timeline->sites.items[i].lifted && timeline->sites.items[i].lifted->addresses_frame;
     const struct dump_summary *summary = dump_summary(history->dump);
     struct machine_options options = {summary->xcr0,
                                       timeline->threads.count == 1 && !summary->unlisted_threads_until,
                                       history->options.paper_rules};
     core_memory_brief(&history->core, &options);
-    for (size_t i = 0; i < timeline->threads.count; i++)
-        if (!array_push(&analysis->machines, NULL) ||
-            !(array_last(&analysis->machines) = machine_create(analysis->graph, analysis->memory, &options)))
+    for (uint32_t i = 0; i < timeline->threads.count; i++) {
+        struct played_thread *played = &analysis->threads[i];
+        if ((played->end || is_newest) &&
+            !(find_frames(analysis, i) &&
+              (played->machine = machine_create(analysis->graph, analysis->memory, &options))))
             return false;
+    }
     return true;
 }
 
 static bool run_analysis(struct builder *builder)
 {
-    struct history *history = builder->history;
     struct analysis *analysis = builder->analysis;
-    if (!create_parts(history, analysis) || !play_runs(builder))
+    const struct history_options *options = &analysis->history->options;
+    if (!create_parts(analysis) || !play_runs(builder))
         return false;
     bool is_alone = true;
     array_for_each (piece, &analysis->pieces)
         is_alone &= !piece->disturbed && piece->thread == analysis->pieces.items[0].thread;
-    for (size_t i = 0; i < history->timeline.threads.count; i++) {
-        meet_core(builder, i);
-        if (machine_failed(analysis->machines.items[i]))
+    for (uint32_t i = 0; i < builder->timeline->threads.count; i++) {
+        const struct played_thread *played = &analysis->threads[i];
+        if (played->machine &&
+            (!played->end || played->end == builder->timeline->threads.items[i].step_count))
+            meet_core(builder, i);
+        if (played->machine && machine_failed(played->machine))
             return false;
     }
-    if (!history->options.paper_rules && !presume_conventions(history, analysis))
+    if (builder->lacks_memory || (!options->paper_rules && !presume_conventions(analysis)))
         return false;
-    analysis->inference = inference_run(
-        analysis->memory, &(struct inference_options){
-                              .pieces = analysis->pieces.items,
-                              .piece_count = is_alone ? 0 : analysis->pieces.count,
-                              .presumptions = analysis->presumptions.items,
-                              .presumption_count = analysis->presumptions.count,
-                              .site_uses_frame = analysis->site_uses_frame,
-                              .site_count = history->timeline.sites.count,
-                              .was_released = history->options.paper_rules ? NULL : was_released,
-                              .stack_context = builder,
-                              .is_private = privacy_holds,
-                              .privacy_context = analysis->privacy,
-                              .paper_rules = history->options.paper_rules,
-                              .progress = report_inference,
-                              .progress_context = builder,
-                          });
+    analysis->inference =
+        inference_run(analysis->memory, &(struct inference_options){
+                                            .pieces = analysis->pieces.items,
+                                            .piece_count = is_alone ? 0 : analysis->pieces.count,
+                                            .presumptions = analysis->presumptions.items,
+                                            .presumption_count = analysis->presumptions.count,
+                                            .site_uses_frame = analysis->site_uses_frame.items,
+                                            .site_count = analysis->sites.count,
+                                            .was_released = options->paper_rules ? NULL : was_released,
+                                            .stack_context = analysis,
+                                            .is_private = privacy_holds,
+                                            .privacy_context = analysis->privacy,
+                                            .paper_rules = options->paper_rules,
+                                            .progress = report_inference,
+                                            .progress_context = builder,
+                                        });
     return analysis->inference;
 }
 
-bool history_analyse(struct history *history, uint32_t first_step, struct error *error)
+struct analysis *analysis_create(struct history *history, struct segment *segment, step_id first)
 {
-    struct builder builder = {history, .total = history->timeline.step_count - first_step};
-    if (builder.total > MAX_ANALYSED_STEPS)
-        return FAIL(error, "%lu instructions are more than the limit of %d for one analysis; pass --last",
-                    builder.total, MAX_ANALYSED_STEPS);
-    if (!(builder.analysis = calloc(1, sizeof *builder.analysis)))
-        return FAIL_NO_MEMORY(error);
-    builder.analysis->first_step = first_step;
-    if (!run_analysis(&builder)) {
-        analysis_free(builder.analysis);
-        return FAIL(error, builder.interrupted ? "the analysis was interrupted"
-                                               : "out of memory; pass --last to analyse a shorter window");
-    }
-    analysis_free(history->analysis);
-    history->analysis = builder.analysis;
-    report(&builder, builder.total);
-    return true;
+    struct analysis *analysis = calloc(1, sizeof *analysis);
+    struct builder builder = {analysis, &history->timeline, task_begin(&history->work, segment->end - first)};
+    if (analysis)
+        *analysis =
+            (struct analysis){history, segment, .serial = ++history->segments->serial,
+                              .threads = calloc(history->timeline.threads.count, sizeof *analysis->threads)};
+    if (!analysis || !analysis->threads || !choose_runs(analysis, first) || !run_analysis(&builder))
+        work_lacks_memory(&history->work);
+    task_end(&builder.task);
+    array_free(&builder.local_sites);
+    if (history->work.has_failed)
+        analysis_free(TAKE(analysis));
+    return analysis;
 }
 
 void analysis_free(struct analysis *analysis)
@@ -267,14 +305,18 @@ void analysis_free(struct analysis *analysis)
     if (!analysis)
         return;
     inference_free(analysis->inference);
-    array_for_each (machine, &analysis->machines)
-        machine_free(*machine);
+    for (size_t i = 0; analysis->threads && i < analysis->history->timeline.threads.count; i++) {
+        machine_free(analysis->threads[i].machine);
+        frames_free(&analysis->threads[i].frames);
+    }
+    free(analysis->threads);
     memory_free(analysis->memory);
     graph_free(analysis->graph);
-    array_free(&analysis->machines);
+    array_free(&analysis->runs);
     array_free(&analysis->pieces);
+    array_free(&analysis->sites);
+    array_free(&analysis->site_uses_frame);
     array_free(&analysis->presumptions);
-    free(analysis->site_uses_frame);
     privacy_free(analysis->privacy);
     free(analysis);
 }

@@ -3,8 +3,9 @@
 #include "base/util.h"
 #include "history/frame_size.h"
 #include "history/modules.h"
+#include "history/segment.h"
 
-static bool presume(struct analysis *analysis, struct presumption presumption)
+bool presume(struct analysis *analysis, struct presumption presumption)
 {
     const struct graph *graph = analysis->graph;
     bool says_nothing = presumption.a == presumption.b || (bits_complete(graph_bits(graph, presumption.a)) &&
@@ -12,15 +13,13 @@ static bool presume(struct analysis *analysis, struct presumption presumption)
     return says_nothing || array_push(&analysis->presumptions, presumption);
 }
 
-static unsigned preserved_by(const struct timeline *timeline, const struct thread *thread,
-                             const struct frame *frame)
+static unsigned preserved_by(const struct frame *frame)
 {
     const unsigned by_call =
         1 << R_RSP | 1 << R_RBP | 1 << R_RBX | 1 << R_R12 | 1 << R_R13 | 1 << R_R14 | 1 << R_R15;
     if (frame->was_jumped_out_of)
         return 1 << R_RSP;
-    return timeline->sites.items[thread->sites.items[frame->call]].lifted ? by_call
-                                                                          : low_bits(R_GENERAL_COUNT);
+    return frame->is_signal ? low_bits(R_GENERAL_COUNT) : by_call;
 }
 
 static bool presume_call(struct analysis *analysis, struct machine *machine, unsigned preserved,
@@ -40,14 +39,14 @@ static bool presume_call(struct analysis *analysis, struct machine *machine, uns
 }
 
 /* The index of the instruction that restores rsp from rbp before a return, or NO_INDEX. */
-static uint32_t find_epilogue(const struct timeline *timeline, const struct thread *thread, uint32_t first,
-                              uint32_t end)
+static step_index find_epilogue(const struct timeline *timeline, const struct thread *thread,
+                                step_index first, step_index end)
 {
     enum {
         LONGEST_EPILOGUE = 12
     };
-    for (uint32_t index = end; index-- > first && end - index < LONGEST_EPILOGUE;) {
-        const struct lifted *lifted = timeline->sites.items[thread->sites.items[index]].lifted;
+    for (step_index index = end; index-- > first && end - index < LONGEST_EPILOGUE;) {
+        const struct lifted *lifted = thread_site(timeline, thread, index)->lifted;
         if (!lifted || lifted->flow != CONTROL_NEXT)
             break;
         if (lifted->writes & 1 << R_RSP && lifted->reads & 1 << R_RBP)
@@ -57,15 +56,17 @@ static uint32_t find_epilogue(const struct timeline *timeline, const struct thre
 }
 
 /* `sizes` remembers each epilogue's, plus 1. */
-static bool presume_frame_size(struct history *history, struct analysis *analysis, struct map *sizes,
-                               uint32_t step)
+static bool presume_frame_size(struct analysis *analysis, struct map *sizes, uint32_t thread,
+                               step_index index)
 {
-    struct step at = timeline_step(&history->timeline, step);
+    struct history *history = analysis->history;
+    const struct site *site =
+        thread_site(&history->timeline, &history->timeline.threads.items[thread], index);
     /* The function is read from the core. */
-    const struct dump_module *module = site_function(history, at.site).module;
+    const struct dump_module *module = site_function(history, site).module;
     if (!module || module->is_unloaded)
         return true;
-    uint64_t address = at.site->address;
+    uint64_t address = site->address;
     if (!map_get(sizes, address)) {
         int32_t depth = frame_depth_at(history->dump, history->symbols, history->timeline.lifter, address);
         if (!map_put(sizes, address, MAX(depth, 0) + 1))
@@ -73,75 +74,77 @@ static bool presume_frame_size(struct history *history, struct analysis *analysi
     }
     if (map_get(sizes, address) <= 1)
         return true;
-    struct machine *machine = analysis->machines.items[at.thread];
+    struct machine *machine = analysis->threads[thread].machine;
+    uint32_t step = local_step_of(analysis, thread, index);
     node_id top = graph_apply(analysis->graph, OP_SUB, 64, machine_node(machine, R_RBP, step),
                               graph_constant(analysis->graph, map_get(sizes, address) - 1), 0);
     return presume(analysis, (struct presumption){machine_node(machine, R_RSP, step), top, step, step,
                                                   CONVENTION_FRAME_SIZE | R_RSP});
 }
 
-static bool presume_thread(struct history *history, struct analysis *analysis, struct map *sizes,
-                           size_t number)
+static bool presume_thread(struct analysis *analysis, struct map *sizes, uint32_t number)
 {
-    const struct timeline *timeline = &history->timeline;
-    const struct thread *thread = &timeline->threads.items[number];
-    uint32_t first = timeline_index_at(timeline, thread, analysis->first_step);
-    array_for_each (frame, &history->frames.items[number].frames) {
-        if (frame->end == NO_INDEX || frame->end < first)
+    const struct timeline *timeline = &analysis->history->timeline;
+    const struct played_thread *played = &analysis->threads[number];
+    array_for_each (frame, &played->frames.frames) {
+        if (frame->end == NO_INDEX)
             continue;
-        if (frame->call != NO_INDEX && frame->call >= first) {
-            if (!presume_call(analysis, analysis->machines.items[number],
-                              preserved_by(timeline, thread, frame),
-                              timeline_step_of(timeline, thread, frame->call),
-                              timeline_step_of(timeline, thread, frame->end)))
+        if (frame->call != NO_INDEX) {
+            if (!presume_call(analysis, played->machine, preserved_by(frame),
+                              local_step_of(analysis, number, frame->call),
+                              local_step_of(analysis, number, frame->end)))
                 return false;
             continue;
         }
-        uint32_t epilogue = find_epilogue(timeline, thread, first, frame->end);
-        if (epilogue != NO_INDEX &&
-            !presume_frame_size(history, analysis, sizes, timeline_step_of(timeline, thread, epilogue)))
+        step_index epilogue =
+            find_epilogue(timeline, &timeline->threads.items[number], played->first, frame->end);
+        if (epilogue != NO_INDEX && !presume_frame_size(analysis, sizes, number, epilogue))
             return false;
     }
     return true;
 }
 
 /* Backwards, rsp is lost at an alloca that is never undone. The core's own stack still has it. */
-static bool presume_open_calls(struct history *history, struct analysis *analysis, size_t number)
+static bool presume_open_calls(struct analysis *analysis, uint32_t number)
 {
     enum {
         DEEPEST = 256
     };
+    struct history *history = analysis->history;
     const struct timeline *timeline = &history->timeline;
     const struct thread *thread = &timeline->threads.items[number];
-    const struct frames *frames = &history->frames.items[number];
+    const struct played_thread *played = &analysis->threads[number];
+    if (!played->end || (played->end < thread->step_count && segments_have_values(history)))
+        return true;
+    const struct frames *frames = played->end == thread->step_count
+                                      ? &played->frames
+                                      : history_frames(history, number, thread->step_count);
     struct partial_value registers[R_RIP + 1] = {0};
     for (unsigned reg = 0; reg <= R_RIP; reg++)
         if (thread->core->has_register[reg])
             registers[reg] = (struct partial_value){thread->core->registers[reg], UINT64_MAX, UINT64_MAX};
-    uint32_t first = timeline_index_at(timeline, thread, analysis->first_step);
-    const struct frame *frame = &frames->frames.items[frames_at(frames, thread->sites.count)];
+    const struct frame *frame = frames_at(frames, thread->step_count);
     bool is_interrupted = true;
     for (unsigned depth = 0;
-         depth < DEEPEST && frame->call != NO_INDEX && frame->call >= first &&
+         depth < DEEPEST && frame->call != NO_INDEX && frame->call >= played->first &&
          history_unwind_frame(history, timeline->step_count, registers, &is_interrupted) &&
          registers[R_RIP].value == frame->return_address;
-         depth++, frame = &frames->frames.items[frame->parent]) {
-        uint32_t call = timeline_step_of(timeline, thread, frame->call);
-        if (!presume(analysis,
-                     (struct presumption){machine_node(analysis->machines.items[number], R_RSP, call),
-                                          graph_constant(analysis->graph, registers[R_RSP].value), call, call,
-                                          CONVENTION_UNWOUND | R_RSP}))
+         depth++, frame = frames_parent(frames, frame)) {
+        uint32_t call = local_step_of(analysis, number, frame->call);
+        if (frame->call < played->end &&
+            !presume(analysis, (struct presumption){machine_node(played->machine, R_RSP, call),
+                                                    graph_constant(analysis->graph, registers[R_RSP].value),
+                                                    call, call, CONVENTION_UNWOUND | R_RSP}))
             return false;
     }
     return true;
 }
 
-bool presume_conventions(struct history *history, struct analysis *analysis)
+bool presume_conventions(struct analysis *analysis)
 {
     CLEANUP(map_free) struct map sizes = {0};
-    for (size_t number = 0; number < history->timeline.threads.count; number++)
-        if (!presume_thread(history, analysis, &sizes, number) ||
-            !presume_open_calls(history, analysis, number))
+    for (uint32_t number = 0; number < analysis->history->timeline.threads.count; number++)
+        if (!presume_thread(analysis, &sizes, number) || !presume_open_calls(analysis, number))
             return false;
     return true;
 }

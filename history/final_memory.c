@@ -122,6 +122,14 @@ void core_memory_close(struct core_memory *core)
     array_free(&core->writable);
 }
 
+bool core_memory_exposes(const struct core_memory *core, uint64_t word)
+{
+    array_for_each (exposure, &core->exposures)
+        if (exposure->start < word + 8 && exposure->end > word)
+            return true;
+    return false;
+}
+
 static enum place_kind kind_of(const struct core_memory *core, uint64_t address)
 {
     const struct dump_region *region = dump_region_at(core->dump, address);

@@ -16,6 +16,8 @@ struct core_memory {
 
 bool core_memory_open(struct core_memory *core, struct dump *dump);
 void core_memory_close(struct core_memory *core);
+/* Whether a writer outside the trace may ever have changed the word. */
+bool core_memory_exposes(const struct core_memory *core, uint64_t word);
 struct final_memory core_memory_as_final(struct core_memory *core);
 /* Says what the machine must deduce for itself of the writers outside the trace. */
 void core_memory_brief(const struct core_memory *core, struct machine_options *options);

@@ -1,7 +1,7 @@
 /* Trust, on a path whose start is guessed. The analysis takes the whole path as true, so a second one looks
  * at the certain steps alone, and only what that finds may be exact. */
 #include "base/util.h"
-#include "history/history.h"
+#include "history/segment.h"
 
 struct partial_value partial_despite_guess(struct partial_value whole, struct partial_value certain)
 {
@@ -9,9 +9,7 @@ struct partial_value partial_despite_guess(struct partial_value whole, struct pa
     uint64_t added =
         (whole.value ^ certain.value) & whole.known & certain.known ? 0 : whole.known & ~certain.known;
     return (struct partial_value){certain.value | (whole.value & added), certain.known | added, certain.exact,
-                                  added                ? ASSUMED_GUESS
-                                  : certain.assumption ? certain.assumption | IN_CERTAIN_ANALYSIS
-                                                       : 0};
+                                  added ? ASSUMED_GUESS : certain.assumption};
 }
 
 static bool is_same_access(const struct access_report *a, const struct access_report *b)
@@ -19,34 +17,16 @@ static bool is_same_access(const struct access_report *a, const struct access_re
     return a->writes == b->writes && a->address == b->address && a->size == b->size;
 }
 
-static void weaken(const struct history *history, struct access_report *report)
+void weaken_access(const struct analysis *analysis, struct access_report *report)
 {
     struct access_report certain = {0};
     bool is_found = false;
-    for (size_t i = 0; !is_found && report->step >= history->certain->first_step &&
-                       memory_access_of_step(history->certain->memory, report->step, i, &certain);
+    for (size_t i = 0;
+         !is_found && report->step >= analysis->first &&
+         memory_access_of_step(analysis->memory, local_step(analysis, report->step), i, &certain);
          i++)
         is_found = certain.resolved && is_same_access(&certain, report);
     report->exact = is_found && certain.exact;
-    report->value =
-        partial_despite_guess(report->value, is_found ? certain.value : (struct partial_value){0});
-}
-
-bool history_access(const struct history *history, uint32_t step, size_t index, struct access_report *report)
-{
-    bool is_found = memory_access_of_step(history->analysis->memory, step, index, report);
-    if (is_found && history->certain)
-        weaken(history, report);
-    return is_found;
-}
-
-bool history_find_access(const struct history *history, const struct access_search *search,
-                         struct access_report *report)
-{
-    const struct analysis *analysis =
-        history->certain && search->exact_only ? history->certain : history->analysis;
-    bool is_found = memory_find_access(analysis->memory, search, report);
-    if (is_found && history->certain)
-        weaken(history, report);
-    return is_found;
+    report->value = partial_despite_guess(report->value, is_found ? publish(analysis, certain.value)
+                                                                  : (struct partial_value){0});
 }

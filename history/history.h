@@ -1,11 +1,12 @@
-/* A history: the timeline of a dump, and the values that analysis has recovered for its newest part. */
+/* A history: the timeline of a dump, and what each register and byte held at each step.
+ *
+ * Values are recovered one segment at a time, when they are asked for: see segment.h. An answer never depends
+ * on what was asked before. Any question may set off long work, or find that it fails: see work.h. */
 #pragma once
 
-#include "emulator/machine/machine.h"
 #include "history/escapes.h"
 #include "history/final_memory.h"
-#include "history/frames.h"
-#include "history/privacy.h"
+#include "history/outline.h"
 
 struct history_options {
     const char *sysroot;
@@ -19,99 +20,111 @@ struct history_options {
                        struct error *error);
     void *paths_context;
     bool ignore_trace;
+    bool is_interactive;    /* the first answer should come quickly */
+    uint64_t memory;        /* about the most to use, in bytes; or 0 */
+    uint64_t segment_steps; /* or 0 */
 };
 
-/* What a presumption's tag holds, beside a register's number. */
-enum convention {
-    CONVENTION_PRESERVED = 0x100, /* across a call */
-    CONVENTION_FRAME_SIZE = 0x200,
-    CONVENTION_ROUNDING = 0x300, /* the controls in MXCSR, across a call */
-    CONVENTION_UNWOUND = 0x400,  /* at a call that is still on the stack */
-    CONVENTION_MASK = 0xff00,
-};
+/* Bytes that changed with no write, as a flipped bit does. The last step may be the step count. */
+typedef ARRAY(struct contradiction) contradiction_array;
 
-struct analysis {
-    uint32_t first_step;
-    struct graph *graph;
-    struct memory *memory;
-    struct inference *inference;
-    ARRAY(struct machine *) machines; /* for each thread */
-    ARRAY(struct piece) pieces;
-    ARRAY(struct presumption) presumptions;
-    bool *site_uses_frame;
-    struct privacy *privacy;
+enum {
+    KEPT_FRAMES = 16
 };
 
 struct history {
     struct history_options options;
+    struct work work;
     struct dump *dump;
     struct symbols *symbols;
     struct core_memory core;
     struct escapes *escapes;
     struct timeline timeline;
-    uint32_t rewritten_site;     /* a gap, for instructions that prove to have been other code */
-    ARRAY(struct frames) frames; /* for each thread */
-    struct analysis *analysis;
-    struct analysis *certain; /* of the certain steps alone, if any step is guessed; or NULL */
+    struct segments *segments;
+    struct assumptions *assumptions;
+    struct placed_frames {
+        const struct thread *thread;
+        step_index first, last;
+        struct frames frames;
+        uint64_t last_use;
+    } frames[KEPT_FRAMES];
+    const struct frames *held_frames; /* these stay, whatever else is asked for; or NULL */
+    uint64_t uses;
+    /* Among the facts that are not guessed, in the segments that have been analysed. */
+    contradiction_array contradictions; /* the first few */
+    uint64_t contradiction_count;
+
+    bool has_indexed_path; /* so that any part of it can be decoded by itself */
+    bool is_worker, workers_are_busy;
+    ARRAY(struct history *) workers;
 };
 
-/* Beside the numbers that inference gives its assumptions. */
+/* Beside the numbers that history_describe knows from elsewhere. */
 #define ASSUMED_GUESS (UINT32_MAX - 1)
-#define IN_CERTAIN_ANALYSIS UINT32_C(0x08000000)
 
-/* Only the core's own state is analysed. */
 struct history *history_open(const char *path, const struct history_options *options, struct error *error);
+struct history *history_open_for_worker(const struct history *history, struct error *error);
 void history_close(struct history *history);
 
-/* After a failure the earlier analysis stands. */
-bool history_analyse(struct history *history, uint32_t first_step, struct error *error);
-/* After an analysis, which it repeats if the path changes. */
-bool history_drop_rewritten_code(struct history *history, struct error *error);
-void analysis_free(struct analysis *analysis);
-/* States the conventions of the ABI. False if memory ran out. */
-bool presume_conventions(struct history *history, struct analysis *analysis);
+/* Does beforehand, on all processors, what questions about the steps from this one on will share. False if
+ * work failed. */
+bool history_prepare(struct history *history, step_id first_step);
 
 /* Before `step`, which may be the step count. */
-struct partial_value history_register(struct history *history, uint32_t thread, unsigned reg, uint32_t step);
-struct partial_value history_memory(struct history *history, uint32_t step, uint64_t address, unsigned size);
+struct partial_value history_register(struct history *history, uint32_t thread, unsigned reg, step_id step);
+struct partial_value history_memory(struct history *history, step_id step, uint64_t address, unsigned size);
+/* The same as far as the step's own segment tells, and the summaries that are at hand. `*is_final` is false
+ * if history_memory may know more. */
+struct partial_value history_peek(struct history *history, step_id step, uint64_t address, unsigned size,
+                                  bool *is_final);
+/* As far as its own segment tells. */
+struct partial_value history_memory_nearby(struct history *history, step_id step, uint64_t address,
+                                           unsigned size);
+/* Whether a question about `other` needs no more analysis than one about `step`. */
+bool history_is_near(const struct history *history, step_id step, step_id other);
 
-/* As memory_access_of_step and memory_find_access, but nothing that rests on a guessed step is exact. */
-bool history_access(const struct history *history, uint32_t step, size_t index, struct access_report *report);
-bool history_find_access(const struct history *history, const struct access_search *search,
+/* As memory_access_of_step, memory_find_access and memory_count_unplaced. */
+bool history_access(struct history *history, step_id step, size_t index, struct access_report *report);
+bool history_find_access(struct history *history, const struct access_search *search,
                          struct access_report *report);
-/* Joins what the two analyses say of one value. */
-struct partial_value partial_despite_guess(struct partial_value whole, struct partial_value certain);
+uint64_t history_count_unplaced(struct history *history, step_id first, step_id end, bool exact_only);
 
-/* Among the facts that are not guessed. */
-static inline uint64_t history_contradictions(const struct history *history)
+/* Of the general registers that the instructions from `first_step` on use. */
+struct use_counts {
+    uint64_t exact, inferred, unknown;
+} history_count_uses(struct history *history, step_id first_step);
+
+/* Those that stand at any index in the same page. They last until a few others have been asked for. A frame
+ * whose call is some millions of steps older has none here. */
+const struct frames *history_frames(struct history *history, uint32_t thread, step_index index);
+void history_forget_frames(struct history *history);
+
+/* The innermost. Its depth tells it from the frames around and inside it. */
+static inline struct frame history_frame(struct history *history, uint32_t thread, step_index index)
 {
-    return graph_contradictions((history->certain ?: history->analysis)->graph);
+    return *frames_at(history_frames(history, thread, index), index);
 }
+
+/* That of the innermost frame, however old; or NO_INDEX. */
+step_index history_find_call(struct history *history, uint32_t thread, step_index index);
 
 struct stack_frame {
     uint64_t pc;
     struct partial_value address; /* rsp before the call that made it */
-    uint32_t call;                /* its step, or NO_INDEX */
+    step_id call;                 /* or NO_INDEX */
     bool is_exact;
 };
 
-size_t history_stack(struct history *history, uint32_t thread, uint32_t step, struct stack_frame *frames,
+size_t history_stack(struct history *history, uint32_t thread, step_id step, struct stack_frame *frames,
                      size_t capacity);
 
 /* Turns a frame's registers, R_RAX to R_RIP, into its caller's, by the unwind table and the memory before
  * `step`. */
-bool history_unwind_frame(struct history *history, uint32_t step, struct partial_value *registers,
+bool history_unwind_frame(struct history *history, step_id step, struct partial_value *registers,
                           bool *is_interrupted);
 
 /* The address of a thread-local variable, or 0. */
 uint64_t history_thread_local(struct history *history, uint32_t thread, const struct dump_module *module,
                               uint64_t offset);
-
-/* Where exact values changed with no write, as a flipped bit does. The list holds until the next analysis. */
-static inline const struct contradiction *history_list_contradictions(const struct history *history,
-                                                                      size_t *count)
-{
-    return inference_contradictions((history->certain ?: history->analysis)->inference, count);
-}
 
 bool history_describe(struct history *history, uint32_t assumption, char *text, size_t size);

@@ -9,7 +9,7 @@ static int by_index(const void *left, const void *right)
 }
 
 /* When the steps before `index` had ended. */
-static uint64_t end_time(const struct path *path, uint32_t index)
+static uint64_t end_time(const struct path *path, step_index index)
 {
     for (size_t i = FIRST_WHERE(j, path->times.count, path->times.items[j].index >= index);
          i < path->times.count; i++)
@@ -18,10 +18,10 @@ static uint64_t end_time(const struct path *path, uint32_t index)
     return UINT64_MAX;
 }
 
-static uint32_t next_fence(const struct timeline *timeline, const struct thread *thread, uint32_t index)
+static step_index next_fence(const struct timeline *timeline, const struct thread *thread, step_index index)
 {
-    for (; index < thread->sites.count; index++) {
-        const struct site *site = &timeline->sites.items[thread->sites.items[index]];
+    for (; index < thread->step_count; index++) {
+        const struct site *site = thread_site(timeline, thread, index);
         if (site->lifted ? site->lifted->is_fence : site->event != PATH_GAP)
             break;
     }
@@ -33,23 +33,23 @@ static bool cut_thread(struct timeline *timeline, uint32_t number)
     struct thread *thread = &timeline->threads.items[number];
     struct path *path = &thread->path;
     array_sort(&path->times, by_index);
-    const struct lifted *unfinished = timeline->sites.items[thread->next_site].lifted;
+    const struct lifted *unfinished = thread->next_site->lifted;
     uint64_t begin = 0, shown_at = 0;
-    uint32_t fence = 0;
-    for (size_t first = 0, next_time = 0, end; first < thread->sites.count; first = end) {
+    step_index fence = 0;
+    for (size_t first = 0, next_time = 0, end; first < thread->step_count; first = end) {
         for (; next_time < path->times.count && path->times.items[next_time].index <= first; next_time++)
             if (path->times.items[next_time].is_start)
                 begin = MAX(begin, path->times.items[next_time].time);
-        end = next_time < path->times.count ? MIN(path->times.items[next_time].index, thread->sites.count)
-                                            : thread->sites.count;
+        end = next_time < path->times.count ? MIN(path->times.items[next_time].index, thread->step_count)
+                                            : thread->step_count;
         shown_at = MAX(shown_at, MAX(begin, end_time(path, end)));
         uint64_t visible = shown_at;
-        if (!path->times_are_fences) {
+        if (!path->times_are_fences && timeline->threads.count > 1) {
             fence = next_fence(timeline, thread, MAX(fence, end - 1));
             visible = MAX(visible, end_time(path, fence + 1));
         }
         /* The part of a `rep` instruction that has run joins the last step. */
-        if (end == thread->sites.count && unfinished && unfinished->is_repeated)
+        if (end == thread->step_count && unfinished && unfinished->is_repeated)
             visible = UINT64_MAX;
         if (!array_push(&timeline->runs,
                         (struct run){{0, number, begin, visible}, first, end - first, shown_at}))
@@ -153,7 +153,7 @@ bool timeline_merge(struct timeline *timeline)
         if (!cut_thread(timeline, i))
             return false;
     array_sort(&timeline->runs, by_time);
-    uint32_t step = 0;
+    step_id step = 0;
     array_for_each (run, &timeline->runs) {
         run->piece.first_step = step;
         step += run->count;

@@ -1,23 +1,35 @@
 history_sources = files(
+  'accesses.c',
   'analysis.c',
+  'assumptions.c',
+  'carrying.c',
   'conventions.c',
-  'describe.c',
   'escapes.c',
   'final_memory.c',
+  'find.c',
   'frame_size.c',
   'frames.c',
   'guessed.c',
   'history.c',
+  'margins.c',
   'merge.c',
   'modules.c',
+  'outline.c',
+  'pages.c',
   'privacy.c',
   'rewritten.c',
+  'segment.c',
   'sites.c',
   'stack.c',
+  'summary.c',
+  'thread_frames.c',
   'timeline.c',
+  'values.c',
+  'work.c',
+  'workers.c',
 )
 
-history_needs = [symbols_dep, emulator_dep]
+history_needs = [symbols_dep, emulator_dep, dependency('threads')]
 history_dep = declare_dependency(
   dependencies: history_needs,
   link_with: static_library('history', history_sources, dependencies: history_needs),

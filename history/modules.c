@@ -7,14 +7,14 @@ enum {
 };
 
 /* When the step had ended. */
-static uint64_t time_of(const struct history *history, uint32_t step)
+static uint64_t time_of(const struct history *history, step_id step)
 {
-    return timeline_step(&history->timeline, step).run->shown_at;
+    return timeline_run(&history->timeline, step)->shown_at;
 }
 
 /* The clock is coarse, and a dump may not have it. The code that the thread is in is surely loaded, and so is
  * that of its callers. */
-const struct dump_module *history_module_at(const struct history *history, uint32_t step, uint64_t address)
+const struct dump_module *history_module_at(struct history *history, step_id step, uint64_t address)
 {
     const struct timeline *timeline = &history->timeline;
     if (step >= timeline->step_count || !dump_modules_change(history->dump, address))
@@ -23,45 +23,46 @@ const struct dump_module *history_module_at(const struct history *history, uint3
     if (module && module->is_program)
         return module;
     struct step at = timeline_step(timeline, step);
-    const struct frames *frames = &history->frames.items[at.thread];
-    const struct frame *frame = &frames->frames.items[frames_at(frames, at.index)];
-    for (uint32_t index = at.index, depth = 0; index != NO_INDEX && depth < CONSULTED_FRAMES; depth++) {
-        const struct site *site =
-            &timeline->sites.items[timeline->threads.items[at.thread].sites.items[index]];
-        struct module_range code = {0};
-        if (site->lifted)
-            code = dump_module_of_code(history->dump, site->generation, site->address);
+    const struct frames *frames = history_frames(history, at.thread, at.index);
+    const struct frame *frame = frames_at(frames, at.index);
+    struct module_range code = {0};
+    if (at.site->lifted)
+        code = dump_module_of_code(history->dump, at.site->generation, at.site->address);
+    for (unsigned depth = 0; depth < CONSULTED_FRAMES; depth++, frame = frames_parent(frames, frame)) {
         /* One instruction that was patched says nothing of the rest. */
         bool is_whole = code.end - code.start > 1;
         if (address >= code.start && address < code.end)
             return code.module;
         if (module && is_whole && code.start < module->end && module->start < code.end)
             module = NULL;
-        if ((index = frame->call) != NO_INDEX)
-            frame = &frames->frames.items[frame->parent];
+        if (frame->call == NO_INDEX)
+            break;
+        code = frame->is_signal
+                   ? (struct module_range){0}
+                   : dump_module_of_code(history->dump, frame->generation, frame->return_address - 1);
     }
     return module;
 }
 
-bool history_has_module(const struct history *history, uint32_t step, const struct dump_module *module)
+bool history_has_module(struct history *history, step_id step, const struct dump_module *module)
 {
     return history_module_at(history, step, module->start) == module;
 }
 
-static size_t loads_before(const struct history *history, uint32_t step)
+static size_t loads_before(const struct history *history, step_id step)
 {
     return step < history->timeline.step_count ? dump_loads_before(history->dump, time_of(history, step))
                                                : SIZE_MAX;
 }
 
-uint32_t history_next_module_change(const struct history *history, uint32_t from, uint32_t to)
+step_id history_next_module_change(const struct history *history, step_id from, step_id to)
 {
     size_t now = loads_before(history, from);
     return from < to ? from + FIRST_WHERE(i, to - from, loads_before(history, from + i) != now)
                      : from - FIRST_WHERE(i, from - to, loads_before(history, from - i) != now);
 }
 
-struct partial_value history_with_past_module(struct history *history, uint32_t step, uint64_t address,
+struct partial_value history_with_past_module(struct history *history, step_id step, uint64_t address,
                                               unsigned size, struct partial_value value)
 {
     struct dump *dump = history->dump;

@@ -17,19 +17,19 @@ static inline struct location site_function(struct history *history, const struc
 }
 
 /* The module that held `address` before `step`, or NULL. */
-const struct dump_module *history_module_at(const struct history *history, uint32_t step, uint64_t address);
-bool history_has_module(const struct history *history, uint32_t step, const struct dump_module *module);
+const struct dump_module *history_module_at(struct history *history, step_id step, uint64_t address);
+bool history_has_module(struct history *history, step_id step, const struct dump_module *module);
 
-static inline struct location history_function_at(struct history *history, uint32_t step, uint64_t address)
+static inline struct location history_function_at(struct history *history, step_id step, uint64_t address)
 {
     return symbols_function_in(history->symbols, history_module_at(history, step, address), address);
 }
 
 /* The first step on the way from one to the other, in either direction, before which a module has been loaded
  * or unloaded; or else `to`. */
-uint32_t history_next_module_change(const struct history *history, uint32_t from, uint32_t to);
+step_id history_next_module_change(const struct history *history, step_id from, step_id to);
 
 /* Puts right what memory held where modules have come and gone: read-only bytes are those of the module that
  * was there before `step`, or unknown. */
-struct partial_value history_with_past_module(struct history *history, uint32_t step, uint64_t address,
+struct partial_value history_with_past_module(struct history *history, step_id step, uint64_t address,
                                               unsigned size, struct partial_value value);

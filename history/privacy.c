@@ -2,7 +2,7 @@
 
 #include "base/map.h"
 #include "base/util.h"
-#include "history/history.h"
+#include "history/analysis.h"
 
 enum {
     MOST_CORE_FRAMES = 1 << 16, /* of a thread */
@@ -50,7 +50,7 @@ static bool is_private_site(struct privacy *privacy, uint32_t number)
     if (known)
         return known - 1;
     struct history *history = privacy->history;
-    const struct site *site = &history->timeline.sites.items[number];
+    const struct site *site = privacy->analysis->sites.items[number];
     bool is_private = site->lifted && site->lifted->addresses_frame &&
                       !dump_code_was_replaced(history->dump, site->generation, site->address) &&
                       accesses_private_slots(history->escapes, site->address);
@@ -89,26 +89,33 @@ static const struct final_frame *final_frame_at(struct privacy *privacy, uint64_
 }
 
 /* Whether the thread is seen from one step to another, and keeps the frame that holds `address` meanwhile. */
-static bool keeps_frame(const struct privacy *privacy, uint32_t number, uint64_t address, uint32_t first_step,
-                        uint32_t last_step)
+static bool keeps_frame(const struct privacy *privacy, uint32_t number, uint64_t address, step_id first_step,
+                        step_id last_step)
 {
     const struct timeline *timeline = &privacy->history->timeline;
     const struct thread *thread = &timeline->threads.items[number];
-    const struct frames *frames = &privacy->history->frames.items[number];
     if (!thread_is_seen_at(timeline, thread, first_step) || !thread_is_seen_at(timeline, thread, last_step))
         return false;
-    uint32_t last = timeline_index_at(timeline, thread, last_step), end = NO_INDEX;
-    const struct frame *frame =
-        &frames->frames.items[frames_at(frames, timeline_index_at(timeline, thread, first_step))];
-    for (unsigned returns = 0; frame->end < last; frame = &frames->frames.items[frame->parent]) {
+    const struct played_thread *played = &privacy->analysis->threads[number];
+    step_index first = timeline_index_at(timeline, thread, first_step),
+               last = timeline_index_at(timeline, thread, last_step), end = NO_INDEX;
+    if (first == last)
+        return true;
+    const struct frames *frames = first >= played->first && last <= played->end
+                                      ? &played->frames
+                                      : history_frames(privacy->history, number, first);
+    const struct frame *frame = frames_at(frames, first);
+    for (unsigned returns = 0; frame->end < last; frame = frames_parent(frames, frame)) {
         if (++returns > MOST_RETURNS)
             return false;
         end = frame->end;
     }
     if (end == NO_INDEX)
         return true;
-    struct partial_value top = machine_read(privacy->analysis->machines.items[number], R_RSP,
-                                            timeline_step_of(timeline, thread, end) + 1);
+    if (end < played->first || end >= played->end)
+        return false;
+    struct partial_value top =
+        machine_read(played->machine, R_RSP, local_step_of(privacy->analysis, number, end) + 1);
     return top.known == UINT64_MAX && address >= top.value;
 }
 
@@ -116,22 +123,23 @@ bool privacy_holds(void *context, const struct privacy_question *question)
 {
     struct privacy *privacy = context;
     const struct timeline *timeline = &privacy->history->timeline;
-    uint32_t first = question->first_step, last = MIN(question->last_step, timeline->step_count);
+    step_id first = global_step(privacy->analysis, question->first_step),
+            last = MAX(first, global_step(privacy->analysis, question->last_step));
     if ((question->first_site && !is_private_site(privacy, question->first_site)) ||
         (question->last_site && !is_private_site(privacy, question->last_site)))
         return false;
     /* A function writes a slot before it reads it, so the frame of a later load was there already. */
     if (question->last_site) {
-        uint32_t owner = timeline_step(timeline, last).thread;
-        return question->first_site ? timeline_step(timeline, first).thread == owner
+        uint32_t owner = timeline_run(timeline, last)->piece.thread;
+        return question->first_site ? timeline_run(timeline, first)->piece.thread == owner
                                     : thread_is_seen_at(timeline, &timeline->threads.items[owner], first);
     }
     if (question->first_site)
-        return keeps_frame(privacy, timeline_step(timeline, first).thread, question->address,
+        return keeps_frame(privacy, timeline_run(timeline, first)->piece.thread, question->address,
                            MIN(first + 1, last), last);
     const struct final_frame *frame = final_frame_at(privacy, question->address);
     return frame &&
            !slot_may_escape(privacy->history->escapes, frame->pc, (int64_t)(question->address - frame->end),
                             question->size) &&
-           keeps_frame(privacy, frame->thread, question->address, first, last);
+           keeps_frame(privacy, frame->thread, question->address, first, timeline->step_count);
 }

@@ -7,13 +7,13 @@ _Static_assert((int)RV_HOP_LOST == HOP_LOST && (int)RV_HOP_MADE == HOP_MADE, "th
 
 static rv_call shown_call(rv_history *handle, const struct call *call)
 {
-    const struct callee *callee = call_callee(calls_of(&handle->query), call);
+    const struct callee *callee = call->callee;
     rv_call shown = {
         .position = position_of(handle, call->step),
         .entry = position_of(handle, call->entry),
         .end = call->end == NO_INDEX ? 0 : position_of(handle, call->end),
         .tid = handle->threads.items[call->thread].tid,
-        .depth = call->depth,
+        .depth = call_depth(&handle->query, call),
         .address = callee->address,
         .has_returned = call->has_returned,
         .is_tail_call = call->is_tail,
@@ -24,40 +24,47 @@ static rv_call shown_call(rv_history *handle, const struct call *call)
     return shown;
 }
 
-/* Which callees match, kept for the next search. */
-static const bool *matching_callees(rv_history *handle, const struct calls *calls, const char *pattern)
+static bool matches(const struct callee *callee, void *context)
 {
-    if (handle->matches && handle->pattern && strcmp(handle->pattern, pattern) == 0)
-        return handle->matches;
-    free(handle->pattern);
-    free(handle->matches);
-    handle->pattern = strdup(pattern);
-    handle->matches = calloc(calls->callees.count + 1, sizeof *handle->matches);
-    for (size_t i = 0; handle->matches && i < calls->callees.count; i++)
-        handle->matches[i] = callee_matches(&calls->callees.items[i], pattern);
-    return handle->matches;
+    rv_history *handle = context;
+    if (!array_extend_to(&handle->matches, callee->number + 1))
+        return callee_matches(callee, handle->pattern);
+    uint8_t *known = &handle->matches.items[callee->number];
+    *known = *known ?: 1 + callee_matches(callee, handle->pattern);
+    return *known - 1;
+}
+
+bool rv_find_call_between(rv_history *handle, rv_position from, rv_position to, int tid, const char *pattern,
+                          rv_call *found)
+{
+    uint32_t thread = 0;
+    pattern = pattern ?: "*";
+    if (!handle->pattern || strcmp(handle->pattern, pattern) != 0) {
+        free(handle->pattern);
+        handle->matches.count = 0;
+        if (!(handle->pattern = strdup(pattern)))
+            return work_lacks_memory(&handle->history->work);
+    }
+    if (tid && !find_thread(handle, tid, &thread))
+        return false;
+    calls_trim(&handle->query);
+    struct call_search search = {step_at(handle, from), step_at(handle, to),
+                                 tid ? query_thread(&handle->query, thread) : NULL, matches, handle};
+    const struct call *call = call_find(&handle->query, &search);
+    if (call)
+        *found = shown_call(handle, call);
+    return call;
 }
 
 bool rv_find_call(rv_history *handle, rv_position from, rv_direction direction, int tid, const char *pattern,
                   rv_call *found)
 {
-    const struct calls *calls = calls_of(&handle->query);
-    const bool *matches = matching_callees(handle, calls, pattern ?: "*");
-    size_t index = calls_from(calls, step_at(handle, from)),
-           first = calls_from(calls, timeline_of(handle)->first_step);
-    while (matches && (direction == RV_FORWARD ? index < calls->list.count : index > first)) {
-        const struct call *call = &calls->list.items[direction == RV_FORWARD ? index++ : --index];
-        if (matches[call->callee] && (!tid || handle->threads.items[call->thread].tid == tid)) {
-            *found = shown_call(handle, call);
-            return true;
-        }
-    }
-    return false;
+    return rv_find_call_between(handle, from, edge_towards(handle, direction), tid, pattern, found);
 }
 
 static const struct call *call_behind(rv_history *handle, const rv_call *shown)
 {
-    return call_at(calls_of(&handle->query), step_at(handle, shown->position));
+    return call_at(&handle->query, step_at(handle, shown->position));
 }
 
 rv_variable *rv_get_argument(rv_history *handle, const rv_call *shown, size_t index)
@@ -139,7 +146,7 @@ size_t rv_register_origin(rv_history *handle, rv_position position, int tid, rv_
                     : rv_register_bits_origin(handle, position, tid, reg, low_bits(8 * size), hops, capacity);
 }
 
-static struct datum bits_datum(const rv_history *handle, uint32_t thread, uint32_t step,
+static struct datum bits_datum(const rv_history *handle, uint32_t thread, step_id step,
                                struct partial_value address, uint64_t mask)
 {
     struct datum datum = memory_datum(&handle->query, thread, step, address, 8 - __builtin_clzll(mask) / 8);

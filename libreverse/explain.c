@@ -23,7 +23,7 @@ static const rv_note *show_note(rv_history *handle, struct held_explanation *hel
     for (size_t i = 0; stack && i < count; i++)
         stack[i] = shown_frame(handle, &frames[i]);
     held->notes.items[held->notes.count++] =
-        (rv_note){note->is_older ? handle->process.start : position_of(handle, note->step),
+        (rv_note){position_of(handle, note->is_older ? query_first_step(&handle->query) : note->step),
                   handle->threads.count ? handle->threads.items[note->thread].tid : 0,
                   note_is_guessed(&handle->query, note) ? RV_POSSIBLE
                   : note->is_exact                      ? RV_EXACT
@@ -58,9 +58,12 @@ static bool show_explanation(rv_history *handle, struct held_explanation *held)
     static const char *const topics[] = {"input", "damage", "race", "heap", "limit"};
     const struct explanation *found = &held->found;
     rv_explanation *shown = &held->shown;
-    *shown = (rv_explanation){found->kind, found->bucket.text, .culprit_count = found->findings.count,
+    *shown = (rv_explanation){found->kind,
+                              found->bucket.text,
+                              .culprit_count = found->findings.count,
                               .step_count = found->findings.count ? found->findings.items->steps.count : 0,
-                              .remark_count = found->remarks.count};
+                              .remark_count = found->remarks.count,
+                              .start = position_of(handle, query_first_step(&handle->query))};
     if (!array_reserve(&held->notes, 1 + shown->culprit_count + shown->step_count + shown->remark_count))
         return false;
     shown->failure = show_note(handle, held, &found->failure, NULL);
@@ -92,10 +95,12 @@ rv_explanation *rv_explain(rv_history *handle, unsigned flags, rv_error *error)
     handle->query.redacts = flags & RV_REDACT;
     bool is_done = held && explain(&handle->query, &held->found) && show_explanation(handle, held);
     handle->query.redacts = false;
-    if (is_done)
+    handle->query.first_step = timeline_of(handle)->first_step;
+    if (!is_done)
+        work_lacks_memory(&handle->history->work);
+    if (rv_check(handle, error))
         return &held->shown;
     rv_free_explanation((rv_explanation *)held);
-    pass_error(error, &(struct error){"out of memory"});
     return NULL;
 }
 

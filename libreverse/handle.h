@@ -16,8 +16,8 @@ struct rv_history {
     ARRAY(rv_module) modules; /* by their numbers in the dump */
     ARRAY(rv_region) regions;
     struct map thread_of_tid;
-    char *pattern; /* of the latest search for calls */
-    bool *matches; /* for each callee */
+    char *pattern;      /* of the latest search for calls */
+    byte_array matches; /* for each callee: 1 more than whether it matches that, or 0 */
     char contradiction_warning[256];
 };
 
@@ -32,7 +32,7 @@ static inline bool is_position(const rv_history *handle, rv_position position)
 }
 
 /* Of the nearest position in the window. */
-static inline uint32_t step_at(const rv_history *handle, rv_position position)
+static inline step_id step_at(const rv_history *handle, rv_position position)
 {
     rv_position nearest = position > 0                       ? 0
                           : position < handle->process.start ? handle->process.start
@@ -40,9 +40,15 @@ static inline uint32_t step_at(const rv_history *handle, rv_position position)
     return timeline_of(handle)->step_count + nearest;
 }
 
-static inline rv_position position_of(const rv_history *handle, uint32_t step)
+static inline rv_position position_of(const rv_history *handle, step_id step)
 {
-    return (rv_position)step - timeline_of(handle)->step_count;
+    return (rv_position)(step - timeline_of(handle)->step_count);
+}
+
+/* That which a search in the direction ends at. */
+static inline rv_position edge_towards(const rv_history *handle, rv_direction direction)
+{
+    return direction == RV_FORWARD ? 0 : handle->process.start;
 }
 
 /* False if there is no such thread. */
@@ -91,6 +97,6 @@ void read_options(void *ours, size_t our_size, const void *theirs);
 
 struct solver_options solver_options_of(const rv_solver_options *theirs);
 /* As the history has them, with the unknown bits from the solution if that is shown. */
-struct partial_value possible_register(rv_history *handle, uint32_t thread, unsigned reg, uint32_t step);
-struct partial_value possible_memory(rv_history *handle, uint32_t step, uint64_t address, unsigned size);
+struct partial_value possible_register(rv_history *handle, uint32_t thread, unsigned reg, step_id step);
+struct partial_value possible_memory(rv_history *handle, step_id step, uint64_t address, unsigned size);
 void forget_solution(rv_history *handle);

@@ -26,7 +26,7 @@ void read_options(void *ours, size_t our_size, const void *theirs)
 static rv_thread describe_thread(const rv_history *handle, const struct thread *thread)
 {
     const struct timeline *timeline = timeline_of(handle);
-    uint32_t first = timeline_index_at(timeline, thread, timeline->first_step);
+    step_index first = timeline_index_at(timeline, thread, timeline->first_step);
     rv_thread described = {
         .tid = thread->core->tid,
         .started_in_window = !first && thread->path.from_thread_start,
@@ -35,11 +35,10 @@ static rv_thread describe_thread(const rv_history *handle, const struct thread *
         .xsave = thread->core->xsave,
         .xsave_size = thread->core->xsave_size,
     };
-    for (size_t index = first; index < thread->sites.count; index++)
-        described.instruction_count += timeline->sites.items[thread->sites.items[index]].lifted != NULL;
-    if (first < thread->sites.count) {
+    described.instruction_count = thread_instructions_from(thread, first);
+    if (first < thread->step_count) {
         described.first = position_of(handle, timeline_step_of(timeline, thread, first));
-        described.end = position_of(handle, timeline_step_of(timeline, thread, thread->sites.count - 1) + 1);
+        described.end = position_of(handle, timeline_step_of(timeline, thread, thread->step_count - 1) + 1);
     }
     return described;
 }
@@ -101,22 +100,42 @@ static void describe_process(rv_history *handle)
     count_gaps(handle);
 }
 
+/* Of what analysis has found so far. */
+static void take_stock(rv_history *handle)
+{
+    if (handle->process.contradictions == handle->history->contradiction_count)
+        return;
+    handle->process.contradictions = handle->history->contradiction_count;
+    snprintf(
+        handle->contradiction_warning, sizeof handle->contradiction_warning,
+        "the core and the trace contradict each other in %lu places, so even exact values may be wrong: "
+        "something outside the trace wrote memory, the two are of different runs, or the hardware failed",
+        handle->process.contradictions);
+}
+
 rv_history *rv_open(const char *path, const rv_options *given, rv_error *error)
 {
     rv_options options;
     read_options(&options, sizeof options, given);
     struct error cause = {"out of memory"};
     rv_history *handle = calloc(1, sizeof *handle);
-    struct history_options ours = {options.sysroot,       options.last,     options.paper_rules,
-                                   options.ignore_values, options.progress, options.progress_context};
+    struct history_options ours = {options.sysroot,
+                                   options.last,
+                                   options.paper_rules,
+                                   options.ignore_values,
+                                   options.progress,
+                                   options.progress_context,
+                                   .is_interactive = options.is_interactive,
+                                   .memory = options.memory,
+                                   .segment_steps = options.segment_steps};
     if (handle && ask_for_synthesis(handle, &options, &ours, &cause) &&
         (handle->history = history_open(path, &ours, &cause))) {
-        handle->query.history = handle->history;
+        handle->query = query_over(handle->history);
         handle->least_trust = RV_INFERRED;
         describe_process(handle);
         if (!list_parts(handle))
             pass_error(error, &cause);
-        else if (options.defer_analysis || rv_analyse(handle, handle->process.start, error))
+        else if (options.defer_analysis || rv_analyse(handle, 0, error))
             return handle;
     } else {
         pass_error(error, &cause);
@@ -132,7 +151,7 @@ void rv_close(rv_history *handle)
     forget_solution(handle);
     query_free(&handle->query);
     free(handle->pattern);
-    free(handle->matches);
+    array_free(&handle->matches);
     history_close(handle->history);
     synthesis_free(&handle->synthesis);
     array_free(&handle->threads);
@@ -163,27 +182,28 @@ bool rv_find_program(const char *path, const rv_options *given, char *file, size
     return is_usable || pass_error(error, &cause);
 }
 
-bool rv_analyse(rv_history *handle, rv_position start, rv_error *error)
+bool rv_check(rv_history *handle, rv_error *error)
 {
     struct error cause;
-    if (step_at(handle, start) < handle->history->analysis->first_step &&
-        !(history_analyse(handle->history, step_at(handle, start), &cause) &&
-          history_drop_rewritten_code(handle->history, &cause)))
-        return pass_error(error, &cause);
-    count_gaps(handle);
-    handle->process.contradictions = history_contradictions(handle->history);
-    if (handle->process.contradictions)
-        snprintf(
-            handle->contradiction_warning, sizeof handle->contradiction_warning,
-            "the core and the trace contradict each other in %lu places, so even exact values may be wrong: "
-            "something outside the trace wrote memory, the two are of different runs, or the hardware failed",
-            handle->process.contradictions);
-    return true;
+    take_stock(handle);
+    return work_succeeded(&handle->history->work, &cause) || pass_error(error, &cause);
+}
+
+bool rv_analyse(rv_history *handle, rv_position start, rv_error *error)
+{
+    if (history_prepare(handle->history, step_at(handle, start)))
+        count_gaps(handle);
+    return rv_check(handle, error);
 }
 
 rv_position rv_analysed_start(const rv_history *handle)
 {
-    return position_of(handle, handle->history->analysis->first_step);
+    return handle->process.start;
+}
+
+double rv_age(const rv_history *handle, rv_position position)
+{
+    return timeline_age(timeline_of(handle), step_at(handle, position));
 }
 
 void rv_set_trust(rv_history *handle, rv_trust least)
@@ -194,6 +214,7 @@ void rv_set_trust(rv_history *handle, rv_trust least)
 
 const rv_process *rv_get_process(const rv_history *handle)
 {
+    take_stock((rv_history *)handle);
     return &handle->process;
 }
 
@@ -214,6 +235,7 @@ const rv_region *rv_find_region(const rv_history *handle, uint64_t address)
 
 const char *rv_get_warning(const rv_history *handle, size_t index)
 {
+    take_stock((rv_history *)handle);
     const char *warning = dump_warning(handle->history->dump, index);
     bool follows_last = !warning && (!index || dump_warning(handle->history->dump, index - 1));
     if (!follows_last)

@@ -1,6 +1,7 @@
 /* Steps, stacks and symbols. */
 #include "base/util.h"
 #include "emulator/lift/decode.h"
+#include "history/find.h"
 #include "libreverse/handle.h"
 
 static const char *const gap_causes[] = {
@@ -42,7 +43,7 @@ bool rv_disassemble(rv_history *handle, rv_position position, char *text, size_t
     if (!is_position(handle, position))
         return false;
     const struct site *site = position ? timeline_step(timeline, step_at(handle, position)).site
-                                       : &timeline->sites.items[timeline->threads.items[0].next_site];
+                                       : timeline->threads.items[0].next_site;
     uint64_t address =
         position || site->lifted ? site->address : timeline->threads.items[0].core->registers[R_RIP];
     uint8_t bytes[MAX_INSTRUCTION_LENGTH];
@@ -51,49 +52,76 @@ bool rv_disassemble(rv_history *handle, rv_position position, char *text, size_t
            lifter_disassemble(timeline->lifter, address, bytes, length, text, size);
 }
 
-static bool find(const rv_history *handle, rv_position from, rv_direction direction, int tid,
-                 const bool *wanted, rv_position *found)
+typedef bool step_finder(struct history *history, const struct step_search *search, step_id *found);
+
+static bool find(const rv_history *handle, step_finder *finder, struct step_search search, int tid,
+                 rv_position *found)
 {
-    uint32_t number = 0, step;
+    uint32_t number = 0;
+    step_id step;
     if (tid && !find_thread(handle, tid, &number))
         return false;
-    struct step_search search = {step_at(handle, from), direction == RV_FORWARD,
-                                 tid ? &timeline_of(handle)->threads.items[number] : NULL, wanted};
-    if (!timeline_find(timeline_of(handle), &search, &step))
+    search.thread = tid ? &timeline_of(handle)->threads.items[number] : NULL;
+    if (!finder(handle->history, &search, &step))
         return false;
     *found = position_of(handle, step);
     return true;
 }
 
+static struct step_search search_between(const rv_history *handle, rv_position from, rv_position to)
+{
+    return (struct step_search){step_at(handle, from), step_at(handle, to)};
+}
+
 bool rv_find_step(const rv_history *handle, rv_position from, rv_direction direction, int tid,
                   rv_position *found)
 {
-    return find(handle, from, direction, tid, NULL, found);
+    return find(handle, history_find_step, search_between(handle, from, edge_towards(handle, direction)), tid,
+                found);
 }
 
 bool rv_find_gap(const rv_history *handle, rv_position from, rv_direction direction, int tid,
                  rv_position *found)
 {
-    const struct timeline *timeline = timeline_of(handle);
-    AUTO_FREE bool *wanted = calloc(timeline->sites.count, sizeof *wanted);
-    bool any = false;
-    for (size_t i = 1; wanted && i < timeline->sites.count; i++)
-        any |= wanted[i] = !timeline->sites.items[i].lifted && timeline->sites.items[i].event == PATH_GAP;
-    return any && find(handle, from, direction, tid, wanted, found);
+    return find(handle, history_find_gap, search_between(handle, from, edge_towards(handle, direction)), tid,
+                found);
+}
+
+struct ranges {
+    const rv_range *items;
+    size_t count;
+};
+
+static bool starts_within(const struct site *site, const void *context)
+{
+    array_for_each (range, (const struct ranges *)context)
+        if (site->address >= range->start && site->address < range->end)
+            return site->lifted;
+    return false;
+}
+
+static bool may_start_within(const struct outline *outline, const void *context)
+{
+    array_for_each (range, (const struct ranges *)context)
+        if (outline_may_run(outline, range->start, range->end))
+            return true;
+    return false;
+}
+
+bool rv_find_execution_between(const rv_history *handle, rv_position from, rv_position to, int tid,
+                               const rv_range *ranges, size_t range_count, rv_position *found)
+{
+    struct step_search search = {
+        step_at(handle, from), step_at(handle, to), NULL,
+        starts_within,         may_start_within,    &(struct ranges){ranges, range_count}};
+    return range_count && find(handle, history_find_step, search, tid, found);
 }
 
 bool rv_find_execution(const rv_history *handle, rv_position from, rv_direction direction, int tid,
                        const rv_range *ranges, size_t range_count, rv_position *found)
 {
-    const struct timeline *timeline = timeline_of(handle);
-    AUTO_FREE bool *wanted = calloc(timeline->sites.count, sizeof *wanted);
-    bool any = false;
-    for (size_t i = 1; wanted && i < timeline->sites.count; i++) {
-        const struct site *site = &timeline->sites.items[i];
-        for (size_t j = 0; j < range_count && site->lifted; j++)
-            any |= wanted[i] |= site->address >= ranges[j].start && site->address < ranges[j].end;
-    }
-    return any && find(handle, from, direction, tid, wanted, found);
+    return rv_find_execution_between(handle, from, edge_towards(handle, direction), tid, ranges, range_count,
+                                     found);
 }
 
 size_t rv_get_stack(rv_history *handle, rv_position position, int tid, rv_frame *frames, size_t capacity)
@@ -119,10 +147,9 @@ uint32_t rv_frame_id(const rv_history *handle, rv_position position, int tid)
     const struct timeline *timeline = timeline_of(handle);
     uint32_t number;
     if (!find_thread(handle, tid, &number))
-        return NO_INDEX;
-    return frames_at(
-        &handle->history->frames.items[number],
-        timeline_index_at(timeline, &timeline->threads.items[number], step_at(handle, position)));
+        return UINT32_MAX;
+    step_index now = timeline_index_at(timeline, &timeline->threads.items[number], step_at(handle, position));
+    return (UINT32_C(1) << 31) + history_frame(handle->history, number, now).depth;
 }
 
 bool rv_find_frame_edge(const rv_history *handle, rv_position position, rv_direction direction, int tid,
@@ -133,10 +160,9 @@ bool rv_find_frame_edge(const rv_history *handle, rv_position position, rv_direc
     if (!find_thread(handle, tid, &number))
         return false;
     const struct thread *thread = &timeline->threads.items[number];
-    const struct frames *frames = &handle->history->frames.items[number];
-    uint32_t now = timeline_index_at(timeline, thread, step_at(handle, position));
-    uint32_t edge = direction == RV_FORWARD ? frames_exit(frames, now)
-                                            : frames->frames.items[frames_at(frames, now)].call;
+    step_index now = timeline_index_at(timeline, thread, step_at(handle, position));
+    step_index edge = direction == RV_FORWARD ? frames_exit(history_frames(handle->history, number, now), now)
+                                              : history_find_call(handle->history, number, now);
     if (edge == NO_INDEX || timeline_step_of(timeline, thread, edge) < timeline->first_step)
         return false;
     *found = position_of(handle, timeline_step_of(timeline, thread, edge));

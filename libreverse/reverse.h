@@ -6,6 +6,11 @@
  *
  * Every bit of a value is exact, inferred (it rests on an assumption) or unknown.
  *
+ * A window may have any length. Its path is decoded and its values are recovered a segment at a time, as they
+ * are asked for, so any function that takes a history may set off long work. That is reported to the
+ * `progress` function, which can interrupt it; see rv_check. An answer never depends on what was asked
+ * before.
+ *
  * The library has no global state and never prints. One thread at a time may use a history. Pointers that it
  * returns live until rv_close. Text comes from the dump and its modules: escape it before it reaches a
  * terminal. */
@@ -46,7 +51,7 @@ typedef bool rv_progress(void *context, uint64_t done, uint64_t total);
 typedef struct {
     size_t size;         /* sizeof(rv_options) */
     uint64_t last;       /* keep only positions -last to 0; 0 keeps all */
-    bool defer_analysis; /* leave the values to rv_analyse */
+    bool defer_analysis; /* recover no values before they are asked for */
     bool paper_rules;    /* use only the rules of the REPT paper, for comparison */
     bool ignore_values;  /* use only the path and the core, even if values were logged */
     const char *sysroot;
@@ -57,6 +62,9 @@ typedef struct {
     size_t path;           /* which of the paths to follow */
     bool ignore_trace;     /* treat the dump as such a core */
     int64_t preemptions;   /* the most among its threads: 0 for the default of 2, or RV_NO_PREEMPTIONS */
+    uint64_t memory; /* about the most to use for what can be worked out again, in bytes; 0 for 768 MiB */
+    uint64_t segment_steps; /* 0 for the default of half a million */
+    bool is_interactive;    /* make the newest segment short, so that the first answer comes quickly */
 } rv_options;
 
 #define RV_NO_PREEMPTIONS (-1)
@@ -72,10 +80,14 @@ bool rv_find_program(const char *path, const rv_options *options, char *file, si
 bool rv_find_debug_folders(const char *path, const rv_options *options, char *folders, size_t size,
                            rv_error *error);
 
-/* Recovers the values from position `start` on, unless that is done. Older ones read as unknown. The cost is
- * that of the whole stretch, so deepen in large strides. After a failure or an interruption the earlier
- * results stand. */
+/* False if work has failed or was interrupted since the last call. The answers that needed it were then
+ * unknown, or found nothing, and so are all such answers until this is called. */
+bool rv_check(rv_history *history, rv_error *error);
+
+/* Analyses the steps from position `start` on now, on all processors. That counts their contradictions, and
+ * makes later searches through them quick. It calls rv_check. */
 bool rv_analyse(rv_history *history, rv_position start, rv_error *error);
+/* The oldest position that has values, which is the start of the window. */
 rv_position rv_analysed_start(const rv_history *history);
 
 /* Values of less trust than `least` read as unknown. The default is RV_INFERRED. */
@@ -103,7 +115,7 @@ typedef struct {
     const char *values; /* what was logged: "none", "loads", "all" or "chosen" */
     rv_position start;  /* the oldest position */
     uint64_t gap_count;
-    uint64_t contradictions; /* exact facts in the analysed part that the others rule out */
+    uint64_t contradictions; /* exact facts that the others rule out, in the segments analysed so far */
     uint64_t xcr0;
     const uint8_t *auxv;
     size_t auxv_size;
@@ -144,6 +156,8 @@ typedef struct {
 } rv_region;
 
 const rv_process *rv_get_process(const rv_history *history);
+/* About how many seconds before the dump the position was; negative if the dump has no clock. */
+double rv_age(const rv_history *history, rv_position position);
 /* Each returns NULL after the last. Thread 0 is the one that the dump is about. Modules and regions are those
  * of position 0. */
 const rv_thread *rv_get_thread(const rv_history *history, size_t index);
@@ -212,6 +226,9 @@ bool rv_find_gap(const rv_history *history, rv_position from, rv_direction direc
 /* Finds an instruction that starts within one of the ranges. */
 bool rv_find_execution(const rv_history *history, rv_position from, rv_direction direction, int tid,
                        const rv_range *ranges, size_t range_count, rv_position *found);
+/* The same on the way from one position to another, in either direction. */
+bool rv_find_execution_between(const rv_history *history, rv_position from, rv_position to, int tid,
+                               const rv_range *ranges, size_t range_count, rv_position *found);
 
 /* A core without a trace gets the end of its path from a search. The steps that every path that fits the core
  * shares are certain, and the earlier ones are guessed. No value that rests on a guessed step is exact. */
@@ -287,11 +304,14 @@ const char *rv_register_name(rv_register reg);
 rv_value rv_read_register(rv_history *history, rv_position position, int tid, rv_register reg);
 /* A little-endian value of 1 to 8 bytes. The bits above them are exact zeros. */
 rv_value rv_read_value(rv_history *history, rv_position position, uint64_t address, unsigned size);
+/* The same with no search through other segments. `*is_final` is false if rv_read_value may know more. */
+rv_value rv_peek_value(rv_history *history, rv_position position, uint64_t address, unsigned size,
+                       bool *is_final);
 /* Fills `bytes`, and `trust` with an rv_trust for each. An unknown byte is 0. */
 void rv_read_memory(rv_history *history, rv_position position, uint64_t address, size_t size, uint8_t *bytes,
                     uint8_t *trust);
 
-/* One sentence. Numbers of assumptions hold until the next rv_analyse. */
+/* One sentence. A number holds until 30,000 other assumptions have been named. */
 bool rv_describe_assumption(rv_history *history, uint32_t assumption, char *text, size_t size);
 
 typedef enum {
@@ -317,26 +337,29 @@ bool rv_find_access(rv_history *history, rv_position from, rv_position to, rv_ra
 /* The writes of unknown address between two positions. */
 uint64_t rv_count_unplaced_writes(rv_history *history, rv_position from, rv_position to);
 
-/* Shares of the register uses in the analysed part. */
+/* Shares of the register uses. */
 typedef struct {
     uint64_t exact, inferred, unknown;
 } rv_use_counts;
 
 rv_use_counts rv_count_uses(rv_history *history);
+rv_use_counts rv_count_uses_from(rv_history *history, rv_position start);
 
 /* Call stacks and symbols */
 
 typedef struct {
     uint64_t pc;            /* in frame 0 the next instruction, and in the others the return address */
     rv_value frame_address; /* rsp as it stood before the call that made this frame */
-    rv_position call;       /* of that call (or signal), or 0 if it is older than the window */
-    rv_trust trust;         /* of `pc` */
+    rv_position
+        call; /* of that call (or signal), or 0 if it is older than the window or millions of steps old */
+    rv_trust trust; /* of `pc` */
 } rv_frame;
 
 /* Fills up to `capacity` frames, innermost first, and returns how many. */
 size_t rv_get_stack(rv_history *history, rv_position position, int tid, rv_frame *frames, size_t capacity);
 
-/* These three need no analysis. The first tells a thread's innermost frame from its other frames. */
+/* These three need no analysis. The first tells a thread's innermost frame from the others on its
+ * stack, which have lower numbers. */
 uint32_t rv_frame_id(const rv_history *history, rv_position position, int tid);
 /* Finds the call or signal that made the innermost frame, or the step that leaves it for good. */
 bool rv_find_frame_edge(const rv_history *history, rv_position position, rv_direction direction, int tid,
@@ -453,6 +476,9 @@ typedef struct {
 /* Finds a call to a function whose name matches a shell pattern; NULL matches all. */
 bool rv_find_call(rv_history *history, rv_position from, rv_direction direction, int tid, const char *pattern,
                   rv_call *found);
+/* The same on the way from one position to another, in either direction. */
+bool rv_find_call_between(rv_history *history, rv_position from, rv_position to, int tid, const char *pattern,
+                          rv_call *found);
 /* NULL after the last. A function without debug information has the six integer registers as its arguments,
  * and rax as its result. */
 rv_variable *rv_get_argument(rv_history *history, const rv_call *call, size_t index);
@@ -479,7 +505,7 @@ typedef enum {
     RV_HOP_ALLOCATED,
     RV_HOP_INPUT,  /* from outside the process */
     RV_HOP_KERNEL, /* from another system call, or a signal */
-    RV_HOP_OLDER,  /* than the analysed part */
+    RV_HOP_OLDER,  /* than the window */
     RV_HOP_LOST,
 } rv_hop_kind;
 
@@ -517,7 +543,7 @@ typedef struct {
     rv_position position;
     int tid;
     rv_trust trust;   /* RV_POSSIBLE on a guessed stretch of the path */
-    bool is_older;    /* than the window, whose start is then its position */
+    bool is_older;    /* than the steps that were examined, whose start is then its position */
     const char *text; /* a statement of what happened */
     const rv_source_frame *stack;
     size_t frame_count;
@@ -534,13 +560,14 @@ typedef struct {
     const rv_note *remarks;
     size_t culprit_count, step_count, remark_count;
     const char *report; /* all of it on one screen, already escaped for a terminal */
+    rv_position start;  /* of the steps that it had to examine */
 } rv_explanation;
 
 enum {
     RV_REDACT = 1, /* leave out the contents of memory and registers */
 };
 
-/* Explains the failure from the analysed part. */
+/* Explains the failure from the newest steps, and from older ones as far as its cause needs. */
 rv_explanation *rv_explain(rv_history *history, unsigned flags, rv_error *error);
 void rv_free_explanation(rv_explanation *explanation);
 

@@ -6,8 +6,6 @@ bool rv_solve(rv_history *handle, rv_position start, const rv_solver_options *op
 {
     struct solver_options ours = solver_options_of(options);
     struct error cause = {"out of memory"};
-    if (!rv_analyse(handle, start, error))
-        return false;
     struct window *window =
         window_solve(handle->history, window_start(handle->history, step_at(handle, start)), &ours, &cause);
     if (!window || !has_reached_failure(window->state, &window->recording.follower, &cause) ||
@@ -40,7 +38,7 @@ static bool lacks_bits(const rv_history *handle, struct partial_value partial)
     return handle->window && handle->least_trust <= RV_POSSIBLE && partial.known != UINT64_MAX;
 }
 
-struct partial_value possible_register(rv_history *handle, uint32_t thread, unsigned reg, uint32_t step)
+struct partial_value possible_register(rv_history *handle, uint32_t thread, unsigned reg, step_id step)
 {
     struct partial_value partial = history_register(handle->history, thread, reg, step);
     struct value value;
@@ -50,7 +48,7 @@ struct partial_value possible_register(rv_history *handle, uint32_t thread, unsi
                : partial;
 }
 
-struct partial_value possible_memory(rv_history *handle, uint32_t step, uint64_t address, unsigned size)
+struct partial_value possible_memory(rv_history *handle, step_id step, uint64_t address, unsigned size)
 {
     struct partial_value partial = history_memory(handle->history, step, address, size);
     struct value value;
@@ -80,7 +78,8 @@ static bool value_of_operand(rv_history *handle, const rv_operand *operand, bool
                              struct value *value)
 {
     struct window *window = handle->window;
-    uint32_t step = step_at(handle, operand->position), thread;
+    step_id step = step_at(handle, operand->position);
+    uint32_t thread;
     *value = number_value(operand->place);
     if (operand->kind == RV_OPERAND_NUMBER)
         return true;

@@ -37,6 +37,16 @@ rv_value rv_read_value(rv_history *handle, rv_position position, uint64_t addres
     return value_of(handle, possible_memory(handle, step_at(handle, position), address, size));
 }
 
+rv_value rv_peek_value(rv_history *handle, rv_position position, uint64_t address, unsigned size,
+                       bool *is_final)
+{
+    *is_final = true;
+    if (!is_position(handle, position) || size - 1 >= 8 || handle->least_trust == RV_POSSIBLE)
+        return rv_read_value(handle, position, address, size);
+    return value_of(handle,
+                    history_peek(handle->history, step_at(handle, position), address, size, is_final));
+}
+
 void rv_read_memory(rv_history *handle, rv_position position, uint64_t address, size_t size, uint8_t *bytes,
                     uint8_t *trust)
 {
@@ -63,13 +73,14 @@ static rv_access access_of(const rv_history *handle, const struct access_report 
 {
     rv_trust trust = !report->resolved ? RV_UNKNOWN : report->exact ? RV_EXACT : RV_INFERRED;
     bool is_shown = trust >= handle->least_trust && trust;
-    return (rv_access){position_of(handle, report->step),
-                       handle->threads.items[timeline_step(timeline_of(handle), report->step).thread].tid,
-                       report->writes ? RV_WRITE : RV_READ,
-                       is_shown ? trust : RV_UNKNOWN,
-                       is_shown ? report->address : 0,
-                       is_shown ? report->size : 0,
-                       value_of(handle, report->value)};
+    return (rv_access){
+        position_of(handle, report->step),
+        handle->threads.items[timeline_run(timeline_of(handle), report->step)->piece.thread].tid,
+        report->writes ? RV_WRITE : RV_READ,
+        is_shown ? trust : RV_UNKNOWN,
+        is_shown ? report->address : 0,
+        is_shown ? report->size : 0,
+        value_of(handle, report->value)};
 }
 
 bool rv_get_access(rv_history *handle, rv_position position, size_t index, rv_access *access)
@@ -97,24 +108,19 @@ bool rv_find_access(rv_history *handle, rv_position from, rv_position to, rv_ran
 
 uint64_t rv_count_unplaced_writes(rv_history *handle, rv_position from, rv_position to)
 {
-    return memory_count_unplaced(handle->history->analysis->memory, step_at(handle, MIN(from, to)),
-                                 step_at(handle, MAX(from, to)), handle->least_trust == RV_EXACT);
+    return history_count_unplaced(handle->history, step_at(handle, MIN(from, to)),
+                                  step_at(handle, MAX(from, to)), handle->least_trust == RV_EXACT);
+}
+
+rv_use_counts rv_count_uses_from(rv_history *handle, rv_position start)
+{
+    struct use_counts counts = history_count_uses(handle->history, step_at(handle, start));
+    return handle->least_trust == RV_EXACT
+               ? (rv_use_counts){counts.exact, 0, counts.inferred + counts.unknown}
+               : (rv_use_counts){counts.exact, counts.inferred, counts.unknown};
 }
 
 rv_use_counts rv_count_uses(rv_history *handle)
 {
-    const struct timeline *timeline = timeline_of(handle);
-    const struct analysis *analysis = handle->history->analysis;
-    rv_use_counts counts = {0};
-    for (uint32_t at = analysis->first_step; at < timeline->step_count; at++) {
-        struct step step = timeline_step(timeline, at);
-        for (unsigned uses = step.site->lifted ? step.site->lifted->uses : 0; uses; uses &= uses - 1) {
-            rv_value value =
-                value_of(handle, history_register(handle->history, step.thread, __builtin_ctz(uses), at));
-            ++*(value.exact == UINT64_MAX   ? &counts.exact
-                : value.known == UINT64_MAX ? &counts.inferred
-                                            : &counts.unknown);
-        }
-    }
-    return counts;
+    return rv_count_uses_from(handle, handle->process.start);
 }

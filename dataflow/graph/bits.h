@@ -36,3 +36,16 @@ static inline bool bits_merge(struct bits *bits, struct bits more)
     bits->known |= more.known;
     return true;
 }
+
+/* Spreads the 8 bits of `bytes` over 8 bytes. */
+static inline uint64_t byte_mask(uint8_t bytes)
+{
+    uint64_t bit_in_each = (bytes * UINT64_C(0x0101010101010101)) & 0x8040201008040201;
+    return (((bit_in_each + 0x7f7f7f7f7f7f7f7f) >> 7) & 0x0101010101010101) * 0xff;
+}
+
+/* Moves up by `bytes`, from -7 to 7. */
+static inline uint64_t shift_bytes(uint64_t value, int bytes)
+{
+    return bytes >= 0 ? value << 8 * bytes : value >> 8 * -bytes;
+}

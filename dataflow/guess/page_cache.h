@@ -34,8 +34,3 @@ static inline bool page_read(const struct final_page *page, uint64_t address, un
     *value = value[0] >> 8 * (offset - start) & low_bits(8 * size);
     return true;
 }
-
-static inline bool place_is_constant(enum place_kind kind)
-{
-    return kind == PLACE_READ_ONLY || kind == PLACE_IMAGE;
-}

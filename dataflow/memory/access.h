@@ -81,8 +81,9 @@ struct chain {
     uint16_t writing_thread;         /* its number plus 1, 0 for none, or MANY_THREADS */
     uint8_t kind;                    /* enum place_kind */
     bool has_store : 1;
-    bool has_news : 1; /* an access has joined it since the last review */
-    bool escaped : 1;  /* something but the stack or frame pointer has addressed it */
+    bool ends_inferred : 1; /* the value of its last entry is */
+    bool has_news : 1;      /* an access has joined it since the last review */
+    bool escaped : 1;       /* something but the stack or frame pointer has addressed it */
     bool is_exposed : 1, maps_file : 1;
 };
 

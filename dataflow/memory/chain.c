@@ -8,6 +8,8 @@ uint32_t chain_of(struct memory *memory, uint64_t word)
     struct final_word final = {PLACE_WRITABLE, 0, 0};
     if (memory->final.word)
         final = memory->final.word(memory->final.context, word);
+    if (memory->final.amend)
+        memory->final.amend(memory->final.amend_context, word, &final);
     index = memory->chains.count;
     uint32_t last = memory->entries.count;
     struct entry core = {
@@ -23,6 +25,7 @@ uint32_t chain_of(struct memory *memory, uint64_t word)
                                                    .root = last,
                                                    .last = last,
                                                    .kind = final.kind,
+                                                   .ends_inferred = final.is_inferred,
                                                    .is_exposed = exposures_touch(&memory->exposures, word),
                                                    .maps_file = final.maps_file}) &&
         map_put(&memory->chain_of_word, word, index);

@@ -235,6 +235,18 @@ void memory_note_private(struct memory *memory)
     array_last(&memory->accesses).is_private = true;
 }
 
+void memory_repeat_as_clobbers(struct memory *memory, uint32_t first_step)
+{
+    for (size_t i = access_at_step(memory, first_step), end = memory->accesses.count; i < end; i++) {
+        struct access write = memory->accesses.items[i];
+        if (write.kind == ACCESS_STORE)
+            add(memory, single(ACCESS_STORE, (struct address){write.base, write.displacement}, write.size,
+                               graph_unknown(memory->graph, 8 * write.size), write.extent));
+        else if (access_writes(&write) && write.kind < ACCESS_BARRIER)
+            memory_clobber(memory, write.base, write.extent);
+    }
+}
+
 void memory_protect(struct memory *memory, node_id start, node_id length)
 {
     note_remap(memory, add_range(memory, ACCESS_PROTECT, start, length, 0));

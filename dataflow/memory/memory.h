@@ -55,6 +55,8 @@ void memory_remap(struct memory *memory, node_id start, node_id length, node_id 
 void memory_note_unmapping(struct memory *memory);
 /* It made a mapping that is neither shared nor of a file. */
 void memory_note_private(struct memory *memory);
+/* Adds a clobber for each write from that step on, so that nothing links those to the final memory. */
+void memory_repeat_as_clobbers(struct memory *memory, uint32_t first_step);
 /* Its protection changed, so bytes that are read-only now may have been written before. */
 void memory_protect(struct memory *memory, node_id start, node_id length);
 

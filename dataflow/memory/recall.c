@@ -3,9 +3,7 @@
 #include "dataflow/inference.h"
 #include "dataflow/memory/chain.h"
 
-/* A link that inference admits has been tested against all else that is known. A recalled value has not. */
 enum {
-    RISKIEST_RECALLED = RISK_SAME_SHAPE,
     SIGHTINGS = 16
 };
 
@@ -130,8 +128,8 @@ static struct partial_value weigh(struct testimony before, struct testimony afte
     return result;
 }
 
-static struct partial_value recall_word(struct inference *inference, struct end moment, uint64_t word,
-                                        uint8_t bytes)
+struct partial_value inference_recall_at(struct inference *inference, struct end moment, uint64_t word,
+                                         uint8_t bytes)
 {
     struct memory *memory = inference->memory;
     struct question question = {inference, chain_of(memory, word), moment};
@@ -150,7 +148,7 @@ struct partial_value inference_recall(struct inference *inference, uint32_t step
     struct partial_value result = {.known = outside, .exact = outside};
     int offset = address % 8;
     for (unsigned bytes = low_bits(size) << offset; bytes; bytes >>= 8, offset -= 8) {
-        struct partial_value part = recall_word(inference, moment, address - offset, bytes);
+        struct partial_value part = inference_recall_at(inference, moment, address - offset, bytes);
         result.value |= shift_bytes(part.value, -offset);
         result.known |= shift_bytes(part.known, -offset);
         result.exact |= shift_bytes(part.exact, -offset);

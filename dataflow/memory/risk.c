@@ -277,6 +277,8 @@ static struct verdict assess(struct risks *risks, const struct stretch *stretch,
 {
     const struct chain *chain = &risks->memory->chains.items[stretch->chain];
     struct assessment assessment = {risks, stretch, chain, unresolved, ranks, {RISK_NONE, 0}};
+    if (chain->ends_inferred && stretch->later.step == UINT32_MAX)
+        raise_risk(&assessment, ranks ? RISK_STRANGER : RISK_FRAME, 0);
     if (is_exposed(risks->memory, stretch))
         return (struct verdict){RISK_FORBIDDEN, 0};
     if (chain->kind == PLACE_READ_ONLY || chain->kind == PLACE_IMAGE) {

@@ -50,7 +50,7 @@ static bool can_escape(struct exploration *exploration, uint64_t address)
     return false;
 }
 
-static uint32_t deciding_branch_in_frame(struct exploration *exploration, uint32_t thread, uint32_t index)
+static step_index deciding_branch_in_frame(struct exploration *exploration, uint32_t thread, step_index index)
 {
     struct query_context *query = exploration->query;
     exploration->fatal_address = query_site(query, thread, index)->address;
@@ -65,12 +65,12 @@ static uint32_t deciding_branch_in_frame(struct exploration *exploration, uint32
     return NO_INDEX;
 }
 
-static uint32_t deciding_branch(struct query_context *query, uint32_t thread, uint32_t step)
+static step_index deciding_branch(struct query_context *query, uint32_t thread, step_id step)
 {
     struct exploration exploration = {query};
-    uint32_t found = NO_INDEX;
+    step_index found = NO_INDEX;
     for (const struct call *call; exploration.doomed_count < MAX_DOOMED_CALLS; step = call->step) {
-        uint32_t index = query_index(query, thread, step);
+        step_index index = query_index(query, thread, step);
         const struct site *site = query_site(query, thread, index);
         if (site->lifted && site->lifted->target)
             exploration.doomed[exploration.doomed_count++] = site->lifted->target;
@@ -86,22 +86,24 @@ static uint32_t deciding_branch(struct query_context *query, uint32_t thread, ui
 static const struct call *enclosing_call(struct investigation *on, enum role role)
 {
     const struct call *call = call_around(on->query, on->thread, on->step);
-    while (call && library_call(on->query, call)->role != role)
-        call = call_parent(calls_of(on->query), call);
+    while (call && library_callee(call->callee)->role != role)
+        call = call_parent(on->query, call);
     return call;
+}
+
+static bool throws(const struct callee *callee, void *context UNUSED)
+{
+    return library_callee(callee)->role == ROLE_THROW;
 }
 
 /* The throw that ends in std::terminate may have been unwound, caught and thrown again. */
 static const struct call *fatal_throw(struct investigation *on)
 {
-    const struct calls *calls = calls_of(on->query);
     bool terminates = enclosing_call(on, ROLE_TERMINATE) || enclosing_call(on, ROLE_THROW);
-    for (size_t i = calls_from(calls, on->step); terminates && i--;) {
-        const struct call *call = &calls->list.items[i];
-        if (call->thread == on->thread && library_call(on->query, call)->role == ROLE_THROW)
-            return call;
-    }
-    return NULL;
+    struct call_search search = {on->step, on->first_checked, query_thread(on->query, on->thread), throws};
+    const struct call *call = terminates && search.from > search.to ? call_find(on->query, &search) : NULL;
+    on->query->has_met_start |= terminates && !call;
+    return call;
 }
 
 /* Only a constant of the program is shown, so redacting has nothing to leave out. */
@@ -127,7 +129,7 @@ static struct phrase thrown_type(struct investigation *on, const struct call *th
 }
 
 /* The stack protector compares a word of the frame with one of the thread's. */
-static void blame_canary(struct investigation *on, uint32_t branch)
+static void blame_canary(struct investigation *on, step_index branch)
 {
     struct sources sources = decision_of(on->query, on->thread, branch).sources;
     for (const struct source *source = sources.items; source < sources.items + sources.count; source++) {
@@ -140,11 +142,11 @@ static void blame_canary(struct investigation *on, uint32_t branch)
     }
 }
 
-static void blame_doom(struct investigation *on, const char *kind, uint32_t step, struct phrase deed)
+static void blame_doom(struct investigation *on, const char *kind, step_id step, struct phrase deed)
 {
     note_list later = {0};
     add_note(on, &later, note_at(on, on->thread, step, true, deed));
-    uint32_t branch = deciding_branch(on->query, on->thread, step);
+    step_index branch = deciding_branch(on->query, on->thread, step);
     if (branch != NO_INDEX)
         blame_decision(on, (struct lead){kind, RANK_ORIGIN, &later}, on->thread, branch);
     if (later.count)
@@ -183,11 +185,11 @@ void investigate_abort(struct investigation *on, int signal)
     if ((call = allocator_call_around(query, on->thread, on->step)) && !fatal_throw(on)) {
         set_failure(on, "heap-corruption", true,
                     phrase("%s: %s finds the heap damaged, or its argument bad", name.text,
-                           callee_phrase(query, call).text));
+                           callee_phrase(call).text));
     } else if ((call = enclosing_call(on, ROLE_STACK_CHECK))) {
         set_failure(on, "return-address", true,
                     phrase("%s: the stack protector finds a frame overwritten", name.text));
-        uint32_t branch = last_decision(query, on->thread, query_index(query, on->thread, call->step));
+        step_index branch = last_decision(query, on->thread, query_index(query, on->thread, call->step));
         if (branch != NO_INDEX)
             blame_canary(on, branch);
     } else if ((call = enclosing_call(on, ROLE_ASSERT))) {
@@ -200,7 +202,7 @@ void investigate_abort(struct investigation *on, int signal)
                     phrase("%s: an exception%s ends the program", name.text, thrown_type(on, call).text));
         blame_doom(on, "exception", call->step, phrase("the exception is thrown"));
     } else if ((call = library_call_around(query, on->thread, on->step))) {
-        struct phrase callee = callee_phrase(query, call);
+        struct phrase callee = callee_phrase(call);
         set_failure(on, "abort", true, phrase("%s: raised in %s", name.text, callee.text));
         /* A fortified function checks its own arguments. */
         if (strstr(callee.text, "_chk"))

@@ -28,7 +28,7 @@ static size_t first_remote(struct investigation *on, const struct datum *use, co
     for (size_t i = 0; i < count; i++) {
         const struct hop *hop = &hops[i];
         bool is_stored = hop->datum.in_memory && hop->kind != HOP_LOAD;
-        if (hop->kind == HOP_RETURN && hop->call->parent != NO_INDEX &&
+        if (hop->kind == HOP_RETURN && call_parent(on->query, hop->call) &&
             !library_call_around(on->query, hop->thread, hop->call->step))
             return i;
         if ((is_stored && !is_on_stack(on, &hop->datum)) || (hop->kind >= HOP_ALLOCATED))
@@ -46,12 +46,12 @@ static const struct source *latest_source(struct investigation *on, const struct
                                           const struct sources *sources)
 {
     const struct source *best = NULL;
-    uint32_t latest = 0;
+    step_id latest = 0;
     for (const struct source *source = sources->items; source < sources->items + sources->count; source++) {
         origin hops = {0};
         origin_trace(on->query, source->datum, &hops);
         size_t remote = first_remote(on, use, hops.items, MIN(hops.count, MAX_CHECKED_HOPS));
-        uint32_t step =
+        step_id step =
             remote < hops.count && hops.items[remote].kind < HOP_OLDER ? hops.items[remote].step + 1 : 0;
         if (!best || step > latest) {
             best = source;
@@ -176,23 +176,23 @@ static size_t culprit_among(struct investigation *on, struct lead lead, const st
     return maker_of(on, hops->items, last);
 }
 
-uint32_t last_decision(struct query_context *query, uint32_t thread, uint32_t index)
+step_index last_decision(struct query_context *query, uint32_t thread, step_index index)
 {
     enum {
         REACH = 10000
     };
-    const struct frames *frames = &query->history->frames.items[thread];
-    uint32_t frame = frames_at(frames, index), first = query_index(query, thread, query_first_step(query));
+    int32_t depth = history_frame(query->history, thread, index).depth;
+    step_index first = query_index(query, thread, query_first_step(query));
     for (unsigned seen = 0; index > first && seen < REACH; seen++) {
-        uint32_t at = frames_at(frames, --index);
+        struct frame at = history_frame(query->history, thread, --index);
         const struct lifted *lifted = query_site(query, thread, index)->lifted;
-        if (at == frame && lifted && lifted->flow == CONTROL_BRANCH)
+        if (at.depth == depth && lifted && lifted->flow == CONTROL_BRANCH)
             return index;
-        if (at == frames->frames.items[frame].parent ||
-            (at != frame && frames->frames.items[at].call == NO_INDEX))
+        if (at.depth < depth || site_is_gap(query_site(query, thread, index)) ||
+            (at.depth > depth && at.call == NO_INDEX))
             break;
-        if (at != frame)
-            index = frames->frames.items[at].call + 1;
+        if (at.depth > depth)
+            index = at.call + 1;
     }
     return NO_INDEX;
 }
@@ -224,8 +224,8 @@ static void look_behind(struct investigation *on, struct lead lead, const struct
     if (last->kind != HOP_MADE || culprit != maker_of(on, hops, count - 1) ||
         library_call_around(on->query, last->thread, last->step))
         return;
-    uint32_t index = query_index(on->query, hop->thread, hop->step);
-    uint32_t decision = hop->is_chosen ? index : last_decision(on->query, hop->thread, index);
+    step_index index = query_index(on->query, hop->thread, hop->step);
+    step_index decision = hop->is_chosen ? index : last_decision(on->query, hop->thread, index);
     if (decision != NO_INDEX)
         blame_decision(on, lead, hop->thread, decision);
 }
@@ -273,8 +273,7 @@ static void blame_hops(struct investigation *on, struct lead lead, const struct 
     if (runs_out)
         note.text = hop_phrase(on->query, last);
     else if (culprit && hop[-1].kind == HOP_RETURN && note.step == hop->step)
-        note.text =
-            phrase("%s, and returned by %s", note.text.text, callee_phrase(on->query, hop[-1].call).text);
+        note.text = phrase("%s, and returned by %s", note.text.text, callee_phrase(hop[-1].call).text);
     lead.rank -= runs_out && !lead.depth ? RANK_ORIGIN - RANK_TRAIL : 0;
     /* Further from the failure, only what was put in memory or handed back is worth naming. */
     if (!lead.depth ||
@@ -303,7 +302,7 @@ void blame(struct investigation *on, struct lead lead, struct datum datum)
     array_free(&hops);
 }
 
-void blame_decision(struct investigation *on, struct lead lead, uint32_t thread, uint32_t index)
+void blame_decision(struct investigation *on, struct lead lead, uint32_t thread, step_index index)
 {
     struct definition decision = decision_of(on->query, thread, index);
     struct sources *sources = &decision.sources;

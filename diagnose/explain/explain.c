@@ -8,6 +8,10 @@
 enum {
     MAX_FINDINGS = 8,
     MAX_LISTED_RACES = 5,
+    FIRST_REACH = 1 << 18,
+    GROWTH = 8,
+    /* Checking every step takes memory in proportion. Following a value does not, and goes on to any age. */
+    MOST_CHECKED_STEPS = 1 << 24,
 };
 
 static bool is_fault(int signal)
@@ -20,7 +24,7 @@ static int look_behind_handlers(struct investigation *on)
 {
     int first = 0;
     for (const struct call *call = call_around(on->query, on->thread, on->step); call;
-         call = call_parent(calls_of(on->query), call)) {
+         call = call_parent(on->query, call)) {
         int signal = timeline_step(query_timeline(on->query), call->step).site->value
                          ?: (int)call_argument(on->query, call, 1).value;
         if (call->is_signal && (is_fault(signal) || signal == SIGABRT)) {
@@ -119,13 +123,23 @@ static void rank_findings(struct query_context *query, struct explanation *expla
     explanation->findings.count = kept;
 }
 
+static bool has_address(const struct callee *callee, void *address)
+{
+    return callee->address == *(uint64_t *)address;
+}
+
 static bool has_other_callers(struct query_context *query, const struct call *call)
 {
+    enum {
+        REACH = 1 << 21
+    };
     const struct timeline *timeline = query_timeline(query);
-    const struct calls *calls = calls_of(query);
-    array_for_each (other, &calls->list)
-        if (call_callee(calls, other)->address == call_callee(calls, call)->address &&
-            timeline_step(timeline, other->step).site != timeline_step(timeline, call->step).site)
+    const struct site *site = timeline_step(timeline, call->step).site;
+    struct call_search search = {MAX(timeline->first_step, call->step - MIN(call->step, REACH)),
+                                 MIN(timeline->step_count, call->step + REACH), .wants = has_address,
+                                 .context = &(uint64_t){call->callee->address}};
+    for (const struct call *other; (other = call_find(query, &search)); search.from = other->step + 1)
+        if (timeline_step(timeline, other->step).site != site)
             return true;
     return false;
 }
@@ -137,12 +151,11 @@ static struct note past_wrappers(struct query_context *query, struct note note)
     enum {
         WRAPPER_LENGTH = 8
     };
-    const struct calls *calls = calls_of(query);
-    const struct call *call = note.is_older ? NULL : call_at(calls, note.step);
-    if (!call || !is_heap_role(library_call(query, call)->role))
+    const struct call *call = note.is_older ? NULL : call_at(query, note.step);
+    if (!call || !is_heap_role(library_callee(call->callee)->role))
         return note;
     for (const struct call *caller;
-         (caller = call_parent(calls, call)) && call->step - caller->entry <= WRAPPER_LENGTH; call = caller) {
+         (caller = call_parent(query, call)) && call->step - caller->entry <= WRAPPER_LENGTH; call = caller) {
         struct partial_value given = call_argument(query, caller, 1), passed = call_argument(query, call, 1);
         struct definition definition =
             definition_of(query, &(struct datum){call->thread, call->step, .reg = R_RDI, .mask = UINT64_MAX});
@@ -175,21 +188,24 @@ static struct phrase bucket_of(struct query_context *query, const struct explana
     return strcmp(lowest.text, highest.text) == 0 ? lowest : phrase("%s and %s", lowest.text, highest.text);
 }
 
-bool explain(struct query_context *query, struct explanation *explanation)
+/* From the query's first step on. */
+static bool explain_steps(struct query_context *query, struct explanation *explanation)
 {
-    *explanation = (struct explanation){
-        "none",
-        {.is_older = true, .text = phrase("nothing that is seen: the dump has no threads")},
-        .bucket = {"none"}};
-    if (!query_timeline(query)->threads.count)
-        return true;
-    struct investigation on = {query, explanation, .index = query_thread(query, 0)->sites.count,
-                               .step = query_last_step(query)};
-    on.failed = !heap_check(query, &on.heap) || !races_find(query, &on.races);
+    step_id end = query_last_step(query);
+    struct investigation on = {query, explanation,
+                               MAX(query_first_step(query), end - MIN(end, MOST_CHECKED_STEPS)),
+                               .index = query_thread(query, 0)->step_count, .step = end};
+    on.failed =
+        !heap_check(query, on.first_checked, &on.heap) || !races_find(query, on.first_checked, &on.races);
+    query->has_met_start = false;
     if (!on.failed) {
         investigate(&on);
         list_races(&on);
     }
+    if (on.first_checked > query_first_step(query))
+        add_remark(&on, REMARK_LIMIT,
+                   (struct note){0, on.first_checked, true,
+                                 .text = phrase("the heap, locks and races are checked from here on")});
     rank_findings(query, explanation);
     if (explanation->findings.count && explanation->findings.items->rank > RANK_ASIDE)
         explanation->kind = explanation->findings.items->kind;
@@ -197,6 +213,47 @@ bool explain(struct query_context *query, struct explanation *explanation)
     heap_free(&on.heap);
     races_free(&on.races);
     return !on.failed;
+}
+
+/* Whether older steps could hardly change it. A misuse is wrong in itself. A value that was made within reach
+ * may have come through a block that was freed before, and a trail that leads out of reach is followed to its
+ * end. */
+static bool is_settled(const struct query_context *query, const struct explanation *explanation)
+{
+    const struct finding *first = explanation->findings.count ? explanation->findings.items : NULL;
+    bool has_checked_all = query_last_step(query) - query_first_step(query) >= MOST_CHECKED_STEPS;
+    if (!first)
+        return dump_summary(query->history->dump)->reason == DUMP_EXIT ||
+               (has_checked_all && !query->has_met_start);
+    bool has_older = first->culprit.is_older;
+    array_for_each (note, &first->steps)
+        has_older |= note->is_older;
+    return (first->rank >= RANK_MISUSE && !has_older) ||
+           (first->rank >= RANK_ORIGIN && !has_older && !query->has_met_start) ||
+           (has_checked_all && (first->rank >= RANK_ORIGIN || !query->has_met_start));
+}
+
+bool explain(struct query_context *query, struct explanation *explanation)
+{
+    const struct timeline *timeline = query_timeline(query);
+    const struct explanation empty = {
+        "none",
+        {.is_older = true, .text = phrase("nothing that is seen: the dump has no threads")},
+        .bucket = {"none"}};
+    uint64_t length = timeline->step_count - timeline->first_step;
+    uint64_t reach =
+        history_is_near(query->history, timeline->step_count, timeline->first_step) ? length : FIRST_REACH;
+    for (*explanation = empty; timeline->threads.count; *explanation = empty) {
+        query->first_step = timeline->step_count - MIN(reach, length);
+        if (!explain_steps(query, explanation) || query->history->work.has_failed)
+            return false;
+        if (reach >= length || is_settled(query, explanation))
+            break;
+        explanation_free(explanation);
+        calls_trim(query);
+        reach = reach >= MOST_CHECKED_STEPS || reach * 2 * GROWTH > length ? length : GROWTH * reach;
+    }
+    return true;
 }
 
 void explanation_free(struct explanation *explanation)

@@ -14,7 +14,8 @@ enum {
 
 /* One moment, in the program's own code: what happens inside the runtime is told at the call into it. */
 struct note {
-    uint32_t thread, step;
+    uint32_t thread;
+    step_id step;
     bool is_exact;
     bool is_older; /* than the window: `step` means nothing, and `stack` is all that is known */
     uint64_t stack[NOTE_FRAMES];
@@ -60,7 +61,9 @@ struct explanation {
     struct phrase bucket; /* the same for dumps with the same cause */
 };
 
-/* False if memory ran out. */
+/* It looks at ever more of the newest steps, and leaves the query at those that it needed. False if work
+ * failed.
+ */
 bool explain(struct query_context *query, struct explanation *explanation);
 void explanation_free(struct explanation *explanation);
 size_t note_stack(struct query_context *query, const struct note *note, struct source_frame *frames,

@@ -14,7 +14,7 @@ enum {
 static struct phrase library_phrase(struct investigation *on)
 {
     const struct call *call = library_call_around(on->query, on->thread, on->step);
-    return call ? phrase(" in %s", callee_phrase(on->query, call).text) : (struct phrase){0};
+    return call ? phrase(" in %s", callee_phrase(call).text) : (struct phrase){0};
 }
 
 static bool is_executable(struct investigation *on, struct partial_value address)
@@ -117,12 +117,12 @@ static void investigate_overrun(struct investigation *on)
 {
     const struct call *library = library_call_around(on->query, on->thread, on->step);
     struct lead lead = {"overrun", RANK_ORIGIN + 1};
-    if (library && takes_length(on->query, library))
+    if (library && takes_length(library))
         return blame(on, lead, register_datum(on->query, on->thread, library->step, R_RDX, UINT64_MAX));
-    uint32_t decision = library ? NO_INDEX : last_decision(on->query, on->thread, on->index);
+    step_index decision = library ? NO_INDEX : last_decision(on->query, on->thread, on->index);
     if (decision == NO_INDEX)
         return;
-    uint32_t step = query_step(on->query, on->thread, decision);
+    step_id step = query_step(on->query, on->thread, decision);
     add_finding(on, lead,
                 note_at(on, on->thread, step, true, phrase("the loop goes on, beyond the end of its memory")),
                 NULL);
@@ -137,7 +137,7 @@ static bool has_run_off(struct investigation *on, const struct effects *effects,
         LOOP_REACH = 200
     };
     struct access_report access;
-    for (uint32_t index = on->index; index-- && on->index - index < LOOP_REACH;)
+    for (step_index index = on->index; index-- && on->index - index < LOOP_REACH;)
         if (query_site(on->query, on->thread, index)->lifted == effects->lifted)
             return history_access(on->query->history, query_step(on->query, on->thread, index), 0, &access) &&
                    access.resolved &&

@@ -12,10 +12,12 @@ enum {
     MAX_LISTED_WAITS = 8,
 };
 
+#define NO_THREAD UINT32_MAX
+
 struct wait {
     bool is_blocked, is_join, is_exact;
     struct partial_value lock; /* unknown if it waits for something else */
-    uint32_t holder;           /* or NO_INDEX */
+    uint32_t holder;           /* or NO_THREAD */
     struct note taking;
     bool has_taking;
 };
@@ -25,17 +27,16 @@ static uint32_t thread_of_tid(struct investigation *on, uint64_t tid)
     for (uint32_t i = 0; i < query_timeline(on->query)->threads.count; i++)
         if ((uint64_t)tid_of(on, i) == tid)
             return i;
-    return NO_INDEX;
+    return NO_THREAD;
 }
 
 static enum role role_on_stack(struct investigation *on, uint32_t thread)
 {
     struct source_frame frames[8];
     for (size_t i = source_stack(on->query, thread, on->step, frames, COUNT_OF(frames)); i--;) {
-        const struct call *call =
-            frames[i].call == NO_INDEX ? NULL : call_at(calls_of(on->query), frames[i].call);
+        const struct call *call = frames[i].call == NO_INDEX ? NULL : call_at(on->query, frames[i].call);
         enum role role =
-            (call ? library_call(on->query, call) : library_function(frames[i].location.function))->role;
+            (call ? library_callee(call->callee) : library_function(frames[i].location.function))->role;
         if (role)
             return role;
     }
@@ -48,17 +49,20 @@ static struct phrase taking_phrase(struct investigation *on, const struct wait *
                   address_phrase(on->query, on->step, wait->lock).text);
 }
 
+static bool is_about_lock(const struct callee *callee, void *context UNUSED)
+{
+    return library_callee(callee)->role >= ROLE_LOCK && library_callee(callee)->role <= ROLE_WAIT;
+}
+
 static bool find_taking_in_window(struct investigation *on, struct wait *wait)
 {
     struct query_context *query = on->query;
-    const struct calls *calls = calls_of(query);
     const struct call *latest = NULL;
-    uint32_t released = 0;
-    for (size_t i = calls_from(calls, query_first_step(query)); i < calls->list.count; i++) {
-        const struct call *call = &calls->list.items[i];
-        enum role role = library_call(query, call)->role;
-        if (role < ROLE_LOCK || role > ROLE_WAIT ||
-            call_argument(query, call, role == ROLE_WAIT ? 2 : 1).value != wait->lock.value)
+    step_id released = 0;
+    struct call_search search = {on->first_checked, query_last_step(query), .wants = is_about_lock};
+    for (const struct call *call; (call = call_find(query, &search)); search.from = call->step + 1) {
+        enum role role = library_callee(call->callee)->role;
+        if (call_argument(query, call, role == ROLE_WAIT ? 2 : 1).value != wait->lock.value)
             continue;
         if (role == ROLE_UNLOCK)
             released = call->step;
@@ -66,10 +70,10 @@ static bool find_taking_in_window(struct investigation *on, struct wait *wait)
                  (!latest || call->end > latest->end))
             latest = call;
     }
-    if (!latest || latest->end < released || (wait->holder != NO_INDEX && wait->holder != latest->thread))
+    if (!latest || latest->end < released || (wait->holder != NO_THREAD && wait->holder != latest->thread))
         return false;
     /* A semaphore has no owner, and any thread may post it. */
-    wait->is_exact = wait->holder != NO_INDEX || !strstr(callee_phrase(query, latest).text, "sem_");
+    wait->is_exact = wait->holder != NO_THREAD || !strstr(callee_phrase(latest).text, "sem_");
     wait->holder = latest->thread;
     wait->taking = note_at(on, latest->thread, latest->step, wait->is_exact, taking_phrase(on, wait));
     return true;
@@ -80,7 +84,7 @@ static bool find_taking_before_window(struct investigation *on, struct wait *wai
     size_t count;
     for (const struct dump_lock *lock = dump_locks(on->query->history->dump, &count); count--; lock++) {
         uint32_t holder = thread_of_tid(on, lock->tid);
-        if (lock->address != wait->lock.value || lock->is_awaited || holder == NO_INDEX)
+        if (lock->address != wait->lock.value || lock->is_awaited || holder == NO_THREAD)
             continue;
         wait->holder = holder;
         wait->is_exact = true;
@@ -97,8 +101,8 @@ static struct wait wait_of(struct investigation *on, uint32_t thread)
 {
     struct query_context *query = on->query;
     const struct thread *path = query_thread(query, thread);
-    struct wait wait = {path->path.in_system_call || (!path->sites.count && path->core->system_call >= 0),
-                        .holder = NO_INDEX};
+    struct wait wait = {path->path.in_system_call || (!path->step_count && path->core->system_call >= 0),
+                        .holder = NO_THREAD};
     if (!wait.is_blocked || path->core->system_call != SYS_futex)
         return wait;
     enum role role = role_on_stack(on, thread);
@@ -109,15 +113,15 @@ static struct wait wait_of(struct investigation *on, uint32_t thread)
     if (role != ROLE_LOCK)
         return wait;
     const struct call *call = library_call_around(query, thread, on->step);
-    wait.lock = call && library_call(query, call)->role == ROLE_LOCK ? call_argument(query, call, 1)
-                                                                     : (struct partial_value){0};
+    wait.lock = call && library_callee(call->callee)->role == ROLE_LOCK ? call_argument(query, call, 1)
+                                                                        : (struct partial_value){0};
     if (!partial_is_whole(wait.lock))
         wait.lock = partial_of(path->core->registers[R_RDI]);
     /* Only a mutex waits with this operation, and it names its owner. */
     if ((path->core->registers[R_RSI] & FUTEX_CMD_MASK) == FUTEX_WAIT)
         wait.holder = thread_of_tid(
             on, query_memory(query, on->step, partial_plus(wait.lock, MUTEX_OWNER_OFFSET), 4).value);
-    wait.is_exact = wait.holder != NO_INDEX;
+    wait.is_exact = wait.holder != NO_THREAD;
     wait.has_taking = find_taking_in_window(on, &wait) || find_taking_before_window(on, &wait);
     return wait;
 }
@@ -126,23 +130,23 @@ static struct note waiting_note(struct investigation *on, uint32_t thread, const
 {
     struct phrase text = phrase("thread %d waits in %s", tid_of(on, thread),
                                 system_call_phrase(query_thread(on->query, thread)->core->system_call).text);
-    if (wait->holder != NO_INDEX && wait->is_join)
+    if (wait->holder != NO_THREAD && wait->is_join)
         text = phrase("thread %d waits for thread %d to end", tid_of(on, thread), tid_of(on, wait->holder));
-    else if (wait->holder != NO_INDEX)
+    else if (wait->holder != NO_THREAD)
         text = phrase("thread %d waits for the lock at %s, which thread %d holds%s", tid_of(on, thread),
                       address_phrase(on->query, on->step, wait->lock).text, tid_of(on, wait->holder),
                       wait->has_taking ? "" : " since before the recording");
-    return note_at(on, thread, on->step, wait->is_exact || wait->holder == NO_INDEX, text);
+    return note_at(on, thread, on->step, wait->is_exact || wait->holder == NO_THREAD, text);
 }
 
-/* A thread on a cycle of waits, or one that waits for a thread that has exited; or NO_INDEX. */
+/* A thread on a cycle of waits, or one that waits for a thread that has exited; or NO_THREAD. */
 static uint32_t find_deadlock(struct investigation *on, const struct wait *waits, size_t count,
                               bool exact_only)
 {
     for (uint32_t start = 0; start < count; start++) {
         uint32_t at = start;
         size_t length = 0;
-        while (length < count && waits[at].holder != NO_INDEX &&
+        while (length < count && waits[at].holder != NO_THREAD &&
                (waits[at].is_exact || (!exact_only && waits[at].holder != at))) {
             if (!waits[at].is_join && query_thread(on->query, waits[at].holder)->core->exited)
                 return at;
@@ -152,7 +156,7 @@ static uint32_t find_deadlock(struct investigation *on, const struct wait *waits
         if (length == count)
             return at;
     }
-    return NO_INDEX;
+    return NO_THREAD;
 }
 
 static void blame_deadlock(struct investigation *on, const struct wait *waits, uint32_t start)
@@ -160,7 +164,7 @@ static void blame_deadlock(struct investigation *on, const struct wait *waits, u
     note_list steps = {0}, takings = {0};
     size_t length = 0;
     bool is_exact = true;
-    for (uint32_t at = start; waits[at].holder != NO_INDEX && (!length || at != start);
+    for (uint32_t at = start; waits[at].holder != NO_THREAD && (!length || at != start);
          at = waits[at].holder, length++) {
         is_exact &= waits[at].is_exact;
         add_note(on, &steps, waiting_note(on, at, &waits[at]));
@@ -183,23 +187,24 @@ static void blame_deadlock(struct investigation *on, const struct wait *waits, u
 }
 
 /* The latest jump backwards in the outermost frame that has run in the thread's last stretch, or NO_INDEX. */
-static uint32_t find_loop(struct investigation *on, uint32_t thread, uint32_t *length)
+static step_index find_loop(struct investigation *on, uint32_t thread, uint32_t *length)
 {
     struct query_context *query = on->query;
-    const struct frames *frames = &query->history->frames.items[thread];
-    uint32_t end = query_thread(query, thread)->sites.count,
-             first = query_index(query, thread, query_first_step(query));
-    uint32_t frame = frames_at(frames, end), loop = NO_INDEX, turns = 0;
+    step_index end = query_thread(query, thread)->step_count,
+               first = query_index(query, thread, query_first_step(query));
+    struct frame frame = history_frame(query->history, thread, end);
+    step_index loop = NO_INDEX;
+    unsigned turns = 0;
     first = MAX(first + (end - first) / 2, end - MIN(end, SPIN_REACH));
-    for (uint32_t index = end; index-- > first;) {
-        if (index == frames->frames.items[frame].call) {
-            frame = frames->frames.items[frame].parent;
+    for (step_index index = end; index-- > first;) {
+        if (index == frame.call) {
+            frame = history_frame(query->history, thread, index);
             loop = NO_INDEX;
             turns = 0;
         }
         const struct lifted *lifted = query_site(query, thread, index)->lifted;
         if (!lifted || (lifted->flow != CONTROL_BRANCH && lifted->flow != CONTROL_JUMP) ||
-            frames_at(frames, index) != frame ||
+            history_frame(query->history, thread, index).depth != frame.depth ||
             query_site(query, thread, index + 1)->address > lifted->address)
             continue;
         turns++;
@@ -212,7 +217,8 @@ static uint32_t find_loop(struct investigation *on, uint32_t thread, uint32_t *l
 
 static bool blame_spinning(struct investigation *on, uint32_t thread)
 {
-    uint32_t length, loop = find_loop(on, thread, &length);
+    uint32_t length;
+    step_index loop = find_loop(on, thread, &length);
     if (loop == NO_INDEX)
         return false;
     on->thread = thread;
@@ -223,7 +229,7 @@ static bool blame_spinning(struct investigation *on, uint32_t thread)
         on, (struct lead){"spin", RANK_MISUSE + 1},
         note_at(on, thread, query_step(on->query, thread, loop), true, phrase("the loop goes round again")),
         NULL);
-    uint32_t decision = last_decision(on->query, thread, loop + 1);
+    step_index decision = last_decision(on->query, thread, loop + 1);
     if (decision != NO_INDEX)
         blame_decision(on, (struct lead){"spin", RANK_ORIGIN, .depth = 1}, thread, decision);
     return true;
@@ -255,13 +261,13 @@ void investigate_hang(struct investigation *on)
     for (uint32_t i = 0; i < count; i++)
         waits[i] = wait_of(on, i);
     uint32_t start = find_deadlock(on, waits, count, true);
-    if (start != NO_INDEX)
+    if (start != NO_THREAD)
         return blame_deadlock(on, waits, start);
     for (uint32_t i = 0; i < count; i++)
         if (!waits[i].is_blocked && !query_thread(on->query, i)->core->exited && blame_spinning(on, i))
             return;
     start = find_deadlock(on, waits, count, false);
-    if (start != NO_INDEX)
+    if (start != NO_THREAD)
         blame_deadlock(on, waits, start);
     else
         blame_waits(on, waits, count);

@@ -51,7 +51,7 @@ static void place(struct heap_walk *walk, struct block block)
 }
 
 /* Whether a thread with missing history may have freed the block or allocated it anew, since we saw it. */
-static bool is_stale(const struct heap_walk *walk, const struct block *block, uint32_t step)
+static bool is_stale(const struct heap_walk *walk, const struct block *block, step_id step)
 {
     return timeline_has_unseen(query_timeline(walk->query), (block->release ?: block->allocation)->step,
                                step);
@@ -67,7 +67,7 @@ static void report(struct heap_walk *walk, struct placed *placed, struct misuse 
 }
 
 /* 0 unless the word before the block looks like glibc's. */
-static uint64_t room_at(struct heap_walk *walk, uint64_t start, uint32_t step)
+static uint64_t room_at(struct heap_walk *walk, uint64_t start, step_id step)
 {
     struct partial_value field = query_memory(walk->query, step, partial_of(start - SIZE_FIELD), SIZE_FIELD);
     uint64_t size = field.value & ~(uint64_t)SIZE_FLAGS;
@@ -77,7 +77,7 @@ static uint64_t room_at(struct heap_walk *walk, uint64_t start, uint32_t step)
 }
 
 /* The allocator may have been entered before the window, or by the runtime itself. */
-static bool is_programs_doing(struct query_context *query, uint32_t thread, uint32_t step)
+static bool is_programs_doing(struct query_context *query, uint32_t thread, step_id step)
 {
     struct source_frame own;
     return own_frame_at(query, thread, step, &own) && own.moment != NO_INDEX && is_own_frame(query, &own);
@@ -141,10 +141,13 @@ static void allocate(struct heap_walk *walk, const struct call *call, const stru
                                            partial_is_exact(count)});
 }
 
-static void begin_call(struct heap_walk *walk, const struct call *call)
+static void begin_call(struct heap_walk *walk, const struct step *step, step_id at)
 {
-    enum role role = library_call(walk->query, call)->role;
-    if (!is_heap_role(role) || walk->busy[call->thread])
+    const struct callee *callee =
+        walk->busy[step->thread] ? NULL : callee_of_step(walk->query, step->thread, step->index);
+    enum role role = callee ? library_callee(callee)->role : ROLE_NONE;
+    const struct call *call = is_heap_role(role) ? call_at(walk->query, at) : NULL;
+    if (!call)
         return;
     walk->busy[call->thread] = call;
     struct partial_value result = call_result(walk->query, call);
@@ -154,14 +157,14 @@ static void begin_call(struct heap_walk *walk, const struct call *call)
 
 static void end_call(struct heap_walk *walk, const struct call *call)
 {
-    const struct library_function *function = library_call(walk->query, call);
+    const struct library_function *function = library_callee(call->callee);
     walk->busy[call->thread] = NULL;
     if (call->has_returned && (function->role == ROLE_ALLOCATE || function->role == ROLE_REALLOCATE))
         allocate(walk, call, function);
 }
 
 /* String functions read whole vectors, beyond what they were given. */
-static bool is_overreading(struct query_context *query, const struct step *step, uint32_t at,
+static bool is_overreading(struct query_context *query, const struct step *step, step_id at,
                            const struct block *block)
 {
     if (!is_runtime_module(site_module(query->history, step->site)) &&
@@ -211,7 +214,7 @@ static void check_access(struct heap_walk *walk, const struct step *step, const 
     }
 }
 
-static void walk_step(struct heap_walk *walk, const struct step *step, uint32_t at)
+static void walk_step(struct heap_walk *walk, const struct step *step, step_id at)
 {
     const struct call *busy = walk->busy[step->thread];
     const struct lifted *lifted = step->site->lifted;
@@ -232,25 +235,21 @@ static void walk_step(struct heap_walk *walk, const struct step *step, uint32_t 
             check_access(walk, step, &access);
 }
 
-bool heap_check(struct query_context *query, struct heap *heap)
+bool heap_check(struct query_context *query, step_id first_step, struct heap *heap)
 {
     const struct timeline *timeline = query_timeline(query);
-    const struct calls *calls = calls_of(query);
     AUTO_FREE const struct call **busy = calloc(timeline->threads.count + 1, sizeof(const struct call *));
     struct heap_walk walk = {query, heap, .busy = busy, .failed = !busy};
-    size_t next_call = calls_from(calls, query_first_step(query));
-    array_for_each (run, &timeline->runs) {
-        for (uint32_t i = 0; i < run->count && !walk.failed; i++) {
-            uint32_t at = run->piece.first_step + i;
-            struct step step = {run->piece.thread, run->first_index + i,
-                                query_site(query, run->piece.thread, run->first_index + i), run};
-            if (!step.site->lifted && step.site->event == PATH_GAP)
-                walk.placed.count = 0;
-            if (at >= query_first_step(query))
-                walk_step(&walk, &step, at);
-            if (next_call < calls->list.count && calls->list.items[next_call].step == at)
-                begin_call(&walk, &calls->list.items[next_call++]);
-        }
+    CLEANUP(task_end) struct task task = task_begin(&query->history->work, timeline->step_count - first_step);
+    const struct run *run = NULL;
+    for (step_id at = first_step;
+         at < timeline->step_count && !walk.failed && !query->history->work.has_failed; at++) {
+        struct step step = timeline_next_step(timeline, at, &run);
+        task_note(&task, at - first_step);
+        if (site_is_gap(step.site))
+            walk.placed.count = 0;
+        walk_step(&walk, &step, at);
+        begin_call(&walk, &step, at);
     }
     array_free(&walk.placed);
     return !walk.failed;
@@ -262,7 +261,7 @@ void heap_free(struct heap *heap)
     array_free(&heap->misuses);
 }
 
-const struct block *heap_block_at(const struct heap *heap, uint64_t address, uint32_t step)
+const struct block *heap_block_at(const struct heap *heap, uint64_t address, step_id step)
 {
     for (size_t i = heap->blocks.count; i--;) {
         const struct block *block = &heap->blocks.items[i];
@@ -282,7 +281,7 @@ const struct block *heap_block_of(const struct heap *heap, const struct call *al
     return NULL;
 }
 
-const struct block *heap_freed_between(const struct heap *heap, uint64_t address, uint32_t from, uint32_t to)
+const struct block *heap_freed_between(const struct heap *heap, uint64_t address, step_id from, step_id to)
 {
     array_for_each (block, &heap->blocks)
         if (block_holds(block, address) && block->release && block->release->step >= from &&
@@ -291,15 +290,14 @@ const struct block *heap_freed_between(const struct heap *heap, uint64_t address
     return NULL;
 }
 
-const struct call *allocator_call_around(struct query_context *query, uint32_t thread, uint32_t step)
+const struct call *allocator_call_around(struct query_context *query, uint32_t thread, step_id step)
 {
     enum {
         ALLOCATOR_DEPTH = 16
     };
     const struct call *outermost = NULL, *call = call_around(query, thread, step);
-    for (unsigned depth = 0; call && depth < ALLOCATOR_DEPTH;
-         depth++, call = call_parent(calls_of(query), call))
-        if (is_heap_role(library_call(query, call)->role))
+    for (unsigned depth = 0; call && depth < ALLOCATOR_DEPTH; depth++, call = call_parent(query, call))
+        if (is_heap_role(library_callee(call->callee)->role))
             outermost = call;
     return outermost;
 }

@@ -22,7 +22,8 @@ enum misuse_kind {
 
 struct misuse {
     enum misuse_kind kind;
-    uint32_t thread, step;
+    uint32_t thread;
+    step_id step;
     uint64_t address;
     struct block block; /* as it was then */
     bool is_exact;
@@ -34,16 +35,16 @@ struct heap {
 };
 
 /* False if memory ran out. */
-bool heap_check(struct query_context *query, struct heap *heap);
+bool heap_check(struct query_context *query, step_id first_step, struct heap *heap);
 void heap_free(struct heap *heap);
 
 /* The latest block, live or not, that held the address before `step`; or NULL. */
-const struct block *heap_block_at(const struct heap *heap, uint64_t address, uint32_t step);
+const struct block *heap_block_at(const struct heap *heap, uint64_t address, step_id step);
 const struct block *heap_block_of(const struct heap *heap, const struct call *allocation);
 /* The first block that held the address and was freed between two steps, or NULL. */
-const struct block *heap_freed_between(const struct heap *heap, uint64_t address, uint32_t from, uint32_t to);
+const struct block *heap_freed_between(const struct heap *heap, uint64_t address, step_id from, step_id to);
 /* The outermost call to the allocator that the step lies in, or NULL. */
-const struct call *allocator_call_around(struct query_context *query, uint32_t thread, uint32_t step);
+const struct call *allocator_call_around(struct query_context *query, uint32_t thread, step_id step);
 
 static inline bool block_holds(const struct block *block, uint64_t address)
 {

@@ -9,17 +9,16 @@ static struct note allocation_note(struct investigation *on, const struct block 
 {
     const struct call *call = block->allocation;
     return note_at(on, call->thread, call->step, block->is_exact,
-                   phrase("%s allocates %s at %s", callee_phrase(on->query, call).text,
-                          block_phrase(on, block).text,
+                   phrase("%s allocates %s at %s", callee_phrase(call).text, block_phrase(on, block).text,
                           address_phrase(on->query, on->step, partial_of(block->start)).text));
 }
 
 /* A virtual destructor frees its own object, on behalf of the `delete` that called it. */
-static uint32_t freeing_step(struct investigation *on, const struct call *release)
+static step_id freeing_step(struct investigation *on, const struct call *release)
 {
-    const struct call *caller = call_parent(calls_of(on->query), release);
+    const struct call *caller = call_parent(on->query, release);
     bool is_deleting =
-        caller && strstr(callee_phrase(on->query, caller).text, "::~") &&
+        caller && strstr(callee_phrase(caller).text, "::~") &&
         call_argument(on->query, caller, 1).value == call_argument(on->query, release, 1).value;
     return is_deleting ? caller->step : release->step;
 }
@@ -36,11 +35,11 @@ static struct phrase offset_phrase(struct investigation *on, const struct misuse
 
 static struct note misuse_note(struct investigation *on, const struct misuse *misuse)
 {
-    const struct call *library = library_call_around(on->query, misuse->thread, misuse->step)
-                                     ?: call_at(calls_of(on->query), misuse->step);
+    const struct call *library =
+        library_call_around(on->query, misuse->thread, misuse->step) ?: call_at(on->query, misuse->step);
     bool writes = misuse->kind == WRITE_AFTER_FREE || misuse->kind == WRITE_OUTSIDE;
     bool names_call = library && (misuse->kind >= DOUBLE_FREE || library->step != misuse->step);
-    struct phrase doer = names_call ? callee_phrase(on->query, library) : phrase("this code"),
+    struct phrase doer = names_call ? callee_phrase(library) : phrase("this code"),
                   where = offset_phrase(on, misuse), text;
     if (misuse->kind == DOUBLE_FREE)
         text = phrase("%s frees the block again", doer.text);
@@ -58,7 +57,7 @@ static struct note misuse_note(struct investigation *on, const struct misuse *mi
 static void blame_length(struct investigation *on, struct lead lead, const struct misuse *misuse)
 {
     const struct call *call = library_call_around(on->query, misuse->thread, misuse->step);
-    if (!call || !takes_length(on->query, call))
+    if (!call || !takes_length(call))
         return;
     struct datum length = register_datum(on->query, call->thread, call->step, R_RDX, UINT64_MAX);
     note_list later = steps_of_hops(on, lead, NULL, 0);
@@ -79,12 +78,11 @@ void blame_heap_misuse(struct investigation *on, struct lead lead, const struct 
     size_t count = 1;
     if (misuse->kind <= WRITE_AFTER_FREE || misuse->kind == DOUBLE_FREE) {
         suspects[count++] = suspects[0];
-        suspects[0] =
-            note_at(on, block->release->thread, freeing_step(on, block->release), block->is_exact,
-                    phrase("%s frees %s at %s, which is %s later",
-                           callee_phrase(on->query, block->release).text, block_phrase(on, block).text,
-                           address_phrase(on->query, on->step, partial_of(block->start)).text,
-                           misuse->kind == DOUBLE_FREE ? "freed again" : "used"));
+        suspects[0] = note_at(on, block->release->thread, freeing_step(on, block->release), block->is_exact,
+                              phrase("%s frees %s at %s, which is %s later",
+                                     callee_phrase(block->release).text, block_phrase(on, block).text,
+                                     address_phrase(on->query, on->step, partial_of(block->start)).text,
+                                     misuse->kind == DOUBLE_FREE ? "freed again" : "used"));
     }
     if (block->allocation)
         suspects[count++] = allocation_note(on, block);
@@ -99,10 +97,10 @@ void blame_heap_misuse(struct investigation *on, struct lead lead, const struct 
 }
 
 /* A block that grows where it is keeps its pointers. */
-static const struct block *as_grown(struct investigation *on, const struct block *block, uint32_t step)
+static const struct block *as_grown(struct investigation *on, const struct block *block, step_id step)
 {
     while (block && block->release && block->release->end < step &&
-           library_call(on->query, block->release)->role == ROLE_REALLOCATE &&
+           library_callee(block->release->callee)->role == ROLE_REALLOCATE &&
            call_result(on->query, block->release).value == block->start)
         block = heap_block_of(&on->heap, block->release);
     return block;
@@ -110,7 +108,7 @@ static const struct block *as_grown(struct investigation *on, const struct block
 
 /* A pointer belongs to the block that it was made for, even once another has taken that one's place. */
 static const struct block *block_behind(struct investigation *on, const origin *hops, uint64_t address,
-                                        uint32_t step)
+                                        step_id step)
 {
     const struct hop *birth = &array_last(hops);
     if (birth->kind == HOP_ALLOCATED)
@@ -189,7 +187,7 @@ static void blame_freed_pointer(struct investigation *on, const struct call *cal
 
 void investigate_heap(struct investigation *on, const struct call *allocator)
 {
-    enum role role = allocator ? library_call(on->query, allocator)->role : ROLE_NONE;
+    enum role role = allocator ? library_callee(allocator->callee)->role : ROLE_NONE;
     if (role == ROLE_FREE || role == ROLE_REALLOCATE)
         blame_freed_pointer(on, allocator);
     unsigned listed = 0;

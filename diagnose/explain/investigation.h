@@ -23,10 +23,13 @@ enum rank {
 struct investigation {
     struct query_context *query;
     struct explanation *explanation;
+    step_id first_checked; /* what takes every step, or every call, begins here */
     struct heap heap;
     struct races races;
     /* The failure: before the thread's instruction `index`. */
-    uint32_t thread, index, step;
+    uint32_t thread;
+    step_index index;
+    step_id step;
     struct partial_value fault_address;
     bool failed;
 };
@@ -43,12 +46,13 @@ struct lead {
 };
 
 struct suspect_access {
-    uint32_t thread, step;
+    uint32_t thread;
+    step_id step;
     uint64_t address;
     bool writes, is_exact;
 };
 
-struct note note_at(struct investigation *on, uint32_t thread, uint32_t step, bool is_exact,
+struct note note_at(struct investigation *on, uint32_t thread, step_id step, bool is_exact,
                     struct phrase text);
 struct note note_of_hop(struct investigation *on, const struct hop *hop);
 void add_note(struct investigation *on, note_list *notes, struct note note);
@@ -83,7 +87,7 @@ void investigate_damage(struct investigation *on);
 /* Follows a bad value back to what is to blame for it. */
 void blame(struct investigation *on, struct lead lead, struct datum datum);
 /* The same for what made the branch at a thread's `index` go as it did. */
-void blame_decision(struct investigation *on, struct lead lead, uint32_t thread, uint32_t index);
+void blame_decision(struct investigation *on, struct lead lead, uint32_t thread, step_index index);
 /* The same for the address that a load went to. */
 void blame_address_of(struct investigation *on, struct lead lead, const struct hop *access);
 /* Blames the hop if it is wrong in itself. `hops` are those from the failure to it, and `count` includes
@@ -91,7 +95,7 @@ void blame_address_of(struct investigation *on, struct lead lead, const struct h
 bool blame_misuse(struct investigation *on, struct lead lead, const struct hop *hops, size_t count,
                   size_t at);
 /* Blames an access through a pointer whose block or frame is gone, or outside its block. */
-bool blame_access(struct investigation *on, struct lead lead, uint32_t thread, uint32_t step,
+bool blame_access(struct investigation *on, struct lead lead, uint32_t thread, step_id step,
                   const struct datum *accessed, bool writes);
 bool blame_heap_access(struct investigation *on, struct lead lead, const struct suspect_access *access,
                        const origin *pointer);
@@ -105,4 +109,4 @@ const struct source *bad_address_part(struct investigation *on, const struct sou
 note_list steps_of_hops(struct investigation *on, struct lead lead, const struct hop *hops, size_t count);
 
 /* The index of the last conditional branch or move before `index` in the same frame, or NO_INDEX. */
-uint32_t last_decision(struct query_context *query, uint32_t thread, uint32_t index);
+step_index last_decision(struct query_context *query, uint32_t thread, step_index index);

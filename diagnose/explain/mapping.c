@@ -4,15 +4,17 @@
 #include <sys/syscall.h>
 
 #include "diagnose/explain/investigation.h"
+#include "history/find.h"
 #include "linux/system_call.h"
 
 struct past_call {
-    uint32_t thread, step;
+    uint32_t thread;
+    step_id step;
     long number;
     struct partial_value arguments[3], result;
 };
 
-static struct past_call past_call_at(struct query_context *query, uint32_t step)
+static struct past_call past_call_at(struct query_context *query, step_id step)
 {
     uint32_t thread = timeline_step(query_timeline(query), step).thread;
     return (struct past_call){thread,
@@ -44,13 +46,12 @@ static void blame_call(struct investigation *on, struct lead lead, const struct 
     struct phrase other = call->thread == on->thread
                               ? (struct phrase){0}
                               : phrase(", while thread %d still uses it", tid_of(on, on->thread));
-    if (library && is_heap_role(library_call(on->query, library)->role))
+    if (library && is_heap_role(library_callee(library->callee)->role))
         lead = (struct lead){"use-after-free", RANK_ORIGIN + 2};
     add_finding(
         on, lead,
         note_at(on, call->thread, call->step, is_exact,
-                phrase("%s %s%s",
-                       library ? callee_phrase(on->query, library).text : system_call_name(call->number),
+                phrase("%s %s%s", library ? callee_phrase(library).text : system_call_name(call->number),
                        deed.text, other.text)),
         NULL);
 }
@@ -82,16 +83,21 @@ static bool check_call(struct investigation *on, const struct past_call *call, s
     return call->number == SYS_munmap || call->number == SYS_mremap || call->number == SYS_mprotect;
 }
 
+static bool is_system_call(const struct site *site, const void *context UNUSED)
+{
+    return site->lifted && site->lifted->flow == CONTROL_SYSTEM_CALL;
+}
+
+static bool has_system_call(const struct outline *outline, const void *context UNUSED)
+{
+    return outline->has_system_call;
+}
+
 void investigate_mapping(struct investigation *on, struct partial_value address, bool is_bus_error)
 {
-    const struct timeline *timeline = query_timeline(on->query);
-    AUTO_FREE bool *wanted = calloc(timeline->sites.count + 1, sizeof *wanted);
-    for (size_t i = 0; wanted && i < timeline->sites.count; i++)
-        wanted[i] =
-            timeline->sites.items[i].lifted && timeline->sites.items[i].lifted->flow == CONTROL_SYSTEM_CALL;
-    struct step_search search = {on->step, .wanted_sites = wanted};
-    while (wanted && partial_is_whole(address) && timeline_find(timeline, &search, &search.from) &&
-           search.from >= query_first_step(on->query)) {
+    struct step_search search = {on->step, MIN(on->step, on->first_checked), .wants = is_system_call,
+                                 .may_hold = has_system_call};
+    while (partial_is_whole(address) && history_find_step(on->query->history, &search, &search.from)) {
         struct past_call call = past_call_at(on->query, search.from);
         if (check_call(on, &call, address, is_bus_error))
             return;

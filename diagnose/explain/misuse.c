@@ -13,12 +13,12 @@ static bool is_write(const struct hop *hop)
     return hop->datum.in_memory && hop->kind != HOP_LOAD && hop->kind < HOP_OLDER && hop->size;
 }
 
-static bool writes_text(struct investigation *on, const struct call *call)
+static bool writes_text(const struct call *call)
 {
     static const char *const patterns[] = {"*str*cpy*", "*stp*cpy*", "*str*cat*",
                                            "*printf*",  "*gets*",    "*scanf*"};
     for (size_t i = 0; call && i < COUNT_OF(patterns); i++)
-        if (fnmatch(patterns[i], callee_phrase(on->query, call).text, 0) == 0)
+        if (fnmatch(patterns[i], callee_phrase(call).text, 0) == 0)
             return true;
     return false;
 }
@@ -42,13 +42,13 @@ static bool blame_overwriting(struct investigation *on, struct lead lead, const 
 {
     const struct call *library = library_call_around(on->query, write->thread, write->step);
     struct partial_value old = query_memory(on->query, write->step, load->datum.address, 8);
-    bool is_saved = load->is_saving && !write->is_saving &&
-                    (write->kind != HOP_MADE || !call_at(calls_of(on->query), write->step));
+    bool is_saved =
+        load->is_saving && !write->is_saving && (write->kind != HOP_MADE || !call_at(on->query, write->step));
     bool is_whole_pointer = lead.is_pointer && load->datum.mask == UINT64_MAX && load->datum.value.value;
     bool is_piecemeal = write->size < 8 || (load->datum.address.value - write->start) % 8;
     bool replaces_pointer = is_mapped(on, old) && !is_on_stack(on, &write->datum);
     if (!is_saved && !(is_whole_pointer && write->kind != HOP_INPUT &&
-                       (is_piecemeal || writes_text(on, library) ||
+                       (is_piecemeal || writes_text(library) ||
                         (replaces_pointer && (library || is_one_of_a_run(on, write))))))
         return false;
     /* A lone narrow store may be right, and the reader wrong to take the place for a pointer's. */
@@ -58,7 +58,7 @@ static bool blame_overwriting(struct investigation *on, struct lead lead, const 
     }
     struct phrase place = address_phrase(on->query, load->step, load->datum.address),
                   value = value_phrase(on->query, load->datum.value);
-    struct phrase writer = library ? callee_phrase(on->query, library) : phrase("this code");
+    struct phrase writer = library ? callee_phrase(library) : phrase("this code");
     blame_with(on, lead, write,
                phrase(is_saved ? "%s overwrites what was saved on the stack at %s, leaving %s"
                                : "%s writes to %s, leaving %s, later used as a pointer",
@@ -75,19 +75,18 @@ static bool blame_fresh_block(struct investigation *on, struct lead lead, const 
         (write->kind != HOP_OLDER && write->step > call->end) ||
         timeline_has_unseen(query_timeline(on->query), call->end, load->step))
         return false;
-    const struct library_function *function = library_call(on->query, call);
+    const struct library_function *function = library_callee(call->callee);
     if (function->role == ROLE_REALLOCATE)
         return false;
     lead.kind = function->is_zeroed ? lead.kind : "uninitialised";
     struct phrase offset = on->query->redacts
                                ? phrase("a part of it")
                                : phrase("offset %lu", load->datum.address.value - block->start);
-    add_finding(
-        on, lead,
-        note_at(on, call->thread, call->step, write->is_exact && block->is_exact,
-                phrase("%s allocates %s, and %s is read before anything is written there",
-                       callee_phrase(on->query, call).text, block_phrase(on, block).text, offset.text)),
-        NULL);
+    add_finding(on, lead,
+                note_at(on, call->thread, call->step, write->is_exact && block->is_exact,
+                        phrase("%s allocates %s, and %s is read before anything is written there",
+                               callee_phrase(call).text, block_phrase(on, block).text, offset.text)),
+                NULL);
     return true;
 }
 

@@ -6,7 +6,7 @@ enum {
     RED_ZONE = 128,
 };
 
-struct note note_at(struct investigation *on, uint32_t thread, uint32_t step, bool is_exact,
+struct note note_at(struct investigation *on, uint32_t thread, step_id step, bool is_exact,
                     struct phrase text)
 {
     struct source_frame own;

@@ -7,7 +7,7 @@ enum {
 };
 
 /* The register whose value the address mainly is. */
-static bool base_of_access(struct investigation *on, uint32_t thread, uint32_t step, uint64_t address,
+static bool base_of_access(struct investigation *on, uint32_t thread, step_id step, uint64_t address,
                            struct datum *base)
 {
     struct effects effects;
@@ -42,7 +42,7 @@ static const struct call *returned_owner(struct investigation *on, const struct 
         access->address - hop->datum.value.value >= PAGE_BYTES)
         return NULL;
     for (const struct call *call = call_around(query, hop->thread, hop->step);
-         call && call->end < access->step; call = call_parent(calls_of(query), call))
+         call && call->end < access->step; call = call_parent(query, call))
         if (access->address < query_register(query, hop->thread, R_RSP, call->entry).value)
             return call;
     return NULL;
@@ -61,7 +61,7 @@ static bool blame_frame_access(struct investigation *on, struct lead lead,
             continue;
         struct note note = note_of_hop(on, hop);
         note.text = phrase("%s: it points into the frame of %s, and is used after that has returned",
-                           note.text.text, callee_phrase(on->query, owner).text);
+                           note.text.text, callee_phrase(owner).text);
         note_list steps = steps_of_hops(on, lead, pointer->items, i);
         lead.kind = "use-after-return";
         add_finding(on, lead, note, &steps);
@@ -70,7 +70,7 @@ static bool blame_frame_access(struct investigation *on, struct lead lead,
     return false;
 }
 
-bool blame_access(struct investigation *on, struct lead lead, uint32_t thread, uint32_t step,
+bool blame_access(struct investigation *on, struct lead lead, uint32_t thread, step_id step,
                   const struct datum *accessed, bool writes)
 {
     struct suspect_access access = {thread, step,

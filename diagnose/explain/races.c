@@ -16,9 +16,8 @@ enum {
 };
 
 struct touch {
-    uint32_t step; /* plus 1 */
-    uint8_t column, bytes;
-    bool is_exact;
+    uint64_t step : 48; /* plus 1 */
+    uint64_t column : 7, bytes : 8, is_exact : 1;
 };
 
 /* By halves, or a flag would hide the int beside it. */
@@ -46,15 +45,15 @@ static bool join(struct knowledge *into, const struct knowledge *from)
     return grew;
 }
 
-static void acquire(struct search *search, unsigned column, uint32_t step, uint64_t address)
+static void acquire(struct search *search, unsigned column, step_id step, uint64_t address)
 {
-    uint32_t index = map_get(&search->object_index, address);
+    step_index index = map_get(&search->object_index, address);
     search->now[column].step = step;
     if (index && join(&search->now[column], &search->objects.items[index - 1]))
         search->failed |= !array_push(&search->races->known[column], search->now[column]);
 }
 
-static void release(struct search *search, unsigned column, uint32_t step, uint64_t address)
+static void release(struct search *search, unsigned column, step_id step, uint64_t address)
 {
     if (!map_get(&search->object_index, address) &&
         (search->failed |= !array_push(&search->objects, (struct knowledge){0}) ||
@@ -65,11 +64,11 @@ static void release(struct search *search, unsigned column, uint32_t step, uint6
 }
 
 /* The runtime orders its own data in ways that we do not all see. */
-static bool is_runtimes_own(struct query_context *query, uint32_t step)
+static bool is_runtimes_own(struct query_context *query, step_id step)
 {
     struct step at = timeline_step(query_timeline(query), step);
     const struct call *call = library_call_around(query, at.thread, step);
-    const char *name = call ? call_callee(calls_of(query), call)->name : NULL;
+    const char *name = call ? call->callee->name : NULL;
     if (name)
         return strncmp(name, "mem", 3) != 0 && strncmp(name, "str", 3) != 0;
     return call || is_runtime_module(site_module(query->history, at.site));
@@ -83,8 +82,8 @@ static void check(struct search *search, struct touch earlier, bool earlier_writ
         search->races->list.count == MAX_RACES)
         return;
     const struct timeline *timeline = query_timeline(search->query);
-    uint64_t first = timeline_step(timeline, earlier.step - 1).site - timeline->sites.items,
-             second = timeline_step(timeline, access->step).site - timeline->sites.items;
+    uint64_t first = timeline_step(timeline, earlier.step - 1).site->number,
+             second = timeline_step(timeline, access->step).site->number;
     uint64_t pair = MIN(first, second) << 32 | MAX(first, second);
     if (map_get(&search->pairs, pair) || !map_put(&search->pairs, pair, 1) ||
         is_runtimes_own(search->query, earlier.step - 1) || is_runtimes_own(search->query, access->step))
@@ -96,7 +95,7 @@ static void check(struct search *search, struct touch earlier, bool earlier_writ
 
 static void touch_word(struct search *search, unsigned column, const struct access_report *access)
 {
-    uint32_t index = map_get(&search->word_index, access->address / 8);
+    step_index index = map_get(&search->word_index, access->address / 8);
     if (!index &&
         (search->failed |= !array_push(&search->words, (struct word){0}) ||
                            !map_put(&search->word_index, access->address / 8, index = search->words.count)))
@@ -114,7 +113,7 @@ static void touch_word(struct search *search, unsigned column, const struct acce
     }
 }
 
-static void follow_system_call(struct search *search, unsigned column, uint32_t thread, uint32_t step)
+static void follow_system_call(struct search *search, unsigned column, uint32_t thread, step_id step)
 {
     long number = system_call_at(search->query, thread, step);
     if (system_call_is(number, CALL_IS_SILENT))
@@ -125,8 +124,8 @@ static void follow_system_call(struct search *search, unsigned column, uint32_t 
     release(search, column, step, KERNEL_OBJECT);
 }
 
-static void follow_step(struct search *search, unsigned column, uint32_t thread, uint32_t index,
-                        uint32_t step)
+static void follow_step(struct search *search, unsigned column, uint32_t thread, step_index index,
+                        step_id step)
 {
     const struct lifted *lifted = query_site(search->query, thread, index)->lifted;
     const struct thread *path = query_thread(search->query, thread);
@@ -138,14 +137,14 @@ static void follow_step(struct search *search, unsigned column, uint32_t thread,
         follow_system_call(search, column, thread, query_step(search->query, thread, index - 1));
     if (lifted && lifted->flow == CONTROL_SYSTEM_CALL)
         follow_system_call(search, column, thread, step);
-    if (index + 1 == path->sites.count && path->core->exited)
+    if (index + 1 == path->step_count && path->core->exited)
         release(search, column, step, EXIT_OBJECT);
     const struct call *call =
         lifted && lifted->flow == CONTROL_RETURN ? call_around(search->query, thread, step) : NULL;
     /* glibc's pthread_join jumps to the function that does the work. */
-    while (call && call->is_tail && library_call(search->query, call)->role != ROLE_JOIN)
-        call = call_parent(calls_of(search->query), call);
-    if (call && library_call(search->query, call)->role == ROLE_JOIN)
+    while (call && call->is_tail && library_callee(call->callee)->role != ROLE_JOIN)
+        call = call_parent(search->query, call);
+    if (call && library_callee(call->callee)->role == ROLE_JOIN)
         acquire(search, column, step, EXIT_OBJECT);
     struct access_report access;
     for (size_t i = 0; lifted && lifted->flow != CONTROL_SYSTEM_CALL && lifted_accesses_memory(lifted) &&
@@ -162,37 +161,41 @@ static void follow_step(struct search *search, unsigned column, uint32_t thread,
 }
 
 /* Before the last of the threads' paths begins, an unseen thread may have ordered the others. */
-static void choose_threads(struct query_context *query, struct races *races)
+static void choose_threads(struct query_context *query, step_id first_step, struct races *races)
 {
     const struct timeline *timeline = query_timeline(query);
-    races->first_step = query_first_step(query);
+    races->first_step = first_step;
     array_for_each (thread, &timeline->threads)
-        if (!thread->path.from_thread_start && thread->sites.count)
+        if (!thread->path.from_thread_start && thread->step_count)
             races->first_step = MAX(races->first_step, timeline_step_of(timeline, thread, 0));
     uint64_t unseen_until = dump_summary(timeline->dump)->unlisted_threads_until;
     array_for_each (thread, &timeline->threads)
-        if (!thread->sites.count && !thread->path.from_thread_start && !timeline->first_certain_step)
+        if (!thread->step_count && !thread->path.from_thread_start && !timeline->first_certain_step)
             unseen_until = UINT64_MAX;
     array_for_each (run, &timeline->runs)
         if (unseen_until && run->shown_at <= unseen_until)
             races->first_step = MAX(races->first_step, run->piece.first_step + run->count);
     for (uint32_t i = 0; i < timeline->threads.count; i++)
-        if (query_index(query, i, races->first_step) < timeline->threads.items[i].sites.count || !i)
+        if (query_index(query, i, races->first_step) < timeline->threads.items[i].step_count || !i)
             races->has_too_many_threads |= races->columns.count == MAX_RACING_THREADS ||
                                            !map_put(&races->columns, i, races->columns.count + 1);
 }
 
-bool races_find(struct query_context *query, struct races *races)
+bool races_find(struct query_context *query, step_id first_step, struct races *races)
 {
-    choose_threads(query, races);
+    choose_threads(query, first_step, races);
     if (races->columns.count < 2 || races->has_too_many_threads)
         return true;
     struct search search = {query, races};
-    array_for_each (run, &query_timeline(query)->runs)
-        for (uint32_t i = 0; i < run->count && !search.failed; i++)
-            if (run->piece.first_step + i >= races->first_step)
-                follow_step(&search, map_get(&races->columns, run->piece.thread) - 1, run->piece.thread,
-                            run->first_index + i, run->piece.first_step + i);
+    struct work *work = &query->history->work;
+    CLEANUP(task_end) struct task task = task_begin(work, query_last_step(query) - races->first_step);
+    const struct run *run = NULL;
+    for (step_id at = races->first_step; at < query_last_step(query) && !search.failed && !work->has_failed;
+         at++) {
+        struct step step = timeline_next_step(query_timeline(query), at, &run);
+        task_note(&task, at - races->first_step);
+        follow_step(&search, map_get(&races->columns, step.thread) - 1, step.thread, step.index, at);
+    }
     map_free(&search.word_index);
     map_free(&search.object_index);
     map_free(&search.pairs);
@@ -209,8 +212,8 @@ void races_free(struct races *races)
         array_free(&races->known[i]);
 }
 
-bool races_unordered(const struct races *races, uint32_t thread, uint32_t earlier, uint32_t other,
-                     uint32_t later)
+bool races_unordered(const struct races *races, uint32_t thread, step_id earlier, uint32_t other,
+                     step_id later)
 {
     uint32_t column = map_get(&races->columns, thread), other_column = map_get(&races->columns, other);
     if (!column || !other_column || races->has_too_many_threads || earlier < races->first_step)

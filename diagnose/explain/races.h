@@ -10,19 +10,19 @@ enum {
 
 struct race {
     uint64_t address;
-    uint32_t earlier, later; /* steps */
+    step_id earlier, later; /* steps */
     bool earlier_writes, later_writes, is_exact;
 };
 
 /* What a thread knows from `step` on: for each other thread, the steps before which are ordered before it. */
 struct knowledge {
-    uint32_t step;
-    uint32_t of[MAX_RACING_THREADS];
+    step_id step;
+    step_id of[MAX_RACING_THREADS];
 };
 
 struct races {
     ARRAY(struct race) list; /* one for each pair of instructions */
-    uint32_t first_step;     /* from which every thread is seen */
+    step_id first_step;      /* from which every thread is seen */
     struct map columns;      /* of the threads that run from then on, plus 1 */
     ARRAY(struct knowledge) known[MAX_RACING_THREADS];
     bool has_too_many_threads;
@@ -30,8 +30,8 @@ struct races {
 };
 
 /* False if memory ran out. */
-bool races_find(struct query_context *query, struct races *races);
+bool races_find(struct query_context *query, step_id first_step, struct races *races);
 void races_free(struct races *races);
 /* Whether we see all that happened between two steps, and nothing orders them. */
-bool races_unordered(const struct races *races, uint32_t thread, uint32_t earlier, uint32_t other,
-                     uint32_t later);
+bool races_unordered(const struct races *races, uint32_t thread, step_id earlier, uint32_t other,
+                     step_id later);

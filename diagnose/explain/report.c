@@ -7,6 +7,7 @@ enum {
     SHOWN_STEPS = 9,
     SHOWN_OTHERS = 3,
     SHOWN_REMARKS = 4,
+    SHOWN_THREADS = 4,
 };
 
 struct report {
@@ -41,8 +42,9 @@ static void print_with_stack(const struct report *report, const char *title, con
 {
     fprintf(report->stream, "%s ", title);
     print_text(report, note);
-    fprintf(report->stream, "\n  %s%s%s\n", note->is_older ? "older than the recording" : "position ",
-            note->is_older ? "" : when_of(report, note).text, thread_of(report, note).text);
+    fprintf(report->stream, "\n  %s%s%s\n", note->is_older ? "older than " : "position ",
+            note->is_older ? query_extent(report->query) : when_of(report, note).text,
+            thread_of(report, note).text);
     struct source_frame frames[NOTE_FRAMES];
     size_t count = note_stack(report->query, note, frames, NOTE_FRAMES), first = 0;
     while (first < count && !is_own_frame(report->query, &frames[first]))
@@ -81,6 +83,35 @@ static void print_steps(const struct report *report, const note_list *steps)
     }
 }
 
+static void print_reach(const struct report *report, step_id first_step, uint64_t instructions)
+{
+    double age = timeline_age(query_timeline(report->query), first_step);
+    fprintf(report->stream, "%lu instructions", instructions);
+    if (age >= 0 && instructions)
+        fprintf(report->stream, ", about %s", duration_text(age).text);
+}
+
+static void print_history(const struct report *report)
+{
+    const struct timeline *timeline = query_timeline(report->query);
+    fputs("\nHistory: ", report->stream);
+    print_reach(report, timeline->first_step, timeline->step_count - timeline->first_step);
+    if (query_first_step(report->query) > timeline->first_step)
+        fprintf(report->stream, "; the last %lu were enough",
+                timeline->step_count - query_first_step(report->query));
+    for (size_t i = 0; i < MIN(timeline->threads.count, SHOWN_THREADS) && timeline->threads.count > 1; i++) {
+        const struct thread *thread = &timeline->threads.items[i];
+        step_index first = timeline_index_at(timeline, thread, timeline->first_step);
+        fprintf(report->stream, "\n  thread %d: ", thread->core->tid);
+        print_reach(report, timeline_step_of(timeline, thread, first),
+                    thread_instructions_from(thread, first));
+    }
+    if (timeline->threads.count > SHOWN_THREADS)
+        fprintf(report->stream, "\n  and %zu more threads, which `reverse info` lists",
+                timeline->threads.count - SHOWN_THREADS);
+    fputc('\n', report->stream);
+}
+
 void explanation_print(struct query_context *query, const struct explanation *explanation, FILE *stream)
 {
     const struct report report = {query, stream};
@@ -96,7 +127,7 @@ void explanation_print(struct query_context *query, const struct explanation *ex
                          &findings->culprit, SHOWN_FRAMES);
         print_steps(&report, &findings->steps);
     } else {
-        fputs("\nNo cause is seen in the recording.\n", stream);
+        fprintf(stream, "\nNo cause is seen in %s.\n", query_extent(query));
     }
     for (size_t i = 1; i < MIN(explanation->findings.count, 1 + SHOWN_OTHERS); i++) {
         fputs(i == 1 ? "\nOther suspects:\n" : "", stream);
@@ -106,4 +137,5 @@ void explanation_print(struct query_context *query, const struct explanation *ex
         fputs(i ? "" : "\nAlso:\n", stream);
         print_line(&report, &explanation->remarks.items[i].note);
     }
+    print_history(&report);
 }

@@ -1,5 +1,9 @@
 #include "diagnose/origin/definition.h"
 
+enum {
+    PROGRESS_PERIOD = 1 << 18
+};
+
 static const struct output *output_to(const struct lifted *lifted, unsigned reg)
 {
     for (size_t i = 0; i < lifted->meaning.output_count; i++)
@@ -17,7 +21,7 @@ static bool defines(const struct lifted *lifted, unsigned reg)
                                    : output_to(lifted, reg) != NULL;
 }
 
-static void find_sources(struct query_context *query, const struct datum *datum, uint32_t index,
+static void find_sources(struct query_context *query, const struct datum *datum, step_index index,
                          struct definition *found)
 {
     struct effects effects;
@@ -35,35 +39,37 @@ static void find_sources(struct query_context *query, const struct datum *datum,
 
 /* If the instruction ends a call or a handler that gave the register back unchanged, the index of its start.
  */
-static uint32_t start_of_preserving(struct query_context *query, const struct datum *datum, uint32_t index,
-                                    bool *is_exact)
+static step_index start_of_preserving(struct query_context *query, const struct datum *datum,
+                                      step_index index, bool *is_exact)
 {
-    const struct frames *frames = &query->history->frames.items[datum->thread];
-    const struct frame *frame = &frames->frames.items[frames_at(frames, index)];
-    if (frame->end != index || frame->call == NO_INDEX || frame->was_jumped_out_of)
+    struct frame frame = history_frame(query->history, datum->thread, index);
+    if (frame.end != index || frame.call == NO_INDEX || frame.was_jumped_out_of)
         return NO_INDEX;
     const unsigned preserved = 1 << R_RBX | 1 << R_RSP | 1 << R_RBP | 0xf << R_R12;
-    bool is_handler = !query_site(query, datum->thread, frame->call)->lifted;
-    if (!is_handler && !(datum->reg < R_GENERAL_COUNT && preserved >> datum->reg & 1))
+    if (!frame.is_signal && !(datum->reg < R_GENERAL_COUNT && preserved >> datum->reg & 1))
         return NO_INDEX;
     struct partial_value before =
-        query_register(query, datum->thread, datum->reg, query_step(query, datum->thread, frame->call));
+        query_register(query, datum->thread, datum->reg, query_step(query, datum->thread, frame.call));
     if ((before.value ^ datum->value.value) & before.known & datum->value.known & datum->mask)
         return NO_INDEX;
     *is_exact &= (before.exact & datum->value.exact & datum->mask) == datum->mask;
-    return frame->call;
+    return frame.call;
 }
 
 static struct definition of_register(struct query_context *query, const struct datum *datum)
 {
     struct definition found = {BEFORE_WINDOW, datum->thread, query_first_step(query), true};
-    uint32_t first = query_index(query, datum->thread, found.step);
-    for (uint32_t index = query_index(query, datum->thread, datum->step); index-- > first;) {
+    step_index first = query_index(query, datum->thread, found.step);
+    step_index last = query_index(query, datum->thread, datum->step);
+    CLEANUP(task_end) struct task task = task_begin(&query->history->work, last - MIN(first, last));
+    for (step_index index = last;
+         index-- > first && ((last - index) % PROGRESS_PERIOD || task_report(&task, last - index));) {
         const struct site *site = query_site(query, datum->thread, index);
         const struct lifted *lifted = site->lifted;
         bool may_end_frame =
             lifted && (lifted->flow == CONTROL_RETURN || lifted->flow == CONTROL_SYSTEM_CALL);
-        uint32_t start = may_end_frame ? start_of_preserving(query, datum, index, &found.is_exact) : NO_INDEX;
+        step_index start =
+            may_end_frame ? start_of_preserving(query, datum, index, &found.is_exact) : NO_INDEX;
         if (start != NO_INDEX) {
             index = start;
         } else if (!lifted || defines(lifted, datum->reg)) {
@@ -144,9 +150,11 @@ static struct definition of_concurrent_write(struct query_context *query, const 
                                              struct access_search search)
 {
     const struct timeline *timeline = query_timeline(query);
-    const struct run *run =
-        datum->step < timeline->step_count ? timeline_step(timeline, datum->step).run : NULL;
-    search.to = timeline->step_count;
+    const struct run *run = datum->step < timeline->step_count ? timeline_run(timeline, datum->step) : NULL;
+    /* Beyond the first run that began after it, none overlaps it. */
+    for (const struct run *next = run;
+         next && next <= &array_last(&timeline->runs) && next->piece.begin <= run->piece.end; next++)
+        search.to = next->piece.first_step + next->count;
     struct access_report write;
     for (; run && run->overlaps && partial_has(datum->value, datum->mask) && search.from < search.to &&
            history_find_access(query->history, &search, &write);
@@ -166,7 +174,6 @@ static struct definition of_memory(struct query_context *query, const struct dat
 {
     if (!partial_is_whole(datum->address) || !datum->mask)
         return (struct definition){NOT_FOUND, datum->thread, datum->step};
-    const struct memory *memory = query->history->analysis->memory;
     struct access_search search = {datum->step,
                                    query_first_step(query),
                                    false,
@@ -192,18 +199,28 @@ static struct definition of_memory(struct query_context *query, const struct dat
         found.is_exact &= !is_written;
     }
     found.is_exact &= partial_is_exact(datum->address) &&
-                      !memory_count_unplaced(memory, found.step + is_written, datum->step, true);
+                      !history_count_unplaced(query->history, found.step + is_written, datum->step, true);
     return found;
+}
+
+/* Such as a table of constants, or the thread's own stack pointer. */
+static bool is_fixed(const struct query_context *query, const struct datum *datum)
+{
+    const struct dump_region *region =
+        datum->in_memory ? dump_region_at(query->history->dump, datum->address.value) : NULL;
+    return datum->in_memory ? region && region->flags & REGION_IMAGE
+                            : datum->reg == R_RSP || datum->reg == R_FS_BASE;
 }
 
 struct definition definition_of(struct query_context *query, const struct datum *datum)
 {
     struct definition found = datum->in_memory ? of_memory(query, datum) : of_register(query, datum);
+    query->has_met_start |= found.kind == BEFORE_WINDOW && !is_fixed(query, datum);
     return found.is_exact || !query->exact_only ? found
                                                 : (struct definition){NOT_FOUND, datum->thread, datum->step};
 }
 
-struct definition decision_of(struct query_context *query, uint32_t thread, uint32_t index)
+struct definition decision_of(struct query_context *query, uint32_t thread, step_index index)
 {
     struct datum flags =
         register_datum(query, thread, query_step(query, thread, index), R_RFLAGS, STATUS_FLAGS);

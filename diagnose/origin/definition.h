@@ -13,7 +13,8 @@ enum definition_kind {
 
 struct definition {
     enum definition_kind kind;
-    uint32_t thread, step;
+    uint32_t thread;
+    step_id step;
     bool is_exact; /* otherwise something unseen may have come between */
     struct sources sources;
     /* Of a store: the bytes that it wrote, with those of the same instruction. */
@@ -22,4 +23,4 @@ struct definition {
 
 struct definition definition_of(struct query_context *query, const struct datum *datum);
 /* What a conditional branch or move at a thread's `index` compared. */
-struct definition decision_of(struct query_context *query, uint32_t thread, uint32_t index);
+struct definition decision_of(struct query_context *query, uint32_t thread, step_index index);

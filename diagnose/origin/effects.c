@@ -2,14 +2,14 @@
 
 #include "dataflow/graph/operation.h"
 
-struct datum register_datum(const struct query_context *query, uint32_t thread, uint32_t step, unsigned reg,
+struct datum register_datum(const struct query_context *query, uint32_t thread, step_id step, unsigned reg,
                             uint64_t mask)
 {
     return (struct datum){thread, step,         false,
                           reg,    .mask = mask, .value = query_register(query, thread, reg, step)};
 }
 
-struct datum memory_datum(const struct query_context *query, uint32_t thread, uint32_t step,
+struct datum memory_datum(const struct query_context *query, uint32_t thread, step_id step,
                           struct partial_value address, unsigned size)
 {
     return (struct datum){
@@ -84,14 +84,14 @@ static void run_access(struct effects *effects, const struct uop *uop, size_t or
                               : query_memory(query, effects->step, *address, is_plain ? uop->size : 8);
 }
 
-bool effects_of(struct query_context *query, uint32_t thread, uint32_t index, struct effects *effects)
+bool effects_of(struct query_context *query, uint32_t thread, step_index index, struct effects *effects)
 {
     effects->query = query;
     effects->thread = thread;
     effects->step = query_step(query, thread, index);
     const struct site *site = query_site(query, thread, index);
     effects->is_complete = site->lifted && effects->step < query_last_step(query);
-    if (!(effects->lifted = site->lifted ?: query_timeline(query)->sites.items[site->next].lifted))
+    if (!(effects->lifted = site->lifted ?: site->next->lifted))
         return false;
     size_t ordinals[2] = {0};
     for_each_uop (uop, effects->lifted) {

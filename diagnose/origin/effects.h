@@ -9,7 +9,8 @@ enum {
 
 /* Some bits of a register, the flags, or up to 8 bytes of memory, before a step. */
 struct datum {
-    uint32_t thread, step;
+    uint32_t thread;
+    step_id step;
     bool in_memory;
     unsigned reg;
     struct partial_value address;
@@ -42,14 +43,15 @@ struct effects {
     struct query_context *query;
     const struct lifted *lifted;
     bool is_complete;
-    uint32_t thread, step;
+    uint32_t thread;
+    step_id step;
     struct partial_value temporaries[SLOT_COUNT - FIRST_TEMPORARY];
     struct partial_value addresses[SLOT_COUNT - FIRST_TEMPORARY]; /* by the micro-op's result */
 };
 
 /* `index` may be that of the instruction that the thread did not complete, or of the signal that interrupted
  * one. False if there is no instruction. */
-bool effects_of(struct query_context *query, uint32_t thread, uint32_t index, struct effects *effects);
+bool effects_of(struct query_context *query, uint32_t thread, step_index index, struct effects *effects);
 struct partial_value effects_value(const struct effects *effects, slot source);
 struct partial_value effects_address(const struct effects *effects, const struct uop *uop);
 /* Adds what the bits `mask` of a slot came from. */
@@ -75,9 +77,9 @@ static inline bool is_bit_field(uint64_t mask)
     return mask != low_bits(__builtin_popcountll(mask) & ~7);
 }
 
-struct datum register_datum(const struct query_context *query, uint32_t thread, uint32_t step, unsigned reg,
+struct datum register_datum(const struct query_context *query, uint32_t thread, step_id step, unsigned reg,
                             uint64_t mask);
-struct datum memory_datum(const struct query_context *query, uint32_t thread, uint32_t step,
+struct datum memory_datum(const struct query_context *query, uint32_t thread, step_id step,
                           struct partial_value address, unsigned size);
 /* The demanded bits, moved down to bit 0. */
 struct partial_value datum_bits(const struct datum *datum);

@@ -12,6 +12,7 @@ enum {
     MAX_HOPS = 1 << 16,
     MAX_CROSSED_CALLS = 32,
     INPUT_SEARCH_WIDTH = 2000,
+    INPUT_SEARCH_REACH = 1 << 22,
     SMALLEST_POINTER = 1 << 16,
 };
 
@@ -39,21 +40,20 @@ static bool is_argument_register(unsigned reg)
 }
 
 /* The calls that a register was passed into, and those that it came back from, since it was set. */
-static void add_crossings(struct tracing *tracing, const struct datum *datum, uint32_t set_at)
+static void add_crossings(struct tracing *tracing, const struct datum *datum, step_id set_at)
 {
     struct query_context *query = tracing->query;
-    const struct calls *calls = calls_of(query);
     for (const struct call *call = call_around(query, datum->thread, datum->step);
-         call && call->step > set_at && is_argument_register(datum->reg); call = call_parent(calls, call))
+         call && call->step > set_at && is_argument_register(datum->reg); call = call_parent(query, call))
         add_hop(tracing, (struct hop){HOP_ARGUMENT, datum->thread, call->step, *datum, call});
     const struct call *returned[MAX_CROSSED_CALLS];
     size_t count = 0;
     for (const struct call *call = call_around(query, datum->thread, set_at);
-         call && call->end < datum->step && count < COUNT_OF(returned); call = call_parent(calls, call))
+         call && call->end < datum->step && count < COUNT_OF(returned); call = call_parent(query, call))
         returned[count++] = call;
     while (count-- && (datum->reg == R_RAX || datum->reg == R_RDX || datum->reg == R_ZMM0)) {
         const struct call *call = returned[count];
-        enum role role = library_call(query, call)->role;
+        enum role role = library_callee(call->callee)->role;
         bool allocates = role == ROLE_ALLOCATE || role == ROLE_REALLOCATE;
         add_hop(tracing, (struct hop){allocates ? HOP_ALLOCATED : HOP_RETURN, datum->thread,
                                       allocates ? call->step : call->end, *datum, call});
@@ -182,7 +182,8 @@ bool origin_find_input(struct query_context *query, struct datum datum, struct h
     if (!queue)
         return false;
     /* A search for a store that is not there costs the whole window. */
-    uint64_t budget = 20 * (uint64_t)query_last_step(query) + INPUT_SEARCH_WIDTH;
+    uint64_t budget =
+        20 * MIN(query_last_step(query) - query_first_step(query), INPUT_SEARCH_REACH) + INPUT_SEARCH_WIDTH;
     queue[0] = datum;
     for (size_t next = 0, count = 1; next < count; next++) {
         struct definition definition = definition_of(query, &queue[next]);

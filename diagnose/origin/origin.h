@@ -22,7 +22,8 @@ enum hop_kind {
 
 struct hop {
     enum hop_kind kind;
-    uint32_t thread, step;
+    uint32_t thread;
+    step_id step;
     struct datum datum;      /* what was read, written or passed; before the next step, if it was written */
     const struct call *call; /* that returned it or was given it, or NULL */
     bool is_exact;           /* this hop and all that are newer */

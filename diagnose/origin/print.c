@@ -12,7 +12,7 @@ static struct phrase maker_of(struct query_context *query, const struct hop *hop
 {
     const struct call *library = library_call_around(query, hop->thread, hop->step);
     if (library)
-        return phrase(" in %s", callee_phrase(query, library).text);
+        return phrase(" in %s", callee_phrase(library).text);
     if ((hop->kind != HOP_CHANGED && hop->kind != HOP_COMPUTED) || query->redacts)
         return (struct phrase){0};
     return phrase(" by `%s`",
@@ -42,7 +42,9 @@ static const char *age_of(struct query_context *query, const struct datum *datum
     if (region && region->flags & REGION_IMAGE)
         return "is a constant of the program";
     return query_sees_start(query) ? "has been there since the process started"
-                                   : "is older than the recording";
+           : query->first_step > query_timeline(query)->first_step
+               ? "is older than the steps that were examined"
+               : "is older than the recording";
 }
 
 struct phrase hop_phrase(struct query_context *query, const struct hop *hop)
@@ -62,7 +64,7 @@ struct phrase hop_phrase(struct query_context *query, const struct hop *hop)
     if (hop->kind == HOP_LOST)
         return phrase("%s%s cannot be followed further back", value.text, place.text);
     if (hop->call)
-        return phrase("%s %s %s", value.text, verbs[hop->kind], callee_phrase(query, hop->call).text);
+        return phrase("%s %s %s", value.text, verbs[hop->kind], callee_phrase(hop->call).text);
     return phrase("%s %s%s%s", value.text,
                   hop->is_chosen && hop->kind != HOP_STORE ? "is chosen" : verbs[hop->kind], place.text,
                   maker_of(query, hop).text);

@@ -158,14 +158,14 @@ static const struct scope *function_around(struct query_context *query, const st
 
 static const struct scope *function_of(struct query_context *query, const struct call *call)
 {
-    const struct callee *callee = call_callee(calls_of(query), call);
+    const struct callee *callee = call->callee;
     return function_around(query, callee->module, callee->address);
 }
 
 /* The compiler's clones, such as "f.isra.0", have conventions of their own. */
-static bool is_clone(struct query_context *query, const struct call *call)
+static bool is_clone(const struct call *call)
 {
-    const char *name = call_callee(calls_of(query), call)->own_name;
+    const char *name = call->callee->own_name;
     return name && (strstr(name, ".isra") || strstr(name, ".constprop") || strstr(name, ".part"));
 }
 
@@ -177,7 +177,7 @@ static const struct type *result_type(const struct scope *function)
 static struct object by_location(struct query_context *query, const struct call *call,
                                  const struct scope *function, const struct variable *parameter)
 {
-    uint64_t address = call_callee(calls_of(query), call)->address;
+    uint64_t address = call->callee->address;
     struct source_frame frame = {address,
                                  address,
                                  .scope = function,
@@ -206,7 +206,7 @@ bool object_of_argument(struct query_context *query, const struct call *call, si
     }
     enum passing_class result = passing_of(result_type(function)).worst;
     struct allocation used = {result == PASS_MEMORY || result == PASS_REFERENCE,
-                              .is_lost = is_clone(query, call) || result == PASS_UNKNOWN};
+                              .is_lost = is_clone(call) || result == PASS_UNKNOWN};
     array_for_each (parameter, &function->variables) {
         if (!parameter->is_parameter)
             continue;
@@ -251,12 +251,12 @@ bool object_of_result(struct query_context *query, const struct call *call, stru
     if (!call->has_returned || call->is_signal || type->kind == TYPE_VOID)
         return false;
     *object = (struct object){function ? "" : "rax", type, HELD, call->thread, call->end};
-    place_result(query, function ? call_callee(calls_of(query), call)->own_name : NULL, object);
+    place_result(query, function ? call->callee->own_name : NULL, object);
     return true;
 }
 
 bool object_returned_from(struct query_context *query, const struct dump_module *module, uint64_t address,
-                          uint32_t thread, uint32_t step, struct object *object)
+                          uint32_t thread, step_id step, struct object *object)
 {
     const struct scope *function = function_around(query, module, address);
     if (!function || result_type(function)->kind == TYPE_VOID)
@@ -269,11 +269,11 @@ bool object_returned_from(struct query_context *query, const struct dump_module 
 /* How many argument registers the call is seen to use before it sets them. */
 static size_t seen_arity(struct query_context *query, const struct call *call)
 {
-    uint32_t first = query_index(query, call->thread, call->entry);
-    uint32_t end = call->end == NO_INDEX ? query_thread(query, call->thread)->sites.count
-                                         : query_index(query, call->thread, call->end);
+    step_index first = query_index(query, call->thread, call->entry);
+    step_index end = call->end == NO_INDEX ? query_thread(query, call->thread)->step_count
+                                           : query_index(query, call->thread, call->end);
     unsigned used = 0, set = 0;
-    for (uint32_t index = first; index <= MIN(end, first + ARITY_REACH); index++) {
+    for (step_index index = first; index <= MIN(end, first + ARITY_REACH); index++) {
         const struct lifted *lifted = query_site(query, call->thread, index)->lifted;
         if (!lifted)
             break;
@@ -289,7 +289,7 @@ static size_t seen_arity(struct query_context *query, const struct call *call)
 void call_print(struct query_context *query, const struct call *call, FILE *stream)
 {
     char name[256];
-    callee_describe(call_callee(calls_of(query), call), name, sizeof name);
+    callee_describe(call->callee, name, sizeof name);
     fprintf(stream, "%s(", name);
     struct object object;
     size_t count = function_of(query, call) ? SIZE_MAX : seen_arity(query, call);

@@ -21,14 +21,15 @@ struct object {
     const char *name;
     const struct type *type;
     enum residence residence;
-    uint32_t thread, step;
+    uint32_t thread;
+    step_id step;
     bool is_parameter;
     struct partial_value address;
     struct partial_value words[HELD_WORDS];
     /* If it is held in one register: which, and at what step. */
     bool has_register;
     unsigned reg;
-    uint32_t register_step;
+    step_id register_step;
     /* A bit-field is held. These bits are where it came from: at `address`, or else in `reg`. */
     unsigned bit_offset, bit_size;
     unsigned registers[2], register_count; /* in which an argument or a result travels */
@@ -68,7 +69,7 @@ bool object_of_result(struct query_context *query, const struct call *call, stru
 
 /* What the function around `address` returns, if the thread has just returned from it before `step`. */
 bool object_returned_from(struct query_context *query, const struct dump_module *module, uint64_t address,
-                          uint32_t thread, uint32_t step, struct object *object);
+                          uint32_t thread, step_id step, struct object *object);
 
 /* On one line. An inferred value follows "~". */
 void object_print(const struct query_context *query, const struct object *object, FILE *stream);

@@ -36,6 +36,7 @@ static struct cursor stored_part(struct cursor file, uint64_t offset, uint64_t s
 bool list_notes(struct dump *dump, struct cursor notes, struct error *error)
 {
     for (struct note note; note_next(&notes, &note);) {
+        dump_pass_over(dump, note.body.left);
         if (dump->notes.count == MAX_NOTES)
             return FAIL(error, "it has more than the limit of %d notes", MAX_NOTES);
         if (!array_push(&dump->notes, note))

@@ -76,6 +76,7 @@ bool read_kernel_notes(struct dump *dump, size_t first, struct error *error)
     size_t current = SIZE_MAX;
     for (size_t i = first; i < dump->notes.count; i++) {
         const struct note *note = &dump->notes.items[i];
+        dump_pass_over(dump, note->body.left);
         if (strcmp(note->owner, "CORE") != 0 && strcmp(note->owner, "LINUX") != 0)
             continue;
         struct cursor body = note->body;

@@ -45,6 +45,12 @@ static const uint8_t *in_module(const struct dump *dump, uint64_t address, size_
     return bytes;
 }
 
+bool dump_is_as_in_file(const struct dump *dump, uint64_t address)
+{
+    const struct segment *segment = array_find_range(&dump->segments, address);
+    return !segment || address - segment->start >= segment->bytes.left;
+}
+
 const uint8_t *dump_memory(struct dump *dump, uint64_t address, size_t *size)
 {
     const struct segment *segment = array_find_range(&dump->segments, address);

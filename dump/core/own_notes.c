@@ -4,7 +4,6 @@
 
 enum {
     MAX_PACKED_BYTES = 1 << 30,
-    MAX_COUNTED = 1 << 29, /* instructions, or facts */
 };
 
 /* Copies the struct that opens the note, and leaves its tail. */
@@ -80,16 +79,10 @@ static enum outcome read_chunk(struct dump *dump, struct cursor body, struct err
         return NOTE_MALFORMED;
     chunk.trace = cursor_take(&body, chunk.note.trace_size);
     chunk.facts = cursor_take(&body, chunk.note.facts_size);
+    chunk.index = cursor_take(&body, chunk.note.index_size);
     if (body.overrun)
         return NOTE_MALFORMED;
-    if ((dump->instruction_count += chunk.note.instruction_count) > MAX_COUNTED ||
-        (dump->fact_count += chunk.note.fact_count) > MAX_COUNTED) {
-        error_set(error,
-                  "its window has more than the limit of %d instructions or logged values; record with a "
-                  "smaller --buffer",
-                  MAX_COUNTED);
-        return NOTE_FAILED;
-    }
+    dump->instruction_count += chunk.note.instruction_count;
     size_t index = thread_index(dump, chunk.note.tid, error);
     if (index == SIZE_MAX)
         return NOTE_FAILED;
@@ -209,6 +202,7 @@ bool read_own_notes(struct dump *dump, size_t first, struct error *error)
 {
     for (size_t i = first; i < dump->notes.count; i++) {
         const struct note *note = &dump->notes.items[i];
+        dump_pass_over(dump, note->body.left);
         enum outcome outcome =
             strcmp(note->owner, NOTE_OWNER) == 0 ? read_note(dump, note, error) : NOTE_READ;
         if (outcome == NOTE_MALFORMED)

@@ -92,7 +92,8 @@ void writer_add_chunk(struct writer *writer, const struct chunk *chunk)
         writer->has_relative_facts = true;
         add_parts(writer, NOTE_OWNER, NOTE_RELATIVE_FACTS, NULL, 0);
     }
-    ADD_OWN(writer, NOTE_CHUNK, note, {chunk->trace, note.trace_size}, {chunk->facts, note.facts_size});
+    ADD_OWN(writer, NOTE_CHUNK, note, {chunk->trace, note.trace_size}, {chunk->facts, note.facts_size},
+            {chunk->index, note.index_size});
     if (writer->file.exists && writer->notes.count >= FLUSHED_SIZE)
         writer_flush(writer);
 }

@@ -13,7 +13,7 @@
 /* A note_chunk with its tail. */
 struct chunk {
     struct note_chunk note;
-    const uint8_t *trace, *facts;
+    const uint8_t *trace, *facts, *index;
 };
 
 /* Supplies memory while the dump is saved. */

@@ -14,17 +14,21 @@ static bool is_valid(const struct fact *fact, uint32_t earliest, uint32_t instru
            (fact->kind != FACT_SIGNAL || fact->index == 0);
 }
 
-static struct fact *unpack_facts(const struct chunk *chunk)
+static struct fact *unpack(const struct chunk *chunk, const uint8_t *frame, size_t frame_size, size_t count)
 {
-    const struct note_chunk *note = &chunk->note;
-    size_t size = note->fact_count * sizeof(struct fact);
-    AUTO_FREE struct fact *facts = note->fact_count <= MAX_CHUNK_FACTS ? calloc(1, size + 1) : NULL;
-    if (!facts || !facts_unpack(note->flags, chunk->facts, note->facts_size, facts, note->fact_count))
+    size_t size = count * sizeof(struct fact);
+    AUTO_FREE struct fact *facts = count <= MAX_CHUNK_FACTS ? malloc(size + 1) : NULL;
+    if (!facts || !facts_unpack(chunk->note.flags, frame, frame_size, facts, count))
         return NULL;
-    for (size_t i = 0; i < note->fact_count; i++)
-        if (!is_valid(&facts[i], i ? facts[i - 1].index : 0, note->instruction_count))
+    for (size_t i = 0; i < count; i++)
+        if (!is_valid(&facts[i], i ? facts[i - 1].index : 0, chunk->note.instruction_count))
             return NULL;
     return TAKE(facts);
+}
+
+static struct fact *unpack_facts(const struct chunk *chunk)
+{
+    return unpack(chunk, chunk->facts, chunk->note.facts_size, chunk->note.fact_count);
 }
 
 static void add_signals(struct decoding *decoding, const struct fact *facts, size_t count)
@@ -38,18 +42,27 @@ static void add_signals(struct decoding *decoding, const struct fact *facts, siz
     }
 }
 
-static void add_facts(struct decoding *decoding, const struct fact *facts, size_t count, uint32_t first_index)
+static void add_times(struct decoding *decoding, const struct fact *facts, size_t count, uint64_t first_index)
 {
-    for (size_t i = 0; i < count; i++) {
-        struct fact fact = facts[i];
-        fact.index += first_index;
-        bool is_time = fact.kind == STORED_START_TIME || fact.kind == STORED_END_TIME;
-        if (is_time && fact.index <= decoding->path->instruction_count)
-            path_add_time(decoding,
-                          (struct path_time){fact.index, fact.kind == STORED_START_TIME, fact.value});
-        else if (is_about_instruction(&fact) && fact.index < decoding->path->instruction_count)
-            path_add_fact(decoding, fact);
+    for (const struct fact *fact = facts; fact < facts + count; fact++)
+        if ((fact->kind == STORED_START_TIME || fact->kind == STORED_END_TIME) &&
+            first_index + fact->index <= decoding->path->instruction_count)
+            path_add_time(decoding, (struct path_time){first_index + fact->index,
+                                                       fact->kind == STORED_START_TIME, fact->value});
+}
+
+/* Those about the chunk's first `instruction_count` instructions. */
+static bool add_values(fact_array *values, const struct fact *facts, size_t count, uint32_t first_index,
+                       uint32_t instruction_count)
+{
+    if (!array_reserve(values, count))
+        return false;
+    for (const struct fact *fact = facts; fact < facts + count && fact->index < instruction_count; fact++) {
+        values->items[values->count] = *fact;
+        values->items[values->count].index += first_index;
+        values->count += is_about_instruction(fact);
     }
+    return true;
 }
 
 /* Returns libipt's status if instructions are left. */
@@ -72,6 +85,22 @@ static int add_blocks(struct decoding *decoding, struct pt_block_decoder *decode
     return left ? status : 0;
 }
 
+/* Returns libipt's status if instructions are missing. */
+static int decode_blocks(struct decoding *decoding, const struct chunk *chunk)
+{
+    if (!chunk->note.instruction_count)
+        return 0;
+    uint64_t first_index = decoding->path->instruction_count;
+    struct pt_block_decoder *decoder =
+        open_block_decoder(decoding, chunk->trace, chunk->note.trace_size, false);
+    int status = decoder ? add_blocks(decoding, decoder, chunk->note.instruction_count) : 0;
+    pt_blk_free_decoder(decoder);
+    /* Damage may have led the decoder astray well before it noticed. */
+    if (status < 0 && status != -pte_nomap)
+        path_truncate(decoding->path, first_index);
+    return status;
+}
+
 void decode_counted_chunk(struct decoding *decoding, const struct chunk *chunk)
 {
     AUTO_FREE struct fact *facts = unpack_facts(chunk);
@@ -79,20 +108,68 @@ void decode_counted_chunk(struct decoding *decoding, const struct chunk *chunk)
         path_add_gap(decoding, GAP_DAMAGED_TRACE);
         return;
     }
-    uint32_t first_index = decoding->path->instruction_count;
+    struct path *path = decoding->path;
+    uint64_t first_index = path->instruction_count;
     add_signals(decoding, facts, chunk->note.fact_count);
-    int status = 0;
-    if (chunk->note.instruction_count) {
-        struct pt_block_decoder *decoder =
-            open_block_decoder(decoding, chunk->trace, chunk->note.trace_size, false);
-        status = decoder ? add_blocks(decoding, decoder, chunk->note.instruction_count) : 0;
-        pt_blk_free_decoder(decoder);
+    int status = decode_blocks(decoding, chunk);
+    if (status >= 0 || status == -pte_nomap) {
+        add_times(decoding, facts, chunk->note.fact_count, first_index);
+        if (!add_values(&path->facts, facts, chunk->note.fact_count, first_index,
+                        path->instruction_count - first_index))
+            decoding->failed = !FAIL_NO_MEMORY(decoding->error);
     }
-    /* Damage may have led the decoder astray well before it noticed. */
-    if (status < 0 && status != -pte_nomap)
-        path_truncate(decoding->path, first_index);
-    else
-        add_facts(decoding, facts, chunk->note.fact_count, first_index);
     if (status < 0)
         path_add_failure(decoding, status);
+}
+
+static bool add_to_page(struct path *path, const struct chunk *chunk)
+{
+    if (!path_pack(path, 0))
+        return false;
+    const struct path_page *last = path->pages.count ? &array_last(&path->pages) : NULL;
+    bool has_room = last && last->chunks && last->chunks + last->chunk_count == chunk &&
+                    last->count + chunk->note.instruction_count <= PAGE_INSTRUCTIONS;
+    if (!has_room && !chunk->note.instruction_count)
+        return true;
+    if (!has_room && !array_push(&path->pages, (struct path_page){path->instruction_count, .chunks = chunk}))
+        return false;
+    array_last(&path->pages).chunk_count++;
+    array_last(&path->pages).count += chunk->note.instruction_count;
+    path->instruction_count += chunk->note.instruction_count;
+    return true;
+}
+
+void index_counted_chunk(struct decoding *decoding, const struct chunk *chunk)
+{
+    const struct note_chunk *note = &chunk->note;
+    size_t count = note->index_size ? note->index_count : note->fact_count;
+    AUTO_FREE struct fact *facts =
+        note->index_size ? unpack(chunk, chunk->index, note->index_size, count) : unpack_facts(chunk);
+    uint64_t first_index = decoding->path->instruction_count;
+    if (!facts ||
+        note->instruction_count > MIN(MAX_CHUNK_INSTRUCTIONS, MAX_PATH_INSTRUCTIONS - first_index)) {
+        path_add_gap(decoding, GAP_DAMAGED_TRACE);
+        return;
+    }
+    add_signals(decoding, facts, count);
+    if (add_to_page(decoding->path, chunk))
+        add_times(decoding, facts, count, first_index);
+    else
+        decoding->failed = !FAIL_NO_MEMORY(decoding->error);
+}
+
+void read_counted_blocks(struct decoding *decoding, const struct chunk *chunk)
+{
+    uint64_t end = decoding->path->instruction_count + chunk->note.instruction_count;
+    decoding->generation = chunk->note.generation;
+    int status = decode_blocks(decoding, chunk);
+    decoding->generation = status == -pte_nomap ? GAP_MISSING_CODE : GAP_DAMAGED_TRACE;
+    path_add_block(decoding, 0, end - decoding->path->instruction_count);
+}
+
+bool read_counted_facts(const struct chunk *chunk, uint32_t first_index, fact_array *values)
+{
+    AUTO_FREE struct fact *facts = unpack_facts(chunk);
+    return !facts ||
+           add_values(values, facts, chunk->note.fact_count, first_index, chunk->note.instruction_count);
 }

@@ -34,9 +34,9 @@ struct follower {
     struct map silent_loops;                                /* 1 plus the answer of may_hide_rounds */
     size_t diversions[MAX_NESTED_SIGNALS], diversion_count; /* events that may yet prove to be signals */
     uint64_t diverted_from[MAX_NESTED_SIGNALS];
-    uint32_t transaction_start, synced_at;
+    uint64_t transaction_start, synced_at;
     uint64_t time, pending_start, offset;
-    uint32_t recent_indices[TIME_SLACK];
+    uint64_t recent_indices[TIME_SLACK];
     size_t block_count, pending_start_block, blocks_without_packets;
 };
 
@@ -130,11 +130,11 @@ static void lose_track(struct follower *follower)
 static void note_time(struct follower *follower, uint64_t time, bool is_in_place)
 {
     struct decoding *decoding = follower->decoding;
-    uint32_t now = decoding->path->instruction_count;
+    uint64_t now = decoding->path->instruction_count;
     if (time <= follower->time)
         return;
     follower->time = time;
-    uint32_t ended =
+    uint64_t ended =
         is_in_place ? now : MIN(follower->recent_indices[follower->block_count % TIME_SLACK], now);
     path_add_time(decoding, (struct path_time){ended, false, time});
     if (is_in_place) {
@@ -160,7 +160,7 @@ static void note_hidden_rounds(struct follower *follower, uint64_t address)
 static void follow_event(struct follower *follower, const struct pt_event *event)
 {
     struct decoding *decoding = follower->decoding;
-    uint32_t count = decoding->path->instruction_count;
+    uint64_t count = decoding->path->instruction_count;
     if (event->status_update) {
         follower->synced_at = count;
         return;

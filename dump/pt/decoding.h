@@ -8,12 +8,15 @@
 #include "dump/contents.h"
 #include "dump/pt/path.h"
 
-enum {
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-    MAX_PATH_INSTRUCTIONS = 1 << 16
+#define MAX_PATH_INSTRUCTIONS (UINT64_C(1) << 16)
 #else
-    MAX_PATH_INSTRUCTIONS = 1 << 28
+#define MAX_PATH_INSTRUCTIONS (UINT64_C(1) << 44)
 #endif
+
+enum {
+    PAGE_INSTRUCTIONS = 1 << 18,
+    MAX_CHUNK_INSTRUCTIONS = 1 << 21,
 };
 
 struct decoding {
@@ -21,6 +24,7 @@ struct decoding {
     struct path *path;
     struct error *error;
     bool failed;
+    bool packs; /* the path as it grows */
     uint32_t generation;
     uint32_t latest_generation; /* a hardware trace's clock may leave any up to this one possible */
 
@@ -48,12 +52,22 @@ void path_add_failure(struct decoding *decoding, int status);
 void path_add_time(struct decoding *decoding, struct path_time time);
 void path_add_fact(struct decoding *decoding, struct fact fact);
 /* Drops the instructions from `count` on, with their facts. */
-void path_truncate(struct path *path, uint32_t count);
+void path_truncate(struct path *path, uint64_t count);
+
+static inline uint64_t path_packed_count(const struct path *path)
+{
+    return path->pages.count ? array_last(&path->pages).first + array_last(&path->pages).count : 0;
+}
 
 /* Whether `start` lies in a loop that writes no packet, and whose rounds change something. */
 bool may_hide_rounds(const struct decoding *decoding, uint64_t start, bool sees_ptwrite);
 
 void decode_counted_chunk(struct decoding *decoding, const struct chunk *chunk);
+/* Adds its events and times, and leaves the rest to be read from a page. */
+void index_counted_chunk(struct decoding *decoding, const struct chunk *chunk);
+/* These two read it from there. Its facts count from `first_index`. */
+void read_counted_blocks(struct decoding *decoding, const struct chunk *chunk);
+bool read_counted_facts(const struct chunk *chunk, uint32_t first_index, fact_array *facts);
 /* `thread` is the one whose registers the chunk leads up to, or NULL. */
 void decode_hardware_chunk(struct decoding *decoding, const struct chunk *chunk,
                            const struct dump_thread *thread);

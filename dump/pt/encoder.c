@@ -100,7 +100,7 @@ static void put_address(struct encoder *encoder, enum pt_packet_type type, uint6
 
 static size_t size_of(const struct chunk *chunk)
 {
-    return sizeof chunk->note + chunk->note.trace_size + chunk->note.facts_size;
+    return sizeof chunk->note + chunk->note.trace_size + chunk->note.facts_size + chunk->note.index_size;
 }
 
 static void drop_old_chunks(struct encoder *encoder)
@@ -121,21 +121,27 @@ static void keep_chunk(struct encoder *encoder)
 {
     struct note_chunk note = encoder->note;
     note.flags |= CHUNK_RELATIVE_FACTS;
-    size_t facts_size = encoder->facts.count * sizeof(struct fact), room = ZSTD_compressBound(facts_size);
-    AUTO_FREE uint8_t *bytes = malloc(note.trace_size + room);
+    size_t room = ZSTD_compressBound(encoder->facts.count * sizeof(struct fact));
+    AUTO_FREE uint8_t *bytes = malloc(note.trace_size + 2 * room);
     if (!bytes || !array_reserve(&encoder->chunks, 1) ||
         (!encoder->compressor && !(encoder->compressor = ZSTD_createCCtx())))
         return;
     memcpy(bytes, encoder->trace, note.trace_size);
-    size_t packed = facts_pack(encoder->compressor, encoder->facts.items, encoder->facts.count,
-                               bytes + note.trace_size, room);
-    if (!packed)
-        return;
     note.fact_count = encoder->facts.count;
-    note.facts_size = packed;
-    uint8_t *kept = realloc(bytes, note.trace_size + packed) ?: bytes;
+    note.facts_size = facts_pack(encoder->compressor, encoder->facts.items, encoder->facts.count,
+                                 bytes + note.trace_size, room);
+    array_for_each (fact, &encoder->facts)
+        if (fact_places_chunk(fact->kind))
+            encoder->facts.items[note.index_count++] = *fact;
+    encoder->facts.count = note.index_count;
+    size_t index_offset = note.trace_size + note.facts_size;
+    if (!note.facts_size || !(note.index_size = facts_pack(encoder->compressor, encoder->facts.items,
+                                                           encoder->facts.count, bytes + index_offset, room)))
+        return;
+    uint8_t *kept = realloc(bytes, index_offset + note.index_size) ?: bytes;
     bytes = NULL;
-    encoder->chunks.items[encoder->chunks.count++] = (struct chunk){note, kept, kept + note.trace_size};
+    encoder->chunks.items[encoder->chunks.count++] =
+        (struct chunk){note, kept, kept + note.trace_size, kept + index_offset};
     encoder->kept_size += size_of(&array_last(&encoder->chunks));
     drop_old_chunks(encoder);
 }

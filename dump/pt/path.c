@@ -2,6 +2,13 @@
 #include "base/util.h"
 #include "dump/pt/decoding.h"
 
+enum {
+    /* A decoder takes back at most what followed the last PSB, which is far less. */
+    UNDECIDED_INSTRUCTIONS = 1 << 21,
+    /* A dump with no more is decoded at once, so that a damaged chunk in it is a single gap. */
+    SHORT_DUMP = 1 << 20,
+};
+
 static void note_growth(struct decoding *decoding, bool grew)
 {
     if (!grew)
@@ -14,15 +21,17 @@ void path_add_block(struct decoding *decoding, uint64_t address, uint32_t count)
     if (!count)
         return;
     if (count > MAX_PATH_INSTRUCTIONS - path->instruction_count) {
-        decoding->failed = !FAIL(
-            decoding->error,
-            "a thread's trace is longer than the limit of %d instructions; keep less of it with --buffer",
-            MAX_PATH_INSTRUCTIONS);
+        decoding->failed =
+            !FAIL(decoding->error, "a thread's trace is damaged: it would hold more than %lu instructions",
+                  MAX_PATH_INSTRUCTIONS);
         return;
     }
     note_growth(decoding,
                 array_push(&path->blocks, (struct path_block){address, count, decoding->generation}));
     path->instruction_count += decoding->failed ? 0 : count;
+    if (decoding->packs &&
+        path->instruction_count - path_packed_count(path) > (uint64_t)2 * UNDECIDED_INSTRUCTIONS)
+        note_growth(decoding, path_pack(path, UNDECIDED_INSTRUCTIONS));
 }
 
 void path_add_event(struct decoding *decoding, enum path_event_kind kind, uint64_t address, uint64_t value)
@@ -63,15 +72,17 @@ void path_add_fact(struct decoding *decoding, struct fact fact)
     note_growth(decoding, array_push(&decoding->path->facts, fact));
 }
 
-void path_truncate(struct path *path, uint32_t count)
+void path_truncate(struct path *path, uint64_t count)
 {
+    uint64_t packed = path_packed_count(path);
+    count = MAX(count, packed);
     while (path->instruction_count > count) {
         struct path_block *last = &array_last(&path->blocks);
         uint32_t dropped = MIN(last->count, path->instruction_count - count);
         path->instruction_count -= dropped;
         path->blocks.count -= !(last->count -= dropped);
     }
-    while (path->facts.count && array_last(&path->facts).index >= count)
+    while (path->facts.count && (uint32_t)(array_last(&path->facts).index - packed) >= count - packed)
         path->facts.count--;
     while (path->times.count && array_last(&path->times).index > count)
         path->times.count--;
@@ -94,8 +105,11 @@ static void decode_chunks(struct decoding *decoding, const struct thread_trace *
             path_add_gap(decoding,
                          chunk->note.flags & CHUNK_AFTER_OVERFLOW ? GAP_OVERFLOW : GAP_NOT_RECORDED);
         decoding->generation = chunk->note.generation;
+        dump_pass_over(decoding->dump, chunk->note.trace_size + chunk->note.facts_size);
         path->times_are_fences &= is_counted && !(chunk->note.flags & CHUNK_UNFENCED);
-        if (is_counted)
+        if (is_counted && decoding->dump->instruction_count > SHORT_DUMP)
+            index_counted_chunk(decoding, chunk);
+        else if (is_counted)
             decode_counted_chunk(decoding, chunk);
         else
             decode_hardware_chunk(decoding, chunk,
@@ -107,6 +121,7 @@ static void decode_chunks(struct decoding *decoding, const struct thread_trace *
     } else if (ran_on) {
         path->next_address = thread->registers[R_RIP];
     }
+    path->last_generation = decoding->generation;
     if (ran_on)
         path_add_gap(decoding, GAP_NOT_RECORDED);
 }
@@ -116,10 +131,11 @@ bool path_decode(struct dump *dump, size_t thread, struct path *path, struct err
     *path = (struct path){0};
     if (!dump->threads.items[thread].has_trace)
         return true;
-    CLEANUP(decoding_end) struct decoding decoding = {dump, path, error};
+    CLEANUP(decoding_end) struct decoding decoding = {dump, path, error, .packs = true};
     if (!decoding_start(&decoding))
         return false;
     decode_chunks(&decoding, &dump->traces.items[thread], &dump->threads.items[thread]);
+    note_growth(&decoding, decoding.failed || path_pack(path, 0));
     if (decoding.failed)
         path_free(path);
     return !decoding.failed;
@@ -127,6 +143,9 @@ bool path_decode(struct dump *dump, size_t thread, struct path *path, struct err
 
 void path_free(struct path *path)
 {
+    array_for_each (page, &path->pages)
+        free(page->packed);
+    array_free(&path->pages);
     array_free(&path->blocks);
     array_free(&path->events);
     array_free(&path->times);

@@ -158,6 +158,16 @@ void machine_expect_result(struct machine *machine, unsigned reg)
         machine->logged_result = reg;
 }
 
+void machine_observe_bits(struct machine *machine, unsigned reg, struct bits bits)
+{
+    uint64_t followed = reg == R_RFLAGS  ? STATUS_FLAGS | FLAG_DIRECTION
+                        : reg == R_MXCSR ? ~(uint64_t)MXCSR_EXCEPTIONS
+                                         : UINT64_MAX;
+    graph_assert(machine->graph, reg == R_RFLAGS ? machine_rflags(machine) : machine->slots[reg],
+                 (struct bits){bits.value & followed, bits.known & followed});
+    graph_propagate(machine->graph);
+}
+
 static void observe_lane(struct observed_lanes *lanes, unsigned lane, unsigned size, uint64_t value)
 {
     if (lane >= COUNT_OF(lanes->values))

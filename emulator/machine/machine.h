@@ -56,6 +56,7 @@ void machine_observe_flags(struct machine *machine, unsigned mask, uint64_t valu
 /* The register will be observed after the instruction that machine_execute runs next, so that need not be
  * evaluated for it. */
 void machine_expect_result(struct machine *machine, unsigned reg);
+void machine_observe_bits(struct machine *machine, unsigned reg, struct bits bits);
 /* The system call that the thread is about to make has this number, and its arguments in these registers. */
 void machine_observe_system_call(struct machine *machine, uint32_t number, const uint64_t *registers);
 /* Facts about the memory operand of the instruction that machine_execute runs next: see dump/fact.h. A system

@@ -1,6 +1,5 @@
 /* What the server has to tell goes to GDB's console, or into the answer that the plugin waits for. */
 #include <fcntl.h>
-#include <poll.h>
 #include <stdarg.h>
 
 #include "base/text.h"
@@ -8,7 +7,8 @@
 #include "gdbplugin/server/monitor.h"
 
 enum {
-    MESSAGE_SIZE = 2048
+    MESSAGE_SIZE = 2048,
+    INTERRUPT = 3, /* it has done its work by making the pipe readable */
 };
 
 json_t *json_escaped(const char *text)
@@ -27,11 +27,16 @@ json_t *json_known(rv_value value)
     return value.known == UINT64_MAX ? json_integer(value.bits) : json_null();
 }
 
+/* While GDB awaits a value it takes no output, but it passes on our standard error. */
 static void print_line(struct session *session, const char *text)
 {
     AUTO_FREE char *line = NULL;
-    if (text && session->may_print && asprintf(&line, "%s\n", text) > 0)
+    if (!text || asprintf(&line, "%s\n", text) < 0)
+        return;
+    if (session->may_print)
         link_print(&session->link, line, strlen(line));
+    else
+        dprintf(session->console, "%s", line);
 }
 
 static void tell(struct session *session, const char *list, const char *format, va_list arguments)
@@ -80,13 +85,12 @@ static void send_answer(struct session *session, json_t *value)
     json_decref(value);
 }
 
-bool say_progress(struct session *session, const char *text)
+void say_progress(struct session *session, const char *text)
 {
     if (session->answer)
         send_answer(session, json_pack("{ss}", "progress", text));
     else
         print_line(session, text);
-    return !session->answer || poll(&(struct pollfd){session->plugin.queries, POLLIN}, 1, 0) <= 0;
 }
 
 bool open_plugin_pipes(struct plugin_pipes *plugin, const char *folder)
@@ -111,14 +115,19 @@ bool answer_queries(struct session *session)
     char bytes[4096];
     ssize_t got = read(plugin->queries, bytes, sizeof bytes);
     for (const char *byte = bytes; byte < bytes + got; byte++) {
+        if (*byte == INTERRUPT)
+            continue;
         if (!array_push(&plugin->received, *byte == '\n' ? '\0' : *byte))
             return false;
         if (*byte != '\n')
             continue;
         session->answer =
             plugin->received.count > 1 ? json_pack("{s[]s[]s[]}", "results", "notes", "errors") : NULL;
-        if (session->answer)
+        if (session->answer) {
+            begin_long_work(session);
             run_command(session, (char *)plugin->received.items);
+            end_long_work(session);
+        }
         send_answer(session, TAKE(session->answer) ?: json_null());
         plugin->received.count = 0;
     }

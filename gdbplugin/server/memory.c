@@ -1,7 +1,8 @@
 /* Memory. An unknown byte ends a read, since GDB would cache anything that we sent in its place.
  *
  * GDB shows single bytes as <unavailable> only if it is told of them beforehand, and a long list is slow. So
- * the list covers the memory that the user is likely to look at, and the pages where a read has failed. */
+ * the list covers the memory that the user is likely to look at, as far as that is known with no long search,
+ * and the pages where a read has failed. */
 #include "base/map.h"
 #include "base/util.h"
 #include "gdbplugin/server/session.h"
@@ -15,6 +16,7 @@ enum {
     MAX_SURVEYED_LINES = 4096,
     MAX_LISTED_HOLES = 1000,
     MAX_MISSED_PAGES = 16,
+    SHORT_WINDOW = 5 << 19,
 };
 
 static void note_missed_page(struct session *session, uint64_t address)
@@ -104,9 +106,17 @@ static void include(struct survey *survey, uint64_t start, uint64_t size)
 /* Also includes what the line points to. */
 static void survey_line(struct survey *survey, uint64_t line)
 {
-    const rv_region *region = rv_find_region(survey->session->history, line);
+    struct session *session = survey->session;
+    const rv_region *region = rv_find_region(session->history, line);
+    /* A short window can be searched whole. */
+    bool is_searched = session->process->start >= -SHORT_WINDOW;
+    array_for_each (missed, &session->missed_pages)
+        is_searched |= *missed == line / PAGE_BYTES;
     for (uint64_t address = line; address < line + LINE; address += 8) {
-        rv_value word = rv_read_value(survey->session->history, survey->session->position, address, 8);
+        bool is_final = true;
+        rv_value word = is_searched
+                            ? rv_read_value(session->history, session->position, address, 8)
+                            : rv_peek_value(session->history, session->position, address, 8, &is_final);
         if (word.known == UINT64_MAX &&
             (word.bits >> 40 == 0x7f || rv_find_region(survey->session->history, word.bits)))
             include(survey, word.bits, OBJECT_REACH);
@@ -115,7 +125,7 @@ static void survey_line(struct survey *survey, uint64_t line)
                 (void)array_push(&survey->vanished, address);
             continue;
         }
-        for (uint64_t at = address; word.known != UINT64_MAX && at < address + 8; at++) {
+        for (uint64_t at = address; is_final && word.known != UINT64_MAX && at < address + 8; at++) {
             if ((uint8_t)(word.known >> 8 * (at - address)) == 0xff)
                 continue;
             if (survey->holes.count && array_last(&survey->holes).end == at)

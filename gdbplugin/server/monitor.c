@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "base/text.h"
 #include "base/util.h"
 
 uint64_t next_number(char **arguments)
@@ -33,6 +34,23 @@ static void show_state(struct session *session, char *arguments UNUSED)
                             "order_certain", step.order_certain, "reads_xml", session->reads_xml,
                             "first_certain", (json_int_t)session->process->first_certain, "libraries_change",
                             libraries_change(session)));
+}
+
+static json_t *json_age(struct session *session, rv_position position)
+{
+    double age = rv_age(session->history, position);
+    return age < 0 ? json_null() : json_string(duration_text(age).text);
+}
+
+/* The position's age, and then how far back each thread goes. */
+static void show_reach(struct session *session, char *arguments UNUSED)
+{
+    give(session, json_age(session, session->position));
+    const rv_thread *thread;
+    for (size_t i = 0; (thread = rv_get_thread(session->history, i)); i++)
+        give(session,
+             json_pack("{sisIso}", "tid", thread->tid, "instructions", (json_int_t)thread->instruction_count,
+                       "age", thread->first ? json_age(session, thread->first) : json_null()));
 }
 
 struct ending {
@@ -80,12 +98,14 @@ static void show_summary(struct session *session, char *arguments UNUSED)
         say(session, "warning: %s", rv_get_warning(session->history, i));
     struct ending ending = ending_of(process);
     say(session, "%s", ending.text);
+    double age = rv_age(session->history, process->start);
     if (!process->start)
         say(session,
             "This core has no trace, and no path to it was found. Run the program under `reverse record`, "
             "or add a trace with `reverse import`.");
     else
-        say(session, "The dump goes back %ld instructions. Inferred values are %s.", -process->start,
+        say(session, "The dump goes back %ld instructions%s%s. Inferred values are %s.", -process->start,
+            age < 0 ? "" : ", about ", age < 0 ? "" : duration_text(age).text,
             session->trust == RV_EXACT ? "hidden" : "shown; `set past trust exact` hides them");
     if (process->start)
         tell_of_synthesis(session);
@@ -110,7 +130,7 @@ static void go_to_position(struct session *session, char *arguments)
     if (position > 0 || position < session->process->start)
         fail(session, "Position %ld is outside the window, which runs from %ld to 0.", position,
              session->process->start);
-    else if (analyse_back_to(session, position))
+    else
         go_to(session, position, position ? step.tid : rv_get_thread(session->history, 0)->tid);
 }
 
@@ -201,6 +221,7 @@ static const struct command {
 } commands[] = {
     {"help", show_help, ""},
     {"summary", show_summary, ": how the program ended, and how far back the dump goes"},
+    {"reach", show_reach, ": how long before the dump this is, and how far back each thread goes"},
     {"state", show_state, ": the position, the oldest position, the thread and the trust"},
     {"trust", set_trust, " exact|inferred: which values to show"},
     {"goto", go_to_position, " POSITION: move there; flush GDB's register and data caches afterwards"},

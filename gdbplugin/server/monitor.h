@@ -13,6 +13,11 @@
 
 void run_command(struct session *session, char *text);
 
+enum {
+    /* The plugin takes our standard error for itself, and leaves GDB's on this descriptor. */
+    PLUGIN_CONSOLE = 3
+};
+
 /* The folder holds the named pipes `queries` and `answers`. */
 bool open_plugin_pipes(struct plugin_pipes *plugin, const char *folder);
 void close_plugin_pipes(struct plugin_pipes *plugin);

@@ -1,6 +1,8 @@
 /* Moving through time until something stops us. All threads move together. */
+#include <signal.h>
+
 #include "base/util.h"
-#include "gdbplugin/server/session.h"
+#include "gdbplugin/server/monitor.h"
 
 enum stop_reason {
     STOP_STEPPED,
@@ -8,6 +10,7 @@ enum stop_reason {
     STOP_WATCHPOINT,
     STOP_EDGE,
     STOP_INTERRUPTED,
+    STOP_FAILED,
 };
 
 struct stop {
@@ -22,7 +25,8 @@ struct move {
     rv_direction direction;
     int tid; /* the thread that steps; or the one whose breakpoints count, or 0 */
     bool steps;
-    rv_range range; /* within which stepping goes on */
+    rv_range range;    /* within which stepping goes on */
+    rv_position limit; /* of the search for breakpoints */
 };
 
 /* "TYPE,ADDRESS,LENGTH". Types 0 and 1 are breakpoints, for which `kinds` is 0. */
@@ -70,30 +74,27 @@ void remove_point(struct session *session, char *arguments)
 static bool find_hit(const struct session *session, const struct move *move, const range_array *breakpoints,
                      rv_position *at)
 {
-    for (; breakpoints->count && rv_find_execution(session->history, *at, move->direction, move->tid,
-                                                   breakpoints->items, breakpoints->count, at);
+    for (; breakpoints->count && rv_find_execution_between(session->history, *at, move->limit, move->tid,
+                                                           breakpoints->items, breakpoints->count, at);
          *at += move->direction == RV_FORWARD)
         if (is_code_that_gdb_means(session, *at))
             return true;
     return false;
 }
 
-/* A stride must not cross what may stop the command: only GDB knows whether it does. `hit` is the next of the
- * user's breakpoints from `near` on, or 1 if it has not been looked for. */
-static bool is_obstructed(struct session *session, const struct move *move, rv_position near, rv_position far,
-                          rv_position *hit)
+/* A stride must not cross what may stop the command: only GDB knows whether it does. */
+static bool is_obstructed(struct session *session, const struct move *move, rv_position near, rv_position far)
 {
     bool is_forward = move->direction == RV_FORWARD;
-    if (*hit == 1) {
-        *hit = near + !is_forward;
-        if (!find_hit(session, move, &session->stride.stops, hit))
-            *hit = is_forward ? 0 : session->process->start;
-    }
+    rv_position hit = near + !is_forward;
+    if (find_hit(session, &(struct move){move->direction, move->tid, .limit = far + !is_forward},
+                 &session->stride.stops, &hit))
+        return true;
     rv_access access;
     array_for_each (watchpoint, &session->watchpoints)
         if (rv_find_access(session->history, near, far, watchpoint->range, watchpoint->kinds, &access))
             return true;
-    return is_forward ? *hit < far : *hit > far;
+    return false;
 }
 
 static bool is_finishing(const struct session *session)
@@ -106,12 +107,12 @@ static struct stop find_end_of_step(struct session *session, const struct move *
 {
     struct stride *stride = &session->stride;
     struct stop stop = {STOP_STEPPED, session->position, move->tid};
-    for (rv_position hit = 1; stride->kind != STRIDE_STAY;) {
+    while (stride->kind != STRIDE_STAY && !session->was_stopped) {
         rv_position near = stop.position;
         bool goes_on = stride_take(stride, move->tid, move->direction, &stop.position);
         if (stride->kind != STRIDE_FINISH && labs(stop.position - near) > 1 &&
             step_thread(session->history, move->tid, move->direction, &near) && near != stop.position &&
-            is_obstructed(session, move, near, stop.position, &hit)) {
+            is_obstructed(session, move, near, stop.position)) {
             /* GDB now goes through the call in its own way, as it does to finish one. */
             if (move->direction == RV_BACKWARD && stride->kind != STRIDE_STEP && !is_finishing(session))
                 rv_find_frame_edge(session->history, near, RV_BACKWARD, move->tid, &stride->call);
@@ -137,7 +138,8 @@ static bool find_hit_to_finish(struct session *session, const struct move *move,
     uint32_t frame = rv_frame_id(session->history, stride->call + 1, stride->tid);
     for (rv_position start = stride->call + 1;
          stride->call &&
-         find_hit(session, &(struct move){RV_FORWARD, stride->tid}, &session->breakpoints, &start) &&
+         find_hit(session, &(struct move){RV_FORWARD, stride->tid, .limit = session->position},
+                  &session->breakpoints, &start) &&
          start < session->position;
          start++) {
         if (rv_frame_id(session->history, start, stride->tid) == frame &&
@@ -171,8 +173,8 @@ static struct stop find_breakpoint(struct session *session, const struct move *m
     rv_step step;
     if (find_wanted_hit(session, move, &at) && rv_get_step(session->history, at, &step))
         return (struct stop){STOP_BREAKPOINT, at, step.tid};
-    if (move->direction == RV_BACKWARD)
-        return (struct stop){STOP_EDGE, session->process->start, session->tid};
+    if (move->direction == RV_BACKWARD || move->limit)
+        return (struct stop){STOP_EDGE, move->limit, session->tid};
     /* The instruction that crashed is no step, and may still have a breakpoint. */
     int tid = move->tid ?: rv_get_thread(session->history, 0)->tid;
     bool arrives = rv_find_step(session->history, session->position, RV_FORWARD, tid, &at);
@@ -195,19 +197,39 @@ static void stop_at_watchpoints(struct session *session, rv_direction direction,
     }
 }
 
-static struct stop find_stop(struct session *session, const struct move *move)
+/* Among watchpoints it goes in growing strides, so that no search runs far beyond what another finds. */
+static struct stop continue_to_stop(struct session *session, struct move move)
 {
-    const struct stop target = move->steps ? find_end_of_step(session, move) : find_breakpoint(session, move);
-    for (;;) {
-        struct stop stop = target;
-        stop_at_watchpoints(session, move->direction, &stop);
-        rv_position start = rv_analysed_start(session->history);
-        /* Deeper analysis may find an access on the way, so it goes in strides. */
-        if (!analyse_back_to(session, session->watchpoints.count ? MAX(stop.position, start) : stop.position))
-            return (struct stop){STOP_INTERRUPTED, session->position, session->tid};
-        if (rv_analysed_start(session->history) == start)
+    enum {
+        FIRST_STRIDE = 1 << 16
+    };
+    bool is_forward = move.direction == RV_FORWARD;
+    uint64_t length = is_forward ? -session->position : session->position - session->process->start;
+    session->sweep.length = length;
+    for (uint64_t stride = session->watchpoints.count && !is_finishing(session) ? FIRST_STRIDE : length;;
+         stride *= 4) {
+        move.limit = session->position + (is_forward ? 1 : -1) * (rv_position)MIN(stride, length);
+        struct stop stop = find_breakpoint(session, &move);
+        stop_at_watchpoints(session, move.direction, &stop);
+        if (stop.reason != STOP_EDGE || stride >= length || session->was_stopped)
             return stop;
     }
+}
+
+static struct stop find_stop(struct session *session, const struct move *move)
+{
+    struct stop stop = move->steps ? find_end_of_step(session, move) : continue_to_stop(session, *move);
+    if (move->steps)
+        stop_at_watchpoints(session, move->direction, &stop);
+    session->sweep.done = session->sweep.length = 0;
+    /* GDB cannot tell of progress once it has stopped, so what it asks for first is found now. */
+    for (rv_register reg = RV_RAX; reg < RV_REGISTER_COUNT && labs(stop.position - session->position) > 1;
+         reg++)
+        rv_read_register(session->history, stop.position, stop.tid, reg);
+    enum outcome outcome = end_long_work(session);
+    return outcome == WORK_DONE ? stop
+                                : (struct stop){outcome == WORK_STOPPED ? STOP_INTERRUPTED : STOP_FAILED,
+                                                session->position, session->tid};
 }
 
 static bool is_known(const struct session *session, rv_position position, rv_range range, uint8_t bytes[256])
@@ -295,6 +317,7 @@ static void run(struct session *session, struct move move)
         stride_note_stop(&session->stride, move.tid, stop.position);
     if (session->stride.kind != STRIDE_STAY)
         tell_of_doubts(session, &move, &stop);
+    end_long_work(session);
     bool is_detour = move.steps && move.direction == RV_BACKWARD && session->stride.kind == STRIDE_CONTINUE;
     session->stride.detour = is_detour ? session->stride.detour ?: session->position : 0;
     rv_position from = session->position;
@@ -306,7 +329,10 @@ static void run(struct session *session, struct move move)
                  (stop.reason == STOP_BREAKPOINT || session->finishing.function) &&
                  must_hide_result(session, from);
     stop.reason = hides ? STOP_STEPPED : stop.reason;
-    reply_text(&session->link, "T%02xthread:", hides ? 0 : stop.reason == STOP_INTERRUPTED ? 2 : 5);
+    reply_text(&session->link, "T%02xthread:",
+               hides || stop.reason == STOP_FAILED ? 0
+               : stop.reason == STOP_INTERRUPTED   ? SIGINT
+                                                   : SIGTRAP);
     reply_thread(session, session->tid);
     if (stop.reason == STOP_WATCHPOINT)
         reply_text(&session->link, ";%swatch:%lx",

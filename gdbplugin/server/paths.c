@@ -20,10 +20,8 @@ void follow_path(struct session *session, char *arguments)
     rv_options options = session->options;
     options.path = next_number(&arguments);
     rv_error error;
-    begin_long_work(session);
     rv_history *history = rv_open(session->dump, &options, &error);
-    if (!history || !rv_analyse(history, rv_get_process(history)->start, &error)) {
-        rv_close(history);
+    if (!history) {
         fail(session, "%s", error.message);
         return;
     }

@@ -49,7 +49,6 @@ void list_calls(struct session *session, char *arguments)
     bool hides_runtime = !next_number(&arguments);
     const char *pattern = *arguments && arguments[1] ? arguments + 1 : NULL;
     CLEANUP(map_free) struct map callers = {0};
-    begin_long_work(session);
     rv_call call;
     for (rv_position at = session->position;
          limit && rv_find_call(session->history, at, direction, 0, pattern, &call);
@@ -57,8 +56,7 @@ void list_calls(struct session *session, char *arguments)
         if (hides_runtime && is_within_runtime(session, &call, &callers))
             continue;
         char text[CALL_TEXT_SIZE] = "";
-        if (!analyse_back_to(session, call.position) ||
-            !tell_progress(session, "Listing the calls of", labs(session->position - at),
+        if (!tell_progress(session, "Listing the calls of", labs(session->position - at),
                            -session->process->start))
             return;
         rv_format_call(session->history, &call, text, sizeof text);
@@ -82,17 +80,11 @@ void list_origin(struct session *session, char *arguments)
     if (is_register && !next_register(session, &arguments, &reg))
         return;
     AUTO_FREE rv_hop *hops = calloc(MAX_HOPS, sizeof *hops);
-    size_t count = 0;
-    for (rv_position start = 1; hops && start != rv_analysed_start(session->history);) {
-        start = rv_analysed_start(session->history);
-        count = is_register
-                    ? rv_register_bits_origin(session->history, position, tid, reg, mask, hops, MAX_HOPS)
-                    : rv_memory_bits_origin(session->history, position, tid, address, mask, hops, MAX_HOPS);
-        if (!analyse_back_to(session, !count                                 ? position
-                                      : hops[count - 1].kind == RV_HOP_OLDER ? start
-                                                                             : hops[count - 1].position))
-            return;
-    }
+    size_t count =
+        !hops         ? 0
+        : is_register ? rv_register_bits_origin(session->history, position, tid, reg, mask, hops, MAX_HOPS)
+                      : rv_memory_bits_origin(session->history, position, tid, address, mask, hops, MAX_HOPS);
+    count = MIN(count, MAX_HOPS);
     for (const rv_hop *hop = hops; hop < hops + count; hop++) {
         json_t *result = json_moment(session, hop->position, hop->tid);
         json_object_update_new(result,
@@ -105,8 +97,6 @@ void list_origin(struct session *session, char *arguments)
 
 void explain_failure(struct session *session, char *arguments UNUSED)
 {
-    if (!analyse_back_to(session, session->process->start))
-        return;
     rv_error error;
     rv_explanation *explanation = rv_explain(session->history, 0, &error);
     if (!explanation) {

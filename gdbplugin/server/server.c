@@ -185,6 +185,7 @@ static const struct packet {
 
 static void answer(struct session *session, char *text)
 {
+    begin_long_work(session);
     for (const struct packet *packet = packets; packet < packets + COUNT_OF(packets); packet++) {
         size_t length = strlen(packet->name);
         if (strncmp(text, packet->name, length) != 0 ||
@@ -195,6 +196,10 @@ static void answer(struct session *session, char *text)
         else
             reply_text(&session->link, "%s", packet->fixed_reply);
         break;
+    }
+    if (end_long_work(session) != WORK_DONE) {
+        session->link.reply.count = 0;
+        reply_text(&session->link, "E01");
     }
     session->may_print = false;
     link_send_reply(&session->link);
@@ -221,7 +226,9 @@ bool gdb_serve(const char *dump, rv_options options, rv_trust trust, const char 
         return false;
     }
     session->link.output = STDOUT_FILENO;
-    options.defer_analysis = true;
+    session->plugin.queries = -1;
+    session->console = pipes ? PLUGIN_CONSOLE : STDERR_FILENO;
+    options.is_interactive = true;
     options.progress = report_progress;
     options.progress_context = session;
     session->dump = dump;
@@ -233,11 +240,10 @@ bool gdb_serve(const char *dump, rv_options options, rv_trust trust, const char 
     stride_open(&session->stride, session->history);
     copy_loader_without_probes(session);
     rv_set_trust(session->history, session->trust = trust);
-    session->plugin.queries = -1;
     bool is_ready = !pipes || open_plugin_pipes(&session->plugin, pipes);
     if (!is_ready)
         snprintf(error->message, sizeof error->message, "cannot open the plugin's pipes in %s: %m", pipes);
-    else if ((is_ready = analyse_newest(session, error)))
+    else
         converse(session);
     close_plugin_pipes(&session->plugin);
     rv_close(session->history);

@@ -12,7 +12,7 @@ struct watchpoint {
     unsigned kinds;
 };
 
-/* An inferred value that GDB has been given, in case deeper analysis refutes it. */
+/* An inferred value that GDB has been given. */
 struct shown_value {
     rv_position position;
     int tid; /* 0 for memory, or NO_PLACE if it cannot be read again */
@@ -83,8 +83,13 @@ struct session {
     int resumed_tid; /* or 0 for all */
     bool has_left, is_multiprocess, reads_xml, may_print, has_told_of_order, has_told_of_guess;
     double next_progress_time;
+    bool was_stopped; /* by the user, in the present work */
+    struct {
+        uint64_t done, length;
+    } sweep; /* of a move that searches in strides */
     unsigned trace_frames;
     struct plugin_pipes plugin;
+    int console;    /* GDB shows what is written there at any time */
     json_t *answer; /* while the plugin waits for one */
 
     range_array breakpoints;
@@ -125,13 +130,17 @@ void go_to(struct session *session, rv_position position, int tid);
 /* Prints a line on GDB's console, if it is listening. The text is escaped. */
 void say(struct session *session, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void fail(struct session *session, const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* Says how far long work has come. False if the user wants it stopped. */
-bool say_progress(struct session *session, const char *text);
+/* Says how far long work has come. */
+void say_progress(struct session *session, const char *text);
 
-bool analyse_newest(struct session *session, rv_error *error);
-/* Analyses far enough back for the position. False after saying why not. */
-bool analyse_back_to(struct session *session, rv_position position);
+/* Any packet or command may set off long work, so each lies between these two. After a failure, the second
+ * has said why. */
 void begin_long_work(struct session *session);
+enum outcome {
+    WORK_DONE,
+    WORK_STOPPED,
+    WORK_FAILED,
+} end_long_work(struct session *session);
 /* `work` is what is being done to `total` instructions. False if the user wants it stopped. */
 bool tell_progress(struct session *session, const char *work, uint64_t done, uint64_t total);
 rv_progress report_progress;

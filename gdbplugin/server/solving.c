@@ -7,8 +7,8 @@
 
 enum {
     MOST_COMPARISONS = 32,
-    /* Of the window before the position, so that its values have a past to come from. */
-    LEAD_IN = 1000,
+    /* At least this much is solved, so that values have a past to come from. */
+    LEAD_IN = 500000,
 };
 
 static bool report_solving(void *session, uint64_t done, uint64_t total)
@@ -22,10 +22,7 @@ void solve_window(struct session *session, char *arguments UNUSED)
     rv_error error;
     rv_solver_options options = {sizeof options, .progress = report_solving, .progress_context = session};
     bool is_new = !rv_get_solution(session->history, &solution) || session->position < solution.start;
-    if (is_new && !analyse_back_to(session, MAX(session->position - LEAD_IN, session->process->start)))
-        return;
-    begin_long_work(session);
-    if (is_new && !rv_solve(session->history, rv_analysed_start(session->history), &options, &error)) {
+    if (is_new && !rv_solve(session->history, MIN(2 * session->position, -LEAD_IN), &options, &error)) {
         fail(session, "Cannot solve the window: %s.", error.message);
         return;
     }

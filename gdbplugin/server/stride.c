@@ -163,7 +163,7 @@ static bool stride_backward(struct stride *stride, int tid, rv_position *at)
             continue;
     } else if (kind_at(history, *at) == RV_STEP_JUMP &&
                (stride->kind == STRIDE_FINISH || has_source(stride, tid, from)) &&
-               rv_find_frame_edge(history, from, RV_BACKWARD, tid, &entry)) {
+               !has_source(stride, tid, *at) && rv_find_frame_edge(history, from, RV_BACKWARD, tid, &entry)) {
         while (*at > entry && !has_source(stride, tid, *at) &&
                step_thread_over(history, tid, RV_BACKWARD, at))
             continue;
@@ -181,8 +181,8 @@ static bool stride_to_goal(struct stride *stride, int tid, rv_position *at)
     if (stride->goal == stride->call && is_tail_call(stride->history, tid, *at, from))
         return true;
     *at = stride->goal ?: rv_get_process(stride->history)->start;
-    if (rv_find_execution(stride->history, hit, RV_BACKWARD, tid, stride->stops.items, stride->stops.count,
-                          &hit))
+    if (rv_find_execution_between(stride->history, hit, *at, tid, stride->stops.items, stride->stops.count,
+                                  &hit))
         *at = MAX(*at, hit);
     return *at == stride->goal || *at == hit;
 }

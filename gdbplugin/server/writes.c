@@ -118,21 +118,6 @@ static bool find_write(struct session *session, struct search *search, rv_access
     return is_found;
 }
 
-/* Goes in strides, only as deep as the wanted writes lie. */
-static bool analyse_for_writes(struct session *session, const struct search *whole, uint64_t limit)
-{
-    for (rv_position start = 1; start != rv_analysed_start(session->history);) {
-        struct search search = *whole;
-        rv_access write;
-        for (uint64_t count = 0; count < limit && find_write(session, &search, &write);)
-            count++;
-        start = rv_analysed_start(session->history);
-        if (!analyse_back_to(session, MAX(search.at, start)))
-            return false;
-    }
-    return true;
-}
-
 /* "DIRECTION LIMIT TID ADDRESS SIZE [MASK]". The last result tells of the search itself. */
 void list_writes(struct session *session, char *arguments)
 {
@@ -146,8 +131,6 @@ void list_writes(struct session *session, char *arguments)
     keep_to_frame(session, tid, direction, &search);
     bool is_in_frame = search.end != edge;
     keep_to_module(session, &search);
-    if (direction == RV_BACKWARD && !analyse_for_writes(session, &search, limit))
-        return;
     for (rv_access write; limit-- && find_write(session, &search, &write);)
         give_write(session, write, search.range);
     give(session,
@@ -184,7 +167,7 @@ void list_register_writes(struct session *session, char *arguments)
         rv_find_frame_edge(history, at, RV_BACKWARD, tid, &first);
         rv_find_frame_edge(history, at, RV_FORWARD, tid, &last);
     }
-    while (limit && rv_find_step(history, at, direction, tid, &position) &&
+    while (limit && !session->was_stopped && rv_find_step(history, at, direction, tid, &position) &&
            (is_in_frame && preserved >> reg & 1 ? step_thread_over : step_thread)(history, tid, direction,
                                                                                   &at)) {
         rv_step step;
@@ -193,8 +176,6 @@ void list_register_writes(struct session *session, char *arguments)
             break;
         if (!(step.writes >> reg & 1))
             continue;
-        if (!analyse_back_to(session, position))
-            return;
         json_t *write = json_moment(session, position, tid);
         json_object_set_new(write, "old", json_value(rv_read_register(history, position, tid, reg), 8));
         json_object_set_new(write, "new", json_value(rv_read_register(history, position + 1, tid, reg), 8));

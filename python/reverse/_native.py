@@ -1,10 +1,12 @@
 """reverse.h for ctypes."""
 import ctypes
 import os
+import signal
+import threading
 import weakref
 from ctypes import (POINTER, Structure, c_bool, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint16,
                     c_uint32, c_uint64, c_void_p)
-from typing import Any, Optional
+from typing import Any, Callable, Optional
 
 from . import _library
 
@@ -35,7 +37,8 @@ class rv_options(Structure):
                        (c_bool, "defer_analysis paper_rules ignore_values"),
                        (c_char_p, "sysroot"), (rv_progress, "progress"), (c_void_p, "progress_context"),
                        (ctypes.c_double, "search_seconds"), (c_size_t, "path"), (c_bool, "ignore_trace"),
-                       (ctypes.c_int64, "preemptions"))
+                       (ctypes.c_int64, "preemptions"), (c_uint64, "memory segment_steps"),
+                       (c_bool, "is_interactive"))
 
 
 class rv_path(Structure):
@@ -113,7 +116,8 @@ class rv_note(Structure):
 
 class rv_explanation(Structure):
     _fields_ = _fields((c_char_p, "kind bucket"), (POINTER(rv_note), "failure culprits steps remarks"),
-                       (c_size_t, "culprit_count step_count remark_count"), (c_char_p, "report"))
+                       (c_size_t, "culprit_count step_count remark_count"), (c_char_p, "report"),
+                       (c_int64, "start"))
 
 
 _position, _out, _variable = c_int64, c_void_p, POINTER(rv_variable)
@@ -127,12 +131,14 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "get_any_module": (POINTER(rv_module), c_size_t),
     "find_module": (POINTER(rv_module), _position, c_uint64),
     "get_warning": (c_char_p, c_size_t),
+    "check": (c_bool, _out),
+    "age": (ctypes.c_double, _position),
     "get_step": (c_bool, _position, _out),
     "is_guessed": (c_bool, _position),
     "get_path": (c_bool, c_size_t, _out),
     "disassemble": (c_bool, _position, _out, c_size_t),
     "find_step": (c_bool, _position, c_int, c_int, _out),
-    "find_execution": (c_bool, _position, c_int, c_int, _out, c_size_t, _out),
+    "find_execution_between": (c_bool, _position, _position, c_int, _out, c_size_t, _out),
     "read_register": (rv_value, _position, c_int, c_int),
     "read_value": (rv_value, _position, c_uint64, c_uint),
     "read_memory": (None, _position, c_uint64, c_size_t, _out, _out),
@@ -150,7 +156,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "get_member": (_variable, _variable, c_char_p),
     "read_variable": (rv_value, _variable, c_uint64, c_uint),
     "format_variable": (c_bool, _variable, _out, c_size_t),
-    "find_call": (c_bool, _position, c_int, c_int, c_char_p, _out),
+    "find_call_between": (c_bool, _position, _position, c_int, c_char_p, _out),
     "get_argument": (_variable, _out, c_size_t),
     "get_result": (_variable, _out),
     "format_call": (c_bool, _out, _out, c_size_t),
@@ -179,18 +185,60 @@ def printable(raw: str) -> str:
     return "".join(c if c.isprintable() else "".join(f"\\x{b:02x}" for b in os.fsencode(c)) for c in raw)
 
 
-class Handle:
-    """An open rv_history. `handle.get_step(...)` calls rv_get_step(history, ...)."""
+class Reporter:
+    """Passes on the library's progress. An exception cannot pass through C, so it is kept for later."""
 
-    def __init__(self, pointer: int) -> None:
-        self._pointer = pointer
+    def __init__(self, progress: Optional[Callable[[int, int], None]]) -> None:
+        self.callback = rv_progress(self._report)
+        self._progress = progress
+        self._raised: list[BaseException] = []
+        self._catches_interrupts = False
+
+    def _report(self, _: object, done: int, total: int) -> bool:
+        try:
+            # Python would raise KeyboardInterrupt as this function is next entered, outside the `try`.
+            if (threading.current_thread() is threading.main_thread()
+                    and signal.getsignal(signal.SIGINT) is signal.default_int_handler):
+                signal.signal(signal.SIGINT, lambda *_: self._raised.append(KeyboardInterrupt()))
+                self._catches_interrupts = True
+            if self._progress:
+                self._progress(done, total)
+        except BaseException as exception:
+            self._raised.append(exception)
+        return not self._raised
+
+    def finish(self, error: Optional[rv_error]) -> None:
+        """After each call into the library."""
+        if self._catches_interrupts:
+            self._catches_interrupts = False
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        raised, self._raised = self._raised, []
+        if raised:
+            raise raised[0]
+        if error:
+            raise Error(os.fsdecode(error.message))
+
+
+class Handle:
+    """An open rv_history. `handle.get_step(...)` calls rv_get_step(history, ...), and raises if work failed.
+    """
+
+    def __init__(self, pointer: int, reporter: Reporter) -> None:
+        self._pointer, self._reporter, self._error = pointer, reporter, rv_error()
         self.release = weakref.finalize(self, library.rv_close, pointer)
 
     def __getattr__(self, name: str) -> Any:
         if not self.release.alive:
             raise Error("the history is closed")
         function = getattr(library, "rv_" + name)
-        return lambda *arguments: function(self._pointer, *arguments)
+
+        def call(*arguments: Any) -> Any:
+            try:
+                return function(self._pointer, *arguments)
+            finally:
+                has_worked = library.rv_check(self._pointer, ctypes.byref(self._error))
+                self._reporter.finish(None if has_worked else self._error)
+        return call
 
     def written(self, name: str, *arguments: Any) -> Optional[str]:
         """Calls a function that fills a buffer with text."""

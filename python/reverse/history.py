@@ -26,6 +26,7 @@ class Thread:
     end: int  #: and after its last
     started_in_window: bool
     exited: bool
+    seconds: Optional[float]  #: about how long before the dump `first` was
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,8 @@ class History:
         self.ending: str = ENDINGS[process.ending]
         self.signal: Optional[int] = process.signal or None
         #: The first is the one that the dump is about.
-        self.threads = [Thread(t.tid, t.instruction_count, t.first, t.end, t.started_in_window, t.exited)
+        self.threads = [Thread(t.tid, t.instruction_count, t.first, t.end, t.started_in_window, t.exited,
+                               self.age(t.first))
                         for t in (pointer.contents for pointer in _listed(handle.get_thread))]
         modules = [pointer.contents for pointer in _listed(handle.get_any_module)]
         self.modules = [_module(raw) for raw in modules if not raw.is_unloaded]  #: at position 0
@@ -128,6 +130,11 @@ class History:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def age(self, position: int) -> Optional[float]:
+        """About how many seconds before the dump the position was. None if the dump has no clock."""
+        seconds: float = self._handle.age(position)
+        return None if seconds < 0 else seconds
 
     def _tid(self, thread: Optional[int]) -> int:
         if thread is not None and all(thread != known.tid for known in self.threads):
@@ -153,9 +160,8 @@ class History:
     def _search(self, find: Callable[[int, int], Optional[int]], start: Optional[int], end: int,
                 backward: bool) -> Iterator[int]:
         first = self.start if start is None else start
-        position = end if backward else first
-        while (found := find(position, BACKWARD if backward
-                             else FORWARD)) is not None and first <= found < end:
+        position, limit = (end, first) if backward else (first, end)
+        while first < end and (found := find(position, limit)) is not None and first <= found < end:
             yield found
             position = found if backward else found + 1
 
@@ -163,8 +169,9 @@ class History:
               backward: bool = False) -> Iterator[Step]:
         tid, found = self._tid(thread), c_int64()
 
-        def find(position: int, direction: int) -> Optional[int]:
-            return found.value if self._handle.find_step(position, direction, tid, byref(found)) else None
+        def find(position: int, _: int) -> Optional[int]:
+            is_found = self._handle.find_step(position, BACKWARD if backward else FORWARD, tid, byref(found))
+            return found.value if is_found else None
         return map(self.step, self._search(find, start, end, backward))
 
     def executions(self, address: int, *, thread: Optional[int] = None, start: Optional[int] = None,
@@ -173,8 +180,8 @@ class History:
         """Each time that the instruction at `address` was about to run."""
         tid, found, code = self._tid(thread), c_int64(), native.rv_range(address, int(address) + 1)
 
-        def find(position: int, direction: int) -> Optional[int]:
-            is_found = self._handle.find_execution(position, direction, tid, byref(code), 1, byref(found))
+        def find(position: int, limit: int) -> Optional[int]:
+            is_found = self._handle.find_execution_between(position, limit, tid, byref(code), 1, byref(found))
             return found.value if is_found else None
         return map(self.at, self._search(find, start, end, backward))
 
@@ -183,8 +190,8 @@ class History:
         """The calls to functions whose names match a shell pattern."""
         tid, raw = self._tid(thread), native.rv_call()
 
-        def find(position: int, direction: int) -> Optional[int]:
-            is_found = self._handle.find_call(position, direction, tid, os.fsencode(pattern), byref(raw))
+        def find(position: int, limit: int) -> Optional[int]:
+            is_found = self._handle.find_call_between(position, limit, tid, os.fsencode(pattern), byref(raw))
             return raw.position if is_found else None
         return (Call(self._handle, native.rv_call.from_buffer_copy(raw))
                 for _ in self._search(find, start, end, backward))
@@ -195,9 +202,8 @@ class History:
             raise ValueError(f"the size must be positive, not {size}")
         handle, raw = self._handle, native.rv_access()
         wanted = native.rv_range(address, min(address + size, ALL_BITS))
-        limit = (self.start if start is None else start) if backward else end
 
-        def find(position: int, _: int) -> Optional[int]:
+        def find(position: int, limit: int) -> Optional[int]:
             return raw.position if handle.find_access(position, limit, wanted, kind, byref(raw)) else None
 
         def read(position: int) -> Optional[Value]:
@@ -266,11 +272,15 @@ def open(path: Union[str, "os.PathLike[str]"], *, last: Optional[int] = None, tr
          sysroot: Union[str, "os.PathLike[str]", None] = None,
          progress: Optional[Callable[[int, int], None]] = None,
          search_time: float = 5, follow: int = 0, ignore_trace: bool = False,
-         preemptions: int = 2) -> History:
-    """Opens and analyses a dump. Raises Error if it cannot be read.
+         preemptions: int = 2, cache: Optional[int] = None, segment: Optional[int] = None) -> History:
+    """Opens a dump. Raises Error if it cannot be read.
 
     `last` keeps only positions -last to 0. With `trust="exact"`, inferred values are unknown. `sysroot` is
-    where to look first for the program and its libraries. `progress(done, total)` is called meanwhile.
+    where to look first for the program and its libraries.
+
+    Values are recovered as they are asked for, `segment` instructions at a time, in about `cache` bytes.
+    `progress(done, total)` is called during any long work on the history. Ctrl-C stops that, as does an
+    exception from `progress`, and the history can still be used.
 
     For a core without a trace, or with `ignore_trace`, the path is searched for within `search_time` seconds,
     and `follow` is an index in `History.paths`. Its threads are interleaved with at most `preemptions`.
@@ -281,25 +291,17 @@ def open(path: Union[str, "os.PathLike[str]"], *, last: Optional[int] = None, tr
         raise ValueError(f"last must be positive, not {last}")
     if follow < 0 or preemptions < 0 or not search_time > 0:
         raise ValueError("follow and preemptions may not be negative, and search_time must be positive")
-    raised: list[BaseException] = []
-
-    # An exception cannot pass through C, and this is also where Ctrl-C is noticed.
-    def report(_: object, done: int, total: int) -> bool:
-        try:
-            if progress:
-                progress(done, total)
-        except BaseException as exception:
-            raised.append(exception)
-        return not raised
-
-    options = native.rv_options(sizeof(native.rv_options), last or 0, progress=native.rv_progress(report),
+    if (cache is not None and cache < 1) or (segment is not None and segment < 1):
+        raise ValueError("cache and segment must be positive")
+    reporter = native.Reporter(progress)
+    options = native.rv_options(sizeof(native.rv_options), last or 0, progress=reporter.callback,
                                 sysroot=None if sysroot is None else os.fsencode(sysroot),
                                 search_seconds=search_time, path=follow, ignore_trace=ignore_trace,
-                                preemptions=preemptions or -1)
+                                preemptions=preemptions or -1, memory=cache or 0, segment_steps=segment or 0)
     error = native.rv_error()
     pointer = native.library.rv_open(os.fsencode(path), byref(options), byref(error))
-    handle = Handle(pointer) if pointer else None
-    if raised or handle is None:
-        raise raised[0] if raised else Error(os.fsdecode(error.message))
+    handle = Handle(pointer, reporter) if pointer else None
+    reporter.finish(None if handle else error)
+    assert handle
     handle.set_trust(TRUSTS.index(trust))
     return History(handle)

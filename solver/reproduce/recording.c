@@ -4,15 +4,7 @@
 
 enum {
     MOST_RETREATS = 1000,
-    /* With logged values, a history of more steps than this costs more than it adds. */
-    LONGEST_ANALYSIS = 4 << 20,
 };
-
-static const struct site *site_at(const struct timeline *timeline, const struct thread *thread,
-                                  uint32_t index)
-{
-    return &timeline->sites.items[thread->sites.items[index]];
-}
 
 bool recording_is_whole(const struct history *history)
 {
@@ -21,13 +13,9 @@ bool recording_is_whole(const struct history *history)
         has_start |= thread->path.from_process_start;
         if (!thread->path.from_thread_start && !thread->path.from_process_start)
             return false;
-        for (uint32_t index = 0; index < thread->sites.count; index++) {
-            const struct site *site = site_at(&history->timeline, thread, index);
-            if (!site->lifted && site->event == PATH_GAP)
-                return false;
-        }
     }
-    return has_start && !history->timeline.first_step && !dump_summary(history->dump)->unlisted_threads_until;
+    return has_start && !history->timeline.gaps.count && !history->timeline.first_step &&
+           !dump_summary(history->dump)->unlisted_threads_until;
 }
 
 struct failure failure_of_dump(struct dump *dump)
@@ -46,18 +34,18 @@ struct failure failure_of_dump(struct dump *dump)
 
 struct scheduler {
     struct recording *recording;
-    uint32_t *done; /* for each thread, how many of its steps are scheduled */
+    step_index *done; /* for each thread, how many of its steps are scheduled */
     struct map
         births; /* for the address after a system call, 1 more than how many threads may yet start there */
 };
 
-static bool schedule_until(struct scheduler *scheduler, uint32_t number, uint32_t end)
+static bool schedule_until(struct scheduler *scheduler, uint32_t number, step_index end)
 {
     const struct timeline *timeline = &scheduler->recording->history->timeline;
     const struct thread *thread = &timeline->threads.items[number];
-    uint32_t first = scheduler->done[number];
-    for (uint32_t index = first; timeline->threads.count > 1 && index < end; index++) {
-        const struct lifted *lifted = site_at(timeline, thread, index)->lifted;
+    step_index first = scheduler->done[number];
+    for (step_index index = first; timeline->threads.count > 1 && index < end; index++) {
+        const struct lifted *lifted = thread_site(timeline, thread, index)->lifted;
         uint64_t after = lifted && lifted->flow == CONTROL_SYSTEM_CALL ? lifted->address + lifted->length : 0;
         if (after && !map_put(&scheduler->births, after, (map_get(&scheduler->births, after) ?: 1) + 1))
             return false;
@@ -75,9 +63,11 @@ static bool schedule_birth(struct scheduler *scheduler, const struct run *first_
     uint64_t start = thread_address_at(timeline, &timeline->threads.items[first_run->piece.thread], 0);
     for (const struct run *run = first_run;
          run <= &array_last(&timeline->runs) && map_get(&scheduler->births, start) < 2; run++) {
-        uint32_t number = run->piece.thread, end = run->first_index + run->count;
-        for (uint32_t index = scheduler->done[number]; index && index < end; index++) {
-            const struct lifted *lifted = site_at(timeline, &timeline->threads.items[number], index)->lifted;
+        uint32_t number = run->piece.thread;
+        step_index end = run->first_index + run->count;
+        for (step_index index = scheduler->done[number]; index && index < end; index++) {
+            const struct lifted *lifted =
+                thread_site(timeline, &timeline->threads.items[number], index)->lifted;
             if (!lifted || lifted->address + lifted->length != start)
                 continue;
             array_for_each (own, &timeline->threads.items[number].runs)
@@ -94,7 +84,7 @@ static bool schedule_birth(struct scheduler *scheduler, const struct run *first_
 static bool build_schedule(struct recording *recording)
 {
     const struct timeline *timeline = &recording->history->timeline;
-    AUTO_FREE uint32_t *done = calloc(timeline->threads.count + 1, sizeof *done);
+    AUTO_FREE step_index *done = calloc(timeline->threads.count + 1, sizeof *done);
     struct scheduler scheduler = {recording, done};
     bool fits = done;
     for (size_t i = 0; fits && i < timeline->threads.count; i++)
@@ -110,7 +100,7 @@ static bool build_schedule(struct recording *recording)
     array_for_each (stretch, &recording->schedule)
         for (uint32_t i = 0; i < stretch->count; i++)
             recording->follower.length +=
-                !!site_at(timeline, &timeline->threads.items[stretch->thread], stretch->first_index + i)
+                !!thread_site(timeline, &timeline->threads.items[stretch->thread], stretch->first_index + i)
                       ->lifted;
     return fits;
 }
@@ -125,7 +115,7 @@ struct bits recording_trusted(const struct recording *recording, struct partial_
 
 static const struct fact *find_fact(const struct recording *recording, enum fact_kind kind, unsigned place)
 {
-    for (const struct fact *fact = recording->facts; fact < recording->facts_end; fact++)
+    array_for_each (fact, &recording->facts)
         if (fact->kind == kind && fact->slot == place)
             return fact;
     return NULL;
@@ -213,15 +203,13 @@ static void enter_thread(struct recording *recording, struct state *state, const
         take_turn(recording, state, (struct turn){.kind = TURN_SWITCH, thread->core->tid});
 }
 
-static void find_facts(struct recording *recording, const struct thread *thread, uint32_t index)
+static void find_facts(struct recording *recording, const struct thread *thread, step_index index)
 {
-    const struct fact *facts = thread->path.facts.items, *end = facts + thread->path.facts.count;
-    bool is_next = recording->thread == thread && recording->index + 1 == index;
-    recording->facts =
-        is_next ? recording->facts_end : facts + FIRST_WHERE(i, end - facts, facts[i].index >= index);
-    for (recording->facts_end = recording->facts;
-         recording->facts_end < end && recording->facts_end->index == index;)
-        recording->facts_end++;
+    size_t count;
+    const struct fact *facts = thread_facts(&recording->history->timeline, thread, index, &count);
+    recording->facts.count = 0;
+    if (!array_append(&recording->facts, facts, count))
+        work_lacks_memory(&recording->history->work);
     recording->thread = thread;
     recording->index = index;
 }
@@ -240,7 +228,7 @@ static void adopt(struct recording *recording, struct state *state, enum fact_ki
     if (!recording->reliance.on_values &&
         (kind != FACT_REGISTER_AFTER || dump_summary(recording->history->dump)->policy != LOG_CHOSEN))
         return;
-    for (const struct fact *fact = recording->facts; fact < recording->facts_end; fact++) {
+    array_for_each (fact, &recording->facts) {
         if (fact->kind != kind || fact->slot == R_RIP || fact->slot == R_RFLAGS || fact->slot >= R_COUNT)
             continue;
         struct value *reg = &registers_of(state)[fact->slot];
@@ -287,7 +275,7 @@ static bool approach(struct path_follower *follower, struct state *state)
         enter_thread(recording, state, thread);
         find_facts(recording, thread, stretch->first_index + at[AT_OFFSET]);
         recording->step = stretch->first_step + at[AT_OFFSET];
-        const struct site *site = site_at(timeline, thread, recording->index);
+        const struct site *site = thread_site(timeline, thread, recording->index);
         if (site->lifted) {
             running_thread(state)->pc = site->address;
             adopt(recording, state, FACT_REGISTER_BEFORE);
@@ -300,7 +288,7 @@ static bool approach(struct path_follower *follower, struct state *state)
     enter_thread(recording, state, timeline->threads.items);
     recording->thread = timeline->threads.items;
     recording->step = timeline->step_count;
-    recording->facts = recording->facts_end = NULL;
+    recording->facts.count = 0;
     if (follower->failure.is_wild)
         state->code = state_code_at(state, follower->failure.pc);
     else
@@ -321,12 +309,12 @@ static enum lead follow(struct path_follower *follower, struct state *state, uin
     if (recording->note_step)
         recording->note_step(recording, state);
     advance(recording);
-    if (recording->thread->core->exited && recording->index + 1 == recording->thread->sites.count)
+    if (recording->thread->core->exited && recording->index + 1 == recording->thread->step_count)
         take_turn(recording, state, (struct turn){.kind = TURN_EXIT});
     const struct lifted *lifted = state->code->lifted;
     *address = thread_address_at(timeline, recording->thread, recording->index + 1);
     bool is_wild = follower->failure.is_wild && recording->thread == timeline->threads.items &&
-                   recording->index + 1 == recording->thread->sites.count;
+                   recording->index + 1 == recording->thread->step_count;
     if (!*address || is_wild || (lifted->flow != CONTROL_BRANCH && lifted->meaning.destination == NO_SLOT))
         return LEAD_OPEN;
     if (state->choice.term || running_thread(state)->pc != *address)
@@ -334,7 +322,7 @@ static enum lead follow(struct path_follower *follower, struct state *state, uin
     return LEAD_KNOWN;
 }
 
-bool recording_open(struct recording *recording, struct history *history, uint32_t first_step,
+bool recording_open(struct recording *recording, struct history *history, step_id first_step,
                     struct error *error)
 {
     const struct timeline *timeline = &history->timeline;
@@ -346,21 +334,17 @@ bool recording_open(struct recording *recording, struct history *history, uint32
                                     .first_step = first_step};
     const struct thread *first = timeline->threads.items;
     struct failure *failure = &recording->follower.failure;
-    if (!timeline->threads.count || !first->sites.count)
+    if (!timeline->threads.count || !first->step_count)
         return FAIL(error, "the dump holds no path");
-    failure->pc = failure->is_wild ? thread_address_at(timeline, first, first->sites.count - 1)
+    failure->pc = failure->is_wild ? thread_address_at(timeline, first, first->step_count - 1)
                                    : first->path.next_address ?: failure->pc;
-    bool needs_history = first_step || dump_summary(history->dump)->policy != LOG_LOADS ||
-                         timeline->step_count < LONGEST_ANALYSIS;
-    if (needs_history && history->analysis->first_step > first_step &&
-        !history_analyse(history, first_step, error))
-        return false;
     return build_schedule(recording) || FAIL_NO_MEMORY(error);
 }
 
 void recording_close(struct recording *recording)
 {
     array_free(&recording->schedule);
+    array_free(&recording->facts);
     array_free(&recording->turns);
     array_free(&recording->answers);
     array_free(&recording->positions);
@@ -412,14 +396,16 @@ bool recording_chosen(const struct recording *recording, chosen_list *chosen)
     if (dump_summary(recording->history->dump)->policy != LOG_CHOSEN)
         return true;
     array_for_each (thread, &timeline->threads)
-        array_for_each (fact, &thread->path.facts) {
-            if (fact->kind != FACT_REGISTER_AFTER || fact->slot >= R_GENERAL_COUNT ||
-                fact->index >= thread->sites.count)
-                continue;
-            struct chosen site = {site_at(timeline, thread, fact->index)->address, fact->slot};
-            uint64_t key = site.address * R_GENERAL_COUNT + site.reg;
-            if (!map_get(&seen, key) && (!map_put(&seen, key, 1) || !array_push(chosen, site)))
-                return false;
+        for (step_index index = 0; index < thread->step_count; index++) {
+            size_t count;
+            for (const struct fact *fact = thread_facts(timeline, thread, index, &count); count--; fact++) {
+                if (fact->kind != FACT_REGISTER_AFTER || fact->slot >= R_GENERAL_COUNT)
+                    continue;
+                struct chosen site = {thread_site(timeline, thread, index)->address, fact->slot};
+                uint64_t key = site.address * R_GENERAL_COUNT + site.reg;
+                if (!map_get(&seen, key) && (!map_put(&seen, key, 1) || !array_push(chosen, site)))
+                    return false;
+            }
         }
     return true;
 }

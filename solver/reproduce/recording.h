@@ -6,7 +6,10 @@
 
 /* Consecutive steps of one thread. */
 struct stretch {
-    uint32_t thread, first_index, count, first_step;
+    uint32_t thread;
+    step_index first_index;
+    uint64_t count;
+    step_id first_step;
 };
 
 struct answer {
@@ -25,7 +28,7 @@ typedef ARRAY(struct chosen) chosen_list;
 /* Where a search of many bytes at once found its first match. That is what the branches of a plain loop would
  * have told, so it counts as an outcome. */
 struct position {
-    uint32_t step;
+    step_id step;
     uint8_t value;
 };
 
@@ -45,7 +48,7 @@ struct recording {
     struct path_follower follower;
     struct history *history;
     struct reliance reliance;
-    uint32_t first_step;
+    step_id first_step;
     ARRAY(struct stretch) schedule;
     /* What the state was told, for a report. The bookmark says how many count. */
     ARRAY(struct turn) turns;
@@ -53,8 +56,9 @@ struct recording {
     ARRAY(struct position) positions;
     /* The step in hand. */
     const struct thread *thread;
-    uint32_t index, step;
-    const struct fact *facts, *facts_end;
+    step_index index;
+    step_id step;
+    fact_array facts;
     /* Optional: sees each instruction that has run. */
     void (*note_step)(struct recording *recording, struct state *state);
 };
@@ -73,7 +77,7 @@ bool recording_is_whole(const struct history *history);
 struct failure failure_of_dump(struct dump *dump);
 
 /* From `first_step` on. */
-bool recording_open(struct recording *recording, struct history *history, uint32_t first_step,
+bool recording_open(struct recording *recording, struct history *history, step_id first_step,
                     struct error *error);
 void recording_close(struct recording *recording);
 /* Goes back to the start. */

@@ -52,14 +52,13 @@ static bool add_outcome(struct report *report, const struct lifted *lifted, uint
     return true;
 }
 
-static uint64_t logged_value(const struct thread *thread, uint32_t index, unsigned reg)
+static uint64_t logged_value(const struct timeline *timeline, const struct thread *thread, step_index index,
+                             unsigned reg)
 {
-    const struct fact *facts = thread->path.facts.items;
-    size_t count = thread->path.facts.count;
-    for (size_t at = FIRST_WHERE(i, count, facts[i].index >= index); at < count && facts[at].index == index;
-         at++)
-        if (facts[at].kind == FACT_REGISTER_AFTER && facts[at].slot == reg)
-            return facts[at].value + 1;
+    size_t count;
+    for (const struct fact *fact = thread_facts(timeline, thread, index, &count); count--; fact++)
+        if (fact->kind == FACT_REGISTER_AFTER && fact->slot == reg)
+            return fact->value + 1;
     return 0;
 }
 
@@ -74,10 +73,10 @@ static bool add_values(struct report *report, const struct recording *recording,
         position = recording->positions.items[(*next_position)++].value + 1;
     for (size_t i = 0; i < report->chosen.count; i++)
         if (report->chosen.items[i].address == address &&
-            !array_push(&report->values,
-                        i < report->logged_count
-                            ? logged_value(thread, stretch->first_index + offset, report->chosen.items[i].reg)
-                            : position))
+            !array_push(&report->values, i < report->logged_count
+                                             ? logged_value(timeline, thread, stretch->first_index + offset,
+                                                            report->chosen.items[i].reg)
+                                             : position))
             return false;
     return true;
 }
@@ -87,12 +86,12 @@ static bool add_stretch(struct report *report, const struct recording *recording
 {
     const struct timeline *timeline = &recording->history->timeline;
     const struct thread *thread = &timeline->threads.items[stretch->thread];
-    for (uint32_t index = stretch->first_index; index < stretch->first_index + stretch->count; index++) {
-        const struct lifted *lifted = timeline->sites.items[thread->sites.items[index]].lifted;
+    for (step_index index = stretch->first_index; index < stretch->first_index + stretch->count; index++) {
+        const struct lifted *lifted = thread_site(timeline, thread, index)->lifted;
         if (!lifted)
             continue;
         /* Where a wild jump went is likely to be input. */
-        bool is_wild = report->failure.is_wild && !stretch->thread && index + 1 == thread->sites.count;
+        bool is_wild = report->failure.is_wild && !stretch->thread && index + 1 == thread->step_count;
         if (!add_values(report, recording, stretch, index - stretch->first_index, next_position) ||
             (lifted->flow != CONTROL_NEXT && holds_site(report, lifted->address) &&
              !add_outcome(report, lifted, is_wild ? 0 : thread_address_at(timeline, thread, index + 1))))

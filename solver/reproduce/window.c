@@ -99,8 +99,8 @@ static bool add_thread(struct window *window, struct state *state, uint32_t numb
 {
     struct history *history = window->recording.history;
     const struct thread *thread = &history->timeline.threads.items[number];
-    uint32_t index = timeline_index_at(&history->timeline, thread, window->recording.first_step);
-    uint32_t step = timeline_step_of(&history->timeline, thread, index);
+    step_index index = timeline_index_at(&history->timeline, thread, window->recording.first_step);
+    step_id step = timeline_step_of(&history->timeline, thread, index);
     struct symbolic_thread symbolic = {thread->core->tid, .is_claimed = true,
                                        .clear_tid_address = thread->core->clear_tid_address};
     for (unsigned reg = 0; reg < R_COUNT; reg++) {
@@ -166,22 +166,21 @@ static void end_in_core(struct window *window)
     window->state = TAKE(ending);
 }
 
-uint32_t window_start(const struct history *history, uint32_t first_step)
+step_id window_start(const struct history *history, step_id first_step)
 {
     const struct timeline *timeline = &history->timeline;
     first_step = MAX(first_step, timeline->step_count - MIN(timeline->step_count, LONGEST_WINDOW));
-    array_for_each (thread, &timeline->threads)
-        for (uint32_t index = 0; index < thread->sites.count; index++) {
-            const struct site *site = &timeline->sites.items[thread->sites.items[index]];
-            /* Another thread's last gap only means that it ran on after the failure. */
-            if (!site->lifted && site->event == PATH_GAP &&
-                (thread == timeline->threads.items || index + 1 < thread->sites.count))
-                first_step = MAX(first_step, timeline_step_of(timeline, thread, index) + 1);
-        }
+    array_for_each (gap, &timeline->gaps) {
+        uint32_t number = timeline_run(timeline, *gap)->piece.thread;
+        const struct thread *thread = &timeline->threads.items[number];
+        /* Another thread's last gap only means that it ran on after the failure. */
+        if (!number || timeline_index_at(timeline, thread, *gap) + 1 < thread->step_count)
+            first_step = MAX(first_step, *gap + 1);
+    }
     return first_step;
 }
 
-static bool walk_window(struct window *window, struct history *history, uint32_t first_step,
+static bool walk_window(struct window *window, struct history *history, step_id first_step,
                         const struct solver_options *options, struct error *error)
 {
     if (first_step >= history->timeline.step_count)
@@ -204,8 +203,8 @@ static bool walk_window(struct window *window, struct history *history, uint32_t
     return true;
 }
 
-struct window *window_solve(struct history *history, uint32_t first_step,
-                            const struct solver_options *options, struct error *error)
+struct window *window_solve(struct history *history, step_id first_step, const struct solver_options *options,
+                            struct error *error)
 {
     struct window *window = calloc(1, sizeof *window);
     if (!window)

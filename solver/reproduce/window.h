@@ -12,7 +12,7 @@
 struct sighting {
     uint64_t order; /* on the route */
     struct value place, value;
-    uint32_t step;
+    step_id step;
     uint8_t size; /* 0 for a register */
     bool is_store;
 };
@@ -33,10 +33,10 @@ struct window {
 };
 
 /* The first step after the last gap, from `first_step` on. */
-uint32_t window_start(const struct history *history, uint32_t first_step);
+step_id window_start(const struct history *history, step_id first_step);
 /* NULL on an error. Otherwise its state says how far it came. The history's values are needed no longer. */
-struct window *window_solve(struct history *history, uint32_t first_step,
-                            const struct solver_options *options, struct error *error);
+struct window *window_solve(struct history *history, step_id first_step, const struct solver_options *options,
+                            struct error *error);
 void window_free(struct window *window);
 
 /* Reading a solved window */
@@ -44,10 +44,8 @@ void window_free(struct window *window);
 /* Call it once first. False if memory ran out. */
 bool window_show(struct window *window);
 /* Before `step`. False if the window does not hold it. */
-bool window_register(struct window *window, uint32_t thread, unsigned reg, uint32_t step,
-                     struct value *value);
-bool window_memory(struct window *window, uint32_t step, uint64_t address, unsigned size,
-                   struct value *value);
+bool window_register(struct window *window, uint32_t thread, unsigned reg, step_id step, struct value *value);
+bool window_memory(struct window *window, step_id step, uint64_t address, unsigned size, struct value *value);
 uint64_t window_evaluate(struct window *window, struct value value);
 /* Puts the bits that a partial value knows in place of the value's own. */
 struct value window_blend(struct window *window, struct partial_value partial, struct value value);

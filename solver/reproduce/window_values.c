@@ -4,7 +4,7 @@
 /* Sightings by their register or word of memory, and then in order. */
 struct sighting_key {
     uint64_t key;
-    uint32_t step, sighting;
+    step_id step, sighting;
 };
 
 static const uint64_t register_keys = UINT64_C(1) << 63;
@@ -64,7 +64,7 @@ bool window_show(struct window *window)
 }
 
 /* Of the first sighting of that key from `step` on. */
-static size_t seek(const struct window *window, uint64_t key, uint32_t step)
+static size_t seek(const struct window *window, uint64_t key, step_id step)
 {
     const struct sighting_key *keys = window->index.items;
     return FIRST_WHERE(i, window->index.count,
@@ -78,7 +78,7 @@ static const struct sighting *sighting_at(const struct window *window, size_t at
                : NULL;
 }
 
-bool window_register(struct window *window, uint32_t thread, unsigned reg, uint32_t step, struct value *value)
+bool window_register(struct window *window, uint32_t thread, unsigned reg, step_id step, struct value *value)
 {
     uint64_t key = register_keys + register_place(thread, reg).number;
     size_t at = seek(window, key, step);
@@ -98,7 +98,7 @@ static bool byte_in(struct window *window, const struct sighting *sighting, uint
     return offset < sighting->size;
 }
 
-static bool find_byte(struct window *window, uint32_t step, uint64_t address, struct value *byte)
+static bool find_byte(struct window *window, step_id step, uint64_t address, struct value *byte)
 {
     const struct sighting *sighting;
     size_t at = seek(window, address / 8, step);
@@ -115,7 +115,7 @@ static bool find_byte(struct window *window, uint32_t step, uint64_t address, st
     return sighting || is_in_core;
 }
 
-bool window_memory(struct window *window, uint32_t step, uint64_t address, unsigned size, struct value *value)
+bool window_memory(struct window *window, step_id step, uint64_t address, unsigned size, struct value *value)
 {
     struct terms *terms = &window->world.reasoner.terms;
     struct value byte, none = {0};

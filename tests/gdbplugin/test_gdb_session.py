@@ -49,7 +49,7 @@ def test_interrupted_analysis_leaves_the_position_alone(long_window):
     state = packet("qRcmd," + b"state".hex())
     said = support.reverse("serve", long_window, input=packet("bc") + "\x03" + state).stdout
     printed = b"".join(bytes.fromhex(text) for text in re.findall(r"\$O([0-9a-f]+)#", said)).decode()
-    assert "$T02" in said and "Cannot go further back" in printed and '"position": 0' in printed
+    assert "$T02" in said and "still at position 0" in printed and '"position": 0' in printed
 
 
 def test_uncertain_order_is_said(long_window):

@@ -25,13 +25,13 @@ static long follow(struct history *history, struct walker *walker, struct standp
     const struct timeline *timeline = &history->timeline;
     const struct thread *thread = &timeline->threads.items[0];
     struct network *network = &at->state.network;
-    const struct lifted *unfinished = timeline->sites.items[thread->next_site].lifted;
+    const struct lifted *unfinished = thread->next_site->lifted;
     if (unfinished && thread->path.in_system_call)
         backward_undo(&at->state, unfinished, NULL);
     struct moves moves = {0};
     long count = 0;
-    for (size_t index = thread->sites.count; index-- && count < most && !network->is_refuted; count++) {
-        const struct site *site = &timeline->sites.items[thread->sites.items[index]];
+    for (size_t index = thread->step_count; index-- && count < most && !network->is_refuted; count++) {
+        const struct site *site = thread_site(timeline, thread, index);
         find_moves(walker, at, &moves);
         const struct move *move = move_to(&moves, site->address);
         struct move forced = {code_vertex(walker->code, site->address)};

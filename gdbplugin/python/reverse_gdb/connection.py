@@ -90,7 +90,8 @@ def connect() -> None:
             [os.environ["REVERSE_COMMAND"], "serve", "--from-environment", "--debug-folders"],
             stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout)
     distrust_binaries()
-    for setting in ("sysroot", "remotetimeout 600", "breakpoint auto-hw off"):
+    # The stack cache reads bytes that nobody asked for, and one of those may take a long search.
+    for setting in ("sysroot", "remotetimeout 600", "breakpoint auto-hw off", "stack-cache off"):
         gdb.execute("set " + setting)
     server.start()
     # This makes GDB say which thread it steps. All of them still move through time.

@@ -10,13 +10,24 @@ bookmarks: dict[str, tuple[int, int]] = {}  # position and thread
 
 
 def tell_when(argument: str) -> None:
-    """Show the position, and how far the window reaches.
+    """Show the position, and how far back each thread goes.
 Usage: past when"""
     state = server.state()
     marks = [f", bookmark {name}" for name, (position, _) in bookmarks.items() if position == state.position]
     server.write_lines([f"Position {state.position}, in a window from {state.start} to 0, "
                         f"{places.thread_name(server.current_tid())}{''.join(marks)}."])
+    tell_of_reach(state.position)
     tell_of_order()
+
+
+def tell_of_reach(position: int) -> None:
+    age, *threads = server.ask("reach")
+    lines = [f"That is about {age} before the dump."] if age and position else []
+    for thread in threads:
+        name = places.thread_name(thread["tid"])
+        lines.append(f"The history of {name} has {thread['instructions']} instructions"
+                     + (f", and goes back about {thread['age']}." if thread["age"] else "."))
+    server.write_lines(lines)
 
 
 def tell_of_order() -> None:

@@ -3,6 +3,7 @@ import functools
 import json
 import os
 import re
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -11,8 +12,12 @@ from typing import Any, Callable, Iterable, NamedTuple, Optional
 import gdb
 
 # Paths reach the server through the environment, so that no shell or GDB command ever parses one.
-TARGET = 'target remote | exec "$REVERSE_COMMAND" serve --from-environment 2>"$REVERSE_PIPES/errors"'
+TARGET = 'target remote | exec "$REVERSE_COMMAND" serve --from-environment 3>&2 2>"$REVERSE_PIPES/errors"'
 PROGRESS_SECONDS = 1
+INTERRUPT = b"\x03"
+# GDB holds Ctrl-C back while it awaits a value. This shell gets it from the terminal too, and passes it on.
+FORWARDER = r"""trap 'printf "\003"' INT; exec 3<&0; cat <&3 >/dev/null &
+                while ! wait $!; do kill -0 $! || break; done"""
 
 
 class State(NamedTuple):
@@ -53,6 +58,8 @@ class Pipes:
         self.queries = open(queries, "r+b", buffering=0)
         self.answers = open(os.open(answers, os.O_RDONLY | os.O_NONBLOCK), "rb")
         os.set_blocking(self.answers.fileno(), True)
+        self.forwarder = subprocess.Popen(["/bin/sh", "-c", FORWARDER], stdin=subprocess.PIPE,
+                                          stdout=self.queries, stderr=subprocess.DEVNULL)
 
     def exchange(self, command: str) -> Any:
         shown_at = time.monotonic()
@@ -88,6 +95,12 @@ def start() -> None:
             errors = Path(folder, "errors")
             said = errors.read_text(errors="backslashreplace").strip() if errors.exists() else ""
             raise gdb.GdbError(said or str(error)) from None
+
+
+def interrupt() -> None:
+    """Stops the server's long work, if there is any. Any thread may call it."""
+    if _pipes:
+        _pipes.queries.write(INTERRUPT)
 
 
 def write_lines(lines: Iterable[str]) -> None:

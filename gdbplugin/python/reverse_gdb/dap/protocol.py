@@ -9,6 +9,8 @@ from typing import Any, Callable, Iterator, Optional
 
 import gdb
 
+from .. import server
+
 Body = dict[str, Any]
 
 # Where `reverse dap` has put its standard input and output.
@@ -40,6 +42,7 @@ class Interruption:
     def ask(self) -> None:
         with self.lock:
             if self.is_allowed and not self.was_asked:
+                server.interrupt()
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
             self.was_asked = True
 

@@ -1,0 +1,172 @@
+/* The memory accesses of steps. A search analyses only the segments that may hold what it wants. */
+#include "base/util.h"
+#include "history/segment.h"
+
+static void publish_access(const struct segment *segment, struct access_report *report)
+{
+    report->step = global_step(segment->analysis, report->step);
+    report->value = publish(segment->analysis, report->value);
+    if (segment->certain)
+        weaken_access(segment->certain, report);
+}
+
+bool history_access(struct history *history, step_id step, size_t index, struct access_report *report)
+{
+    if (step < history->timeline.first_step || step >= history->timeline.step_count)
+        return false;
+    struct segment *segment = segment_at(history, step);
+    const struct analysis *analysis = segment_analysis(history, segment);
+    if (!analysis || !memory_access_of_step(analysis->memory, local_step(analysis, step), index, report))
+        return false;
+    publish_access(segment, report);
+    return true;
+}
+
+/* Whether every logged rsp lies on a thread's own stack, and that far from the range. */
+static bool frames_miss(struct history *history, const struct thread *thread, const struct page *page,
+                        uint64_t start, uint64_t end)
+{
+    bool has_checkpoint = false;
+    if (!(page = timeline_page_with_facts(&history->timeline, thread, page->first)))
+        return false;
+    array_for_each (fact, &page->facts) {
+        if (fact->kind != FACT_REGISTER_BEFORE || fact->slot != R_RSP)
+            continue;
+        const struct stretch_of_memory *stack = array_find_range(&history->core.stacks, fact->value);
+        if (!stack || (start < stack->end && end > stack->start))
+            return false;
+        has_checkpoint = true;
+    }
+    return has_checkpoint;
+}
+
+bool path_rules_out(struct history *history, const struct segment *segment, uint64_t start, uint64_t end,
+                    int64_t reach)
+{
+    const struct timeline *timeline = &history->timeline;
+    if (segment->is_chained)
+        return false;
+    array_for_each (thread, &timeline->threads) {
+        step_index first = timeline_index_at(timeline, thread, segment->first),
+                   last = timeline_index_at(timeline, thread, segment->end);
+        for (const struct page *page = first < last ? thread_page(thread, first) : NULL;
+             page && page <= thread_page(thread, last - 1); page++) {
+            const struct outline *outline = history_outline(history, thread, page, reach);
+            if (!outline || outline->writes_anywhere ||
+                (start < end &&
+                 (outline_may_write(outline, start, end) ||
+                  (outline->writes_frames && !frames_miss(history, thread, page, start, end)))))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* A walk over the segments from one step to another. */
+struct sweep {
+    struct history *history;
+    step_id from, to;
+    struct task task;
+    struct segment *segment;
+    step_id near, far; /* the part of it that lies on the way */
+    ptrdiff_t ahead;   /* as for segment_summary */
+    int64_t reach;     /* as for history_outline */
+    bool was_ruled_out;
+};
+
+static struct sweep sweep_begin(struct history *history, step_id from, step_id to)
+{
+    step_id first = history->timeline.first_step;
+    from = MAX(from, first);
+    to = MAX(to, first);
+    return (struct sweep){history, from, to, task_begin(&history->work, MAX(from, to) - MIN(from, to)),
+                          .far = from};
+}
+
+static void sweep_end(struct sweep *sweep)
+{
+    task_end(&sweep->task);
+}
+
+static bool sweep_on(struct sweep *sweep)
+{
+    if (sweep->far == sweep->to)
+        return false;
+    bool is_forward = sweep->to > sweep->from;
+    sweep->near = sweep->far;
+    struct segment *segment = sweep->segment = segment_at(sweep->history, sweep->near - !is_forward);
+    sweep->far = is_forward ? MIN(sweep->to, segment->end) : MAX(sweep->to, segment->first);
+    /* It will probably go as far again. */
+    int64_t done = labs((int64_t)(sweep->near - sweep->from)),
+            reach = MIN(done, labs((int64_t)(sweep->to - sweep->far)));
+    sweep->reach = !sweep->was_ruled_out ? 0 : is_forward ? reach : -reach;
+    sweep->ahead = (is_forward ? -reach : reach) / (int64_t)sweep->history->segments->steps;
+    sweep->was_ruled_out = false;
+    return segment->summary ? !sweep->history->work.has_failed : task_report(&sweep->task, done);
+}
+
+static bool covers_segment(const struct sweep *sweep)
+{
+    return MAX(sweep->near, sweep->far) - MIN(sweep->near, sweep->far) ==
+               sweep->segment->end - sweep->segment->first &&
+           sweep->history->segments->list.count > 1;
+}
+
+static bool may_find(struct sweep *sweep, const struct access_search *search)
+{
+    struct segment *segment = sweep->segment;
+    if (segment->analysis && !covers_segment(sweep))
+        return true;
+    if (!segment->summary && !search->reads &&
+        (sweep->was_ruled_out =
+             path_rules_out(sweep->history, segment, search->start, search->end, sweep->reach)))
+        return false;
+    const struct summary *summary = segment_summary(sweep->history, segment, sweep->ahead);
+    return summary &&
+           (sweep->history->segments->list.count == 1 || summary_may_find(&summary->memory, search));
+}
+
+bool history_find_access(struct history *history, const struct access_search *search,
+                         struct access_report *report)
+{
+    for (CLEANUP(sweep_end) struct sweep sweep = sweep_begin(history, search->from, search->to);
+         search->start < search->end && sweep_on(&sweep);) {
+        const struct segment *segment = sweep.segment;
+        const struct analysis *analysis =
+            may_find(&sweep, search) ? segment_analysis(history, sweep.segment) : NULL;
+        if (!analysis)
+            continue;
+        analysis = search->exact_only && segment->certain ? segment->certain : analysis;
+        struct access_search local = *search;
+        local.from = local_step(analysis, MAX(sweep.near, analysis->first));
+        local.to = local_step(analysis, MAX(sweep.far, analysis->first));
+        if (memory_find_access(analysis->memory, &local, report)) {
+            report->step = local_step(segment->analysis, global_step(analysis, report->step));
+            if (analysis == segment->certain)
+                report->value = (struct partial_value){0};
+            publish_access(segment, report);
+            return true;
+        }
+    }
+    return false;
+}
+
+uint64_t history_count_unplaced(struct history *history, step_id first, step_id end, bool exact_only)
+{
+    uint64_t count = 0;
+    /* From the newest, which is the order in which chained segments are made. */
+    for (CLEANUP(sweep_end) struct sweep sweep = sweep_begin(history, MAX(first, end), first);
+         sweep_on(&sweep);) {
+        if ((sweep.was_ruled_out = path_rules_out(history, sweep.segment, 0, 0, sweep.reach)))
+            continue;
+        const struct summary *summary =
+            covers_segment(&sweep) ? segment_summary(history, sweep.segment, sweep.ahead) : NULL;
+        const struct analysis *analysis = summary ? NULL : segment_analysis(history, sweep.segment);
+        if (summary)
+            count += exact_only ? summary->memory.inexactly_placed : summary->memory.unplaced;
+        else if (analysis)
+            count += memory_count_unplaced(analysis->memory, local_step(analysis, sweep.far),
+                                           local_step(analysis, sweep.near), exact_only);
+    }
+    return count;
+}

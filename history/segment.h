@@ -1,0 +1,108 @@
+/* The window is cut into segments, counted back from the dump. Each is analysed when a question needs it, and
+ * its analysis is kept while there is room. Its summary is small, and is kept for good.
+ *
+ * A *chained* segment takes the first state of the one after it for its core, so the newer ones come first.
+ * Where the recorder logged all that a stretch needs, only the newest segments are chained. The others are
+ * analysed by themselves, in any order and in parallel, and values cross them only as they are asked for. */
+#pragma once
+
+#include <stdio.h>
+
+#include "dataflow/memory/summary.h"
+#include "history/analysis.h"
+
+struct carried_register {
+    uint32_t thread;
+    uint32_t reg;
+    uint64_t value, known, exact;
+};
+
+struct summary {
+    struct memory_summary memory;
+    bool is_spilled; /* its words are a mapping of the file */
+    /* What a chained segment knows before each thread's first step in it, in order of thread. */
+    ARRAY(struct carried_register) registers;
+    contradiction_array contradictions;
+    uint64_t contradiction_count;
+};
+
+struct segment {
+    step_id first, end;
+    bool is_chained;
+    struct analysis *analysis; /* or NULL */
+    struct analysis *certain;  /* of the certain steps alone, if any step is guessed; or NULL */
+    struct summary *summary;   /* or NULL */
+    bool is_counted;           /* the history has taken note of its summary */
+    uint64_t last_use;
+};
+
+struct segments {
+    ARRAY(struct segment) list; /* newest first */
+    ARRAY(struct segment *) analysed;
+    uint32_t newest_steps, steps, margin;
+    uint32_t serial;
+    bool have_values;
+    /* Summaries go to a temporary file once they take more than their share of memory. */
+    uint64_t summary_size;
+    FILE *spill;
+};
+
+bool segments_open(struct history *history);
+void segments_close(struct history *history);
+
+/* That of a step in the window, or the newest for the step count. */
+static inline struct segment *segment_at(const struct history *history, step_id step)
+{
+    const struct segments *segments = history->segments;
+    uint64_t depth = history->timeline.step_count - step;
+    return &segments->list.items[depth <= segments->newest_steps
+                                     ? 0
+                                     : 1 + (depth - segments->newest_steps - 1) / segments->steps];
+}
+
+static inline bool segments_have_values(const struct history *history)
+{
+    return history->segments->have_values;
+}
+
+static inline uint64_t segments_margin(const struct history *history)
+{
+    return history->segments->margin;
+}
+
+/* Each is NULL if work failed. The analysis lasts until that of another segment has been asked for twice. */
+struct analysis *segment_analysis(struct history *history, struct segment *segment);
+/* `ahead` says how many more will probably be wanted, older ones if it is positive; they are made in
+ * parallel. */
+const struct summary *segment_summary(struct history *history, struct segment *segment, ptrdiff_t ahead);
+
+/* summary.c */
+struct summary *summarise(struct analysis *analysis, const struct analysis *certain);
+/* Counts it, and perhaps moves it out of memory. False if work failed. */
+bool summary_keep(struct history *history, struct summary *summary);
+void summary_free(struct summary *summary);
+
+/* carrying.c: the state in which a segment ends. */
+void amend_final_word(void *analysis, uint64_t address, struct final_word *word);
+/* Tells a thread's machine, as it reaches the cut. False if memory ran out. */
+bool carry_registers(struct analysis *analysis, uint32_t thread);
+
+/* accesses.c. Whether the path alone shows that no store of the segment went into the range, which may be
+ * empty. `reach` is as for history_outline. */
+bool path_rules_out(struct history *history, const struct segment *segment, uint64_t start, uint64_t end,
+                    int64_t reach);
+
+/* rewritten.c. True if it found code that was written, which changes the path. */
+bool find_rewritten_code(struct analysis *analysis);
+
+/* assumptions.c: numbers for assumptions that outlast their analysis. */
+struct assumptions *assumptions_create(void);
+void assumptions_free(struct assumptions *assumptions);
+/* Renumbers the assumption of a value from an analysis. */
+struct partial_value publish(const struct analysis *analysis, struct partial_value value);
+/* That a word was as inferred before `step`, and stayed so on the way from there. */
+uint32_t assume_carried(struct history *history, step_id step, uint64_t address);
+
+/* guessed.c. Joins what the two analyses of a guessed path say of one value. */
+struct partial_value partial_despite_guess(struct partial_value whole, struct partial_value certain);
+void weaken_access(const struct analysis *certain, struct access_report *report);
