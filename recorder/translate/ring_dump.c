@@ -9,8 +9,6 @@
 enum {
     PIECE_SIZE = 1 << 20, /* of a ring */
     MOST_HELPERS = 15,
-    /* Unless the user chose the ring's size, a dump keeps about this many instructions of a thread. */
-    DEFAULT_LENGTH = 2200000,
 };
 
 struct ring_dump {
@@ -30,26 +28,21 @@ static bool cut_ring(struct ring_dump *dump, const struct translated_thread *thr
     struct ring_walk walk = ring_walk_start(thread, dump->outlines);
     size_t first = dump->pieces.count, count = 0, size = 0;
     size_t kept = 0, kept_before = 0; /* the counts at the last two records that may be the oldest */
-    int64_t length = 0, wanted = thread->space->tracer->options->buffer_size ? INT64_MAX : DEFAULT_LENGTH;
     if (!array_push(&dump->pieces, (struct ring_piece){walk}))
         return false;
-    for (bool was_checkpoint = false; ring_walk_back(&walk); was_checkpoint = checkpoint_of(&walk.record)) {
+    while (ring_walk_back(&walk)) {
         count++;
         size += size_of_record(walk.record.tag);
-        if (is_block_record(&walk.record)) {
-            length += was_checkpoint || wanted == INT64_MAX ? 0 : record_length(&walk.record);
+        if (is_block_record(&walk.record))
             continue;
-        }
         kept_before = kept;
         kept = count;
-        if (!walk.record.xsave && thread->space->xsave_size)
+        if (size < PIECE_SIZE || (!walk.record.xsave && thread->space->xsave_size))
             continue;
-        if (length >= wanted)
-            break;
         /* For now its count is that of the records that are newer. */
-        if (size >= PIECE_SIZE && !array_push(&dump->pieces, (struct ring_piece){walk, count}))
+        if (!array_push(&dump->pieces, (struct ring_piece){walk, count}))
             return false;
-        size = size >= PIECE_SIZE ? 0 : size;
+        size = 0;
     }
     if (walk.has_met_hole && kept == count)
         kept = kept_before;

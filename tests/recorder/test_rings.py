@@ -26,3 +26,10 @@ def test_a_ring_that_is_written_in_pieces_loses_no_instruction(compiled, tmp_pat
         return info["threads"][1]["instructions"]
     # Posting the semaphore takes a few more if the main thread is waiting.
     assert abs(length_of_worker(150_001) - length_of_worker(1) - 5 * 150_000) < 20
+
+
+def test_a_dump_keeps_all_that_a_default_ring_held(compiled, tmp_path):
+    dump = support.record(tmp_path / "a.dump", [compiled("busy.c", "-O2", "-static"), 0, 1_000_000],
+                          "--backend", "translate", "--values", "none")
+    start = support.python("import reverse, sys; print(reverse.open(sys.argv[1]).start)", dump)
+    assert int(start.stdout) < -5_000_000
