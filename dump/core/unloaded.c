@@ -5,6 +5,12 @@
 #include "base/util.h"
 #include "dump/core/locate.h"
 
+/* These bound the work on a hostile dump. */
+enum {
+    MOST_SAMPLED_MAPPINGS = 8192,
+    MOST_OPEN_LOADS = 1024,
+};
+
 static bool overlap(uint64_t start, uint64_t end, const struct dump_module *module)
 {
     return start < module->end && module->start < end;
@@ -63,9 +69,9 @@ static bool add_unloaded(struct dump *dump, const struct mapping *first)
     const struct note_mapping *note = &first->note;
     CLEANUP(samples_free) struct samples samples = {0};
     uint64_t place = note->start - note->file_offset;
+    const struct mapping *end = first + MIN(&array_last(&dump->mappings) - first + 1, MOST_SAMPLED_MAPPINGS);
     for (const struct mapping *mapping = first;
-         !first->build_id[0] && mapping <= &array_last(&dump->mappings) && mapping->note.start == note->start;
-         mapping++)
+         !first->build_id[0] && mapping < end && mapping->note.start == note->start; mapping++)
         if (mapping->note.last_generation != GENERATION_CURRENT &&
             identity_of(mapping) == identity_of(first) && !add_samples(dump, &mapping->note, &samples))
             return false;
@@ -129,11 +135,7 @@ static bool add_nameless_code(struct dump *dump)
         uint64_t key = (uint64_t)module->number << 32 | note->last_generation;
         if (!region || !(region->flags & REGION_IMAGE) || map_get(&seen, key))
             continue;
-        bool is_named = false;
-        array_for_each (past, &dump->past_code)
-            is_named |= note->address >= past->start && note->address < past->end &&
-                        note->last_generation >= past->first_generation &&
-                        note->last_generation <= past->last_generation;
+        bool is_named = array_find_range(&dump->vacated, note->address);
         struct past_code nameless = {module->start, module->end, note->first_generation,
                                      note->last_generation};
         if (!map_put(&seen, key, 1) || (!is_named && !array_push(&dump->past_code, nameless)))
@@ -151,10 +153,15 @@ static int by_module_and_time(const void *left, const void *right)
 /* Hardware reports no unmapping, so a load lasts until the next one at its place. */
 static void end_open_loads(struct dump *dump)
 {
+    size_t count = 0;
     array_for_each (load, &dump->loads) {
         const struct dump_module *module = dump_module_numbered(dump, load->module);
         if (!module->is_unloaded || load->end_time != UINT64_MAX)
             continue;
+        if (++count > MOST_OPEN_LOADS) {
+            load->end_time = load->start_time;
+            continue;
+        }
         array_for_each (other, &dump->loads)
             if (other->module != load->module && other->start_time > load->start_time &&
                 overlap(module->start, module->end, dump_module_numbered(dump, other->module)))
@@ -181,6 +188,7 @@ static void mark_transient_modules(struct dump *dump)
 
 static bool list_vacated(struct dump *dump)
 {
+    dump->vacated.count = 0;
     array_sort(&dump->past_code, compare_leading_numbers);
     array_for_each (past, &dump->past_code) {
         if (dump->vacated.count && array_last(&dump->vacated).end >= past->start)
@@ -193,7 +201,7 @@ static bool list_vacated(struct dump *dump)
 
 bool find_unloaded_modules(struct dump *dump, struct error *error)
 {
-    if (!read_mappings(dump) || !add_nameless_code(dump) || !list_vacated(dump))
+    if (!read_mappings(dump) || !list_vacated(dump) || !add_nameless_code(dump) || !list_vacated(dump))
         return FAIL_NO_MEMORY(error);
     array_sort(&dump->loads, by_module_and_time);
     end_open_loads(dump);

@@ -94,7 +94,8 @@ class rv_variable(Structure):
     _fields_ = _fields((c_char_p, "name type_name"), (c_int, "kind"), (c_uint64, "size child_count"),
                        (c_int64, "position"), (rv_value, "address value"),
                        (c_bool, "is_signed is_argument is_optimised_out is_x87"),
-                       (c_uint, "bit_size bit_offset"), (rv_value, "bits_address"))
+                       (c_uint, "bit_size bit_offset"), (rv_value, "bits_address"),
+                       (c_uint, "register_count"), (c_int * 2, "registers"))
 
 
 class rv_call(Structure):

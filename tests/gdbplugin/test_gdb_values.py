@@ -138,3 +138,12 @@ def test_unknown_register_of_a_caller_is_not_optimised_out(compiled, tmp_path):
     for answer in answers[3:6]:
         assert "<unavailable>" in answer or "not optimised out: seed" in answer
     assert "seed is unknown" in answers[6]
+
+
+def test_note_ignores_what_gdb_only_reads(each_gdb, compiled, tmp_path):
+    dump = support.record(tmp_path / "a.dump", [compiled("stepping/padded.c", "-static")],
+                          "--backend", "translate", "--values", "none")
+    noted = {"reverse-continue": False, "print padded": False, "print label": False, "x/8bx &padded": True,
+             "print text": True, "print padded.number + untouched": True, "bt": False}
+    answers = debug(dump, "break marker", *noted, marks=True)[1:]
+    assert {command: NOTE in answer for command, answer in zip(noted, answers)} == noted, answers

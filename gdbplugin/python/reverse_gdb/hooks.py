@@ -66,7 +66,7 @@ def after_stop(stop: gdb.StopEvent) -> None:
 
 
 def after_showing(command: str) -> None:
-    if server.is_connected():
+    if server.is_connected() and not gdb.selected_thread().is_running():
         if command == "backtrace":
             server.write_lines(unwinder.describe_lost_frames())
         marking.end(command)

@@ -68,6 +68,8 @@ def begin(is_stop: bool = False) -> None:
     is_quiet = is_stop and gdb.parameter("suppress-cli-notifications")
     if is_quiet or not server.is_connected() or server.state().trust == "exact":
         return
+    if not is_stop and gdb.selected_thread().is_running():
+        return  # It is a dprintf, in the middle of a move.
     try:
         level = 0 if is_stop else gdb.selected_frame().level()
     except gdb.error:

@@ -145,7 +145,11 @@ class Adapter:
         except KeyboardInterrupt:
             reason = "pause"
         except gdb.error as error:
-            gdb.write(f"{error}\n")
+            # An interruption that arrives within a hook comes out as its error.
+            if self.interruption.was_asked:
+                reason = "pause"
+            else:
+                gdb.write(f"{error}\n")
         self.tell_of_stop(reason)
 
     def tell_of_stop(self, reason: str) -> None:
