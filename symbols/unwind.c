@@ -1,8 +1,7 @@
 #include "symbols/unwind.h"
 
-#include "linux/signal_frame.h"
-
 #include "base/cursor.h"
+#include "linux/signal_frame.h"
 
 static bool is_known(const struct frame_registers *registers, unsigned reg)
 {

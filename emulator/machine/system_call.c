@@ -51,7 +51,7 @@ static void play_segment_base(const struct call_in_play *call)
 {
     uint32_t command;
     bool is_known = known_low_half(call, call->arguments[1], &command);
-    for (slot target = R_FS_BASE; target <= R_GS_BASE; target++)
+    for (unsigned target = R_FS_BASE; target <= R_GS_BASE; target++)
         if (!is_known)
             machine_set(call->machine, target, graph_unknown(call->graph, 64));
         else if (command == (target == R_FS_BASE ? ARCH_SET_FS : ARCH_SET_GS))
@@ -212,7 +212,7 @@ static void play_numbered(const struct call_in_play *call)
     const struct call_rule *rule = system_call_rule(call->known.number, bits.value);
     if (!bits_complete(bits)) {
         play_unknown_command(call, command);
-    } else if (rule) {
+    } else if (kind && rule) {
         play_buffers(call, rule);
         play_mapping(call, rule->mapping);
         play_unlisted_writers(call, kind);
