@@ -32,7 +32,7 @@ enum point_flag {
                          point follows it */
     POINT_ONLY_FOR_FAULTS =
         32, /* the flags are ours; only an unmapping that races with a comparison faults here */
-    POINT_READS_RECORD = 64, /* the instruction's operand is a copy, which need not be aligned */
+    POINT_USES_RECORD = 64, /* its operand is in the record, where nothing need be aligned */
 };
 
 /* A place in the arena at which the program's own state is known. Only there can translated code fault. */

@@ -64,6 +64,7 @@ static void copy_relative(struct generator *generator, uint64_t address)
     int base = replaced != NO_REGISTER && replaced != CURSOR && (replaced & 7) != MODRM_SIB
                    ? replaced
                    : free_register(generator);
+    uint16_t saved = generator->saved;
     if (!is_low) {
         save(generator, base);
         emit_constant(code, base, address);
@@ -82,7 +83,7 @@ static void copy_relative(struct generator *generator, uint64_t address)
     emit_bytes(code, bytes + rest, form->length - rest);
     if (!is_low && base != replaced)
         restore(generator, base);
-    generator->saved &= ~(1 << base);
+    generator->saved = saved;
 }
 
 /* Emits the bytes before ModRM, lengthened if they lack the bit that extends the base. */
@@ -121,7 +122,7 @@ void copy_with_operand(struct generator *generator, struct memory operand)
 {
     const struct form *form = generator->form;
     generator->has_changed_r11 |= form->written >> CURSOR & 1;
-    mark(generator, POINT_READS_RECORD);
+    mark(generator, POINT_USES_RECORD);
     copy_head(generator, operand.base >= 8);
     /* EVEX would scale a short displacement. */
     emit_operand(generator->code, generator->bytes[form->modrm_offset] >> 3, operand,

@@ -61,7 +61,7 @@ static void log_operand(struct generator *generator, const struct logged_value *
         mark(generator, is_probe ? POINT_PROBE : 0);
         emit_load(code, scratch, memory, size);
         if (is_probe)
-            mark(generator, 0);
+            mark(generator, POINT_USES_RECORD);
         emit_store(code, in_record(generator, cursor, value->offset + done), scratch, MAX(size, 4));
     }
     return_cursor(generator, cursor);

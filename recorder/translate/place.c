@@ -280,7 +280,7 @@ static bool is_own_misalignment(struct tracee *tracee, struct space *space)
     return is_in_arena(tracee->registers.rip) && ptrace(PTRACE_GETSIGINFO, tracee->tid, 0, &signal) == 0 &&
            signal.si_signo == SIGBUS && signal.si_code == BUS_ADRALN &&
            (!find_point(space, tracee->registers.rip, &point, &ignored) ||
-            point.flags & (POINT_FLAGS_SAVED | POINT_PROBE | POINT_READS_RECORD));
+            point.flags & (POINT_FLAGS_SAVED | POINT_PROBE | POINT_USES_RECORD));
 }
 
 bool pass_own_fault(struct tracee *tracee)
