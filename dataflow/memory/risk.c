@@ -140,7 +140,6 @@ static void cross(struct assessment *assessment, uint32_t first, uint32_t end)
         raise_risk(assessment, least, culprit);
         /* A link may be what places it, and is taken back if it was wrong. A recalled value is not. */
         if ((is_moment(stretch->earlier) || is_moment(stretch->later)) &&
-            (least > RISK_FRAME || assessment->chain->escaped) &&
             bitset_within(&assessment->risks->memory->unplaced, first, end))
             raise_risk(assessment, RISK_FORBIDDEN, culprit);
         if (assessment->ranks && (least > RISK_FRAME || assessment->chain->escaped)) {
