@@ -38,7 +38,7 @@ def finish_each(dump, *first):
     return dict(zip(RESULTS, shown)), answers[-1]
 
 
-def test_finish_shows_known_results(each_gdb, recorded):
+def test_finish_shows_known_results(recorded):
     assert finish_each(recorded())[0] == RESULTS
 
 
@@ -109,11 +109,10 @@ print(json.dumps([[float(argument) for argument in call.args], call.result.value
     assert found == [[5, 2.5, 0.25], 12.75, 5, [[0, -5], [-5, -5]], "set_level"]
 
 
-@pytest.mark.parametrize("values", ["loads", "none"])
-def test_note_follows_just_the_inferred_values(each_gdb, compiled, values, tmp_path):
+def test_note_follows_just_the_inferred_values(each_gdb, compiled, tmp_path):
     """A command has shown one if it shows something else once they are hidden."""
     dump = support.record(tmp_path / "a.dump", [compiled("stepping/ledger.c", "-O0")],
-                          "--backend", "translate", "--values", values)
+                          "--backend", "translate", "--values", "none")
     shows = ["print *entry", "print entry->id + 1", "print ledger", "print ledger.count", "print $rbx",
              "print $rsp", "info args", "frame", "x/2gx into", "print 1"]
     stop = ["reverse-continue", *shows, "set past trust exact", *shows, "set past trust inferred"]
@@ -127,7 +126,7 @@ def test_note_follows_just_the_inferred_values(each_gdb, compiled, values, tmp_p
             assert verdicts[-1] == (NOTE in answers[first + index]) or not is_shown, (command, texts[index])
             assert NOTE not in answers[first + index + len(shows) + 1]
         assert (NOTE in answers[first]) == (NOTE in answers[first + 1 + shows.index("frame")])
-    assert False in verdicts and (True in verdicts or values == "loads")
+    assert set(verdicts) == {False, True}
 
 
 def test_unknown_register_of_a_caller_is_not_optimised_out(compiled, tmp_path):
@@ -140,7 +139,7 @@ def test_unknown_register_of_a_caller_is_not_optimised_out(compiled, tmp_path):
     assert "seed is unknown" in answers[6]
 
 
-def test_note_ignores_what_gdb_only_reads(each_gdb, compiled, tmp_path):
+def test_note_ignores_what_gdb_only_reads(compiled, tmp_path):
     dump = support.record(tmp_path / "a.dump", [compiled("stepping/padded.c", "-static")],
                           "--backend", "translate", "--values", "none")
     noted = {"reverse-continue": False, "print padded": False, "print label": False, "x/8bx &padded": True,

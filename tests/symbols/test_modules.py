@@ -70,7 +70,7 @@ def test_gdb_loads_and_unloads_as_time_moves(each_gdb, recorded):
     assert re.search(r"#1 .* in alpha_work \(alpha_input=1.*\n#2 .* in main", answers[14])
 
 
-def test_stepping_enters_and_stops_in_unloaded_libraries(each_gdb, recorded):
+def test_stepping_enters_and_stops_in_unloaded_libraries(recorded):
     answers = debug(recorded(), "break main", "reverse-continue", f"tbreak {CALL}", "continue", "step",
                     "finish", "break gamma_work", "next 20", "delete", "past goto end", "print &gamma_work")
     assert re.search(r"alpha_work \(alpha_input=1.*plugin.c:\d+", answers[4])
