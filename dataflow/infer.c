@@ -105,7 +105,7 @@ static void find_exact(struct inference *inference)
     graph_freeze(inference->graph);
 }
 
-static void presume(struct inference *inference)
+void state_presumptions(struct inference *inference)
 {
     struct graph *graph = inference->graph;
     for (size_t i = inference->options.presumption_count; i-- && carries_on(inference);) {
@@ -130,7 +130,7 @@ static bool correct_errors(struct inference *inference, enum risk allowed)
 {
     if (!review(inference))
         return false;
-    presume(inference);
+    state_presumptions(inference);
     if (inference->guesser)
         guesses_restate(inference->guesser);
     link_all(inference, allowed);
@@ -171,10 +171,11 @@ static void run_stage(struct inference *inference, enum risk allowed, float leas
 
 static bool find_inferred(struct inference *inference)
 {
-    bool guesses = !inference->options.paper_rules && inference->memory->final.page;
+    const struct inference_options *options = &inference->options;
+    bool guesses = !options->paper_rules && !options->is_strict && inference->memory->final.page;
     if (!risks_freeze(inference->risks) || (guesses && !(inference->guesser = guesser_create(inference))))
         return false;
-    presume(inference);
+    state_presumptions(inference);
     /* Safe guesses come first, since they settle many that would have gone wrong. */
     run_stage(inference, RISK_STRANGER, 5, 2);
     run_stage(inference, RISK_SAME_SHAPE, 5, 2);
@@ -183,6 +184,8 @@ static bool find_inferred(struct inference *inference)
     correct_errors(inference, RISK_BLAMED);
     review(inference);
     guesser_free(TAKE(inference->guesser));
+    if (options->is_strict)
+        keep_proven_links(inference);
     return true;
 }
 

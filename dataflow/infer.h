@@ -110,6 +110,8 @@ struct inference_options {
     void *privacy_context;
     /* Links nearest the core first, whatever their risk; no symbolic addresses, and no guesses. */
     bool paper_rules;
+    /* No guesses, and in the end no value is carried across a store of unknown address. */
+    bool is_strict;
     bool (*progress)(void *context, unsigned percent); /* false interrupts; may be NULL */
     void *progress_context;
 };

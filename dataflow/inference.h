@@ -80,6 +80,9 @@ bool carries_on(struct inference *inference);
 /* Resolves the accesses whose addresses have become known. */
 void resolve_completed(struct inference *inference);
 
+/* States the presumptions that are not in force. */
+void state_presumptions(struct inference *inference);
+
 /* Tries every link up to some risk: the safest first, and among equals the one nearest the core. */
 void link_all(struct inference *inference, enum risk highest);
 
@@ -99,6 +102,9 @@ void refute(struct inference *inference, uint32_t record);
 /* Refutes the links into which a store has since been placed, takes back all that rests on a refuted
  * assumption, and queues the links that deserve another try. False if nothing was refuted. */
 bool review(struct inference *inference);
+
+/* The last stage of a strict inference. */
+void keep_proven_links(struct inference *inference);
 
 void begin_guess_trial(struct inference *inference);
 void end_guess_trial(struct inference *inference, bool has_passed);

@@ -27,6 +27,7 @@ dataflow_sources = files(
   'memory/table.c',
   'retract.c',
   'review.c',
+  'strict.c',
 )
 
 dataflow_dep = declare_dependency(

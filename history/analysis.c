@@ -245,6 +245,12 @@ static bool create_parts(struct analysis *analysis)
     return true;
 }
 
+static bool has_logged_loads(const struct history *history)
+{
+    enum logging_policy policy = dump_summary(history->dump)->policy;
+    return (policy == LOG_LOADS || policy == LOG_ALL) && !history->options.ignore_values;
+}
+
 static bool run_analysis(struct builder *builder)
 {
     struct analysis *analysis = builder->analysis;
@@ -277,6 +283,7 @@ static bool run_analysis(struct builder *builder)
                                             .is_private = privacy_holds,
                                             .privacy_context = analysis->privacy,
                                             .paper_rules = options->paper_rules,
+                                            .is_strict = has_logged_loads(analysis->history),
                                             .progress = report_inference,
                                             .progress_context = builder,
                                         });

@@ -9,6 +9,7 @@ struct risks {
     struct suspects *suspects; /* once frozen */
 
     struct bitset exactly_unresolved;
+    bool forbids_doubt;
 };
 
 struct risks *risks_create(struct memory *memory)
@@ -39,6 +40,11 @@ bool risks_freeze(struct risks *risks)
 {
     risks->suspects = suspects_create(risks->memory);
     return risks->suspects && bitset_copy(&risks->exactly_unresolved, &risks->memory->unresolved);
+}
+
+void risks_forbid_doubt(struct risks *risks)
+{
+    risks->forbids_doubt = true;
 }
 
 struct end end_at_access(const struct memory *memory, uint32_t access)
@@ -99,10 +105,13 @@ struct assessment {
     const struct bitset *unresolved;
     bool ranks; /* otherwise only RISK_NONE and RISK_FORBIDDEN are told from the rest */
     struct verdict verdict;
+    bool is_private; /* it was found to be out of an unseen thread's reach */
 };
 
 static void raise_risk(struct assessment *assessment, enum risk risk, uint32_t culprit)
 {
+    if (assessment->risks->forbids_doubt && risk > RISK_FRAME)
+        risk = RISK_FORBIDDEN;
     if (risk > assessment->verdict.risk)
         assessment->verdict = (struct verdict){risk, culprit};
 }
@@ -127,6 +136,18 @@ static bool is_moment(struct end end)
     return !end.is_access && end.step != UINT32_MAX;
 }
 
+/* Whether an unresolved store among accesses [first, end) is too much for a strict inference. The kernel,
+ * like an unseen thread, cannot write a slot whose address never escapes. */
+static bool is_in_doubt(const struct assessment *assessment, uint32_t first, uint32_t end)
+{
+    const struct access *accesses = assessment->risks->memory->accesses.items;
+    while (assessment->risks->forbids_doubt && end > first &&
+           (end = bitset_previous(assessment->unresolved, end - 1)) && end >= first)
+        if (!assessment->is_private || !accesses[end].by_kernel)
+            return true;
+    return false;
+}
+
 /* Considers the stores of accesses [first, end) that are in no chain. */
 static void cross(struct assessment *assessment, uint32_t first, uint32_t end)
 {
@@ -136,7 +157,7 @@ static void cross(struct assessment *assessment, uint32_t first, uint32_t end)
     if (culprit) {
         raise_risk(assessment, RISK_FORBIDDEN, culprit);
     } else if ((culprit = bitset_within(assessment->unresolved, first, end))) {
-        enum risk least = baseline(assessment);
+        enum risk least = is_in_doubt(assessment, first, end) ? RISK_FORBIDDEN : baseline(assessment);
         raise_risk(assessment, least, culprit);
         /* A link may be what places it, and is taken back if it was wrong. A recalled value is not. */
         if ((is_moment(stretch->earlier) || is_moment(stretch->later)) &&
@@ -155,7 +176,10 @@ static void cross_rivals(struct assessment *assessment, const struct ordered_pie
     const struct concurrency *concurrency = memory->concurrency;
     uint16_t writer = assessment->chain->writing_thread;
     if (piece->crowded)
-        raise_risk(assessment, writer && writer != thread_mark(piece) ? RISK_FORBIDDEN : baseline(assessment),
+        raise_risk(assessment,
+                   assessment->risks->forbids_doubt || (writer && writer != thread_mark(piece))
+                       ? RISK_FORBIDDEN
+                       : baseline(assessment),
                    0);
     for (uint32_t i = 0; i < piece->rival_count && assessment->verdict.risk != RISK_FORBIDDEN; i++) {
         const struct ordered_piece *rival =
@@ -291,8 +315,9 @@ static struct verdict assess(struct risks *risks, const struct stretch *stretch,
 
     const struct end *earlier = &stretch->earlier, *later = &stretch->later;
     unsigned first = __builtin_ctz(stretch->bytes), end = 32 - __builtin_clz(stretch->bytes);
-    raise_risk(&assessment, risk_of_unseen(risks->memory, *earlier, *later, chain->word + first, end - first),
-               0);
+    enum risk unseen = risk_of_unseen(risks->memory, *earlier, *later, chain->word + first, end - first);
+    assessment.is_private = unseen == RISK_FRAME && later->step - earlier->step > 1;
+    raise_risk(&assessment, unseen, 0);
     cross(&assessment, earlier->access + earlier->is_access, later->access);
     if (earlier->piece)
         cross_rivals(&assessment, earlier->piece);

@@ -49,6 +49,9 @@ void risks_free(struct risks *risks);
  */
 bool risks_freeze(struct risks *risks);
 
+/* From now on it is forbidden to cross a store of unknown address, and so is any risk above RISK_FRAME. */
+void risks_forbid_doubt(struct risks *risks);
+
 /* Takes note of a newly resolved access. */
 void risks_observe(struct risks *risks, uint32_t access);
 
