@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/wait.h>
 
 static void map(int flags, int descriptor)
@@ -68,6 +70,23 @@ ACTION(mapping, cut_file)
         ftruncate(file, SLOTS * PAGE);
 }
 
+/* Through another descriptor, and with no call of write. */
+ACTION(mapping, copy_to_file)
+{
+    char path[32];
+    map_file();
+    write_file();
+    save_truth("written");
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    int other = open(path, O_RDWR | (below(3) ? 0 : O_TRUNC));
+    ftruncate(file, SLOTS * PAGE);
+    if (below(2))
+        copy_file_range(file, &(off_t){PAGE}, other, NULL, 200, 0);
+    else
+        sendfile(other, file, &(off_t){PAGE}, 200);
+    close(other);
+}
+
 ACTION(mapping, protect)
 {
     size_t slot = below(SLOTS);
@@ -88,6 +107,23 @@ ACTION(mapping, move)
     mmap(slots[from], PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     is_read_only[to] = is_read_only[from];
     is_read_only[from] = false;
+}
+
+ACTION(mapping, move_and_keep)
+{
+    size_t from = below(SLOTS), to = (from + 1 + below(SLOTS - 1)) % SLOTS;
+    if (mremap(slots[from], PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, slots[to]) !=
+        MAP_FAILED)
+        is_read_only[to] = is_read_only[from];
+}
+
+/* The kernel may drop the page at any time after the first call. The second makes it do so. */
+ACTION(mapping, lazy_free)
+{
+    char *slot = slots[below(SLOTS)];
+    madvise(slot, PAGE, MADV_FREE);
+    save_truth("freed");
+    madvise(slot, PAGE, MADV_PAGEOUT);
 }
 
 ACTION(mapping, second_view)

@@ -8,6 +8,8 @@
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 #include <ucontext.h>
 
@@ -21,10 +23,16 @@ static void *act_in_thread(void *unused)
     return NULL;
 }
 
-static pthread_t start(void *(*function)(void *))
+static pthread_t start(void *(*function)(void *), void *argument)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, function, NULL))
+    pthread_attr_t attributes;
+    sigset_t timer;
+    sigemptyset(&timer);
+    sigaddset(&timer, SIGALRM);
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &timer);
+    if (pthread_create(&thread, &attributes, function, argument))
         exit(4);
     return thread;
 }
@@ -37,7 +45,7 @@ static void take(sem_t *semaphore)
 
 ACTION(thread, short_lived)
 {
-    pthread_join(start(act_in_thread), NULL);
+    pthread_join(start(act_in_thread, NULL), NULL);
 }
 
 /* Afterwards it may run for so long that its ring forgets the action. */
@@ -56,7 +64,7 @@ static void *serve(void *unused)
 ACTION(thread, server)
 {
     static pthread_t server;
-    server = server ?: start(serve);
+    server = server ?: start(serve, NULL);
     sem_post(&asked);
     take(&answered);
 }
@@ -73,7 +81,7 @@ static void *store_when_asked(void *unused)
 
 ACTION(thread, plain_flag)
 {
-    pthread_t thread = start(store_when_asked);
+    pthread_t thread = start(store_when_asked, NULL);
     save_truth("not yet asked");
     is_asked = true;
     while (is_asked)
@@ -91,7 +99,47 @@ static void *store_and_exit(void *unused)
 ACTION(thread, crowd)
 {
     for (int i = 0; i < 6; i++)
-        pthread_join(start(store_and_exit), NULL);
+        pthread_join(start(store_and_exit, NULL), NULL);
+}
+
+static int ends[2];
+
+static void *receive_all(void *to)
+{
+    recv(ends[0], to, 64, MSG_WAITALL);
+    return NULL;
+}
+
+/* The call has written half of its buffer long before it returns. */
+ACTION(thread, blocked_call)
+{
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    pthread_t thread = start(receive_all, place(64));
+    write(ends[1], noise(), 32);
+    for (int waiting; ioctl(ends[0], FIONREAD, &waiting) == 0 && waiting;)
+        sched_yield();
+    save_truth("half received");
+    write(ends[1], noise(), 32);
+    pthread_join(thread, NULL);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+static void *exit_holding(void *mutex)
+{
+    pthread_mutex_lock(mutex);
+    save_truth("held");
+    return NULL;
+}
+
+ACTION(thread, robust_mutex)
+{
+    pthread_mutexattr_t kind;
+    pthread_mutex_t *mutex = aligned_place(sizeof *mutex, 8);
+    pthread_mutexattr_init(&kind);
+    pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(mutex, &kind);
+    pthread_join(start(exit_holding, mutex), NULL);
 }
 
 static int do_nothing(void *unused)
@@ -188,6 +236,14 @@ static volatile sig_atomic_t has_rung;
 static void ring(int number, siginfo_t *details, void *context)
 {
     has_rung = true;
+}
+
+ACTION(signal, broken_sleep)
+{
+    handle(SIGALRM, ring, 0);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 500}}, NULL);
+    nanosleep(&(struct timespec){0, 2000000}, aligned_place(16, 8));
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
 }
 
 ACTION(signal, timer)
