@@ -27,10 +27,11 @@ def printed_leaves(printer: Any, path: str, depth: int) -> Leaves:
     summary = printer.to_string() if hasattr(printer, "to_string") else None
     if hasattr(summary, "value"):  # a lazy string
         summary = gdb.selected_inferior().read_memory(summary.address, min(summary.length, 200)).hex()
+    # A list's printer says that it is not empty even where it cannot read the list, and fails here.
+    children = list(itertools.islice(getattr(printer, "children", tuple)(), MOST_CHILDREN))
     if summary is not None:
         yield from leaves(summary, path, depth)
-    children = printer.children() if hasattr(printer, "children") else ()
-    for index, (_, child) in enumerate(itertools.islice(children, MOST_CHILDREN)):
+    for index, (_, child) in enumerate(children):
         yield from leaves(child, f"{path}[{index}]", depth)
 
 
@@ -39,6 +40,8 @@ def typed_leaves(value: gdb.Value, path: str, depth: int) -> Leaves:
     if kind.code in (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF):
         yield from leaves(value.referenced_value(), path, depth)
     elif kind.code != gdb.TYPE_CODE_PTR and (printer := gdb.default_visualizer(value)):
+        # GDB prints the raw members instead if any byte is unavailable, even one of padding.
+        yield f"{path} as printed", str(value)
         yield from printed_leaves(printer, path, depth)
     elif kind.code in (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION):
         for index, field in enumerate(kind.fields()):
