@@ -31,8 +31,13 @@ def check(compiled, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("families, seeds, least_known", [(["store", "signal"], 8, 0.4)],
-                         ids=["stores and signals"])
+@pytest.mark.parametrize("families, seeds, least_known", [(["store"], 4, 0.8), (FAMILIES, 14, 0.6)],
+                         ids=["stores", "everything"])
 def test_default_recording_shows_nothing_wrong(check, families, seeds, least_known):
     wrong, known = check("default", families, seeds)
     assert wrong[:3] == [] and known > least_known
+
+
+def test_path_alone_shows_no_exact_value_wrong(check):
+    wrong, known = check("none", FAMILIES, 2)
+    assert [each for each in wrong if each["exact"]][:3] == [] and known > 0.1

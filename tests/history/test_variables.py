@@ -27,11 +27,11 @@ def share_right(results):
     return len(having(["right"], results)) / len(results)
 
 
-@pytest.mark.parametrize("program, level, every", [("index", "O2", 9), ("workers", "O2", 5)])
+@pytest.mark.parametrize("program, level, every", [("index", "O2", 12), ("workers", "O2", 7)])
 def test_default_recording(score, program, level, every):
     results = score(program, level, every, "default")
     assert having(["wrong", "wrong exact"], results) == []
-    assert share_right(variables.source_level(results)) > 0.25
+    assert share_right(variables.source_level(results)) > 0.95
 
 
 @pytest.mark.parametrize("live, past, verdict", [
