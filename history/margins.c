@@ -4,7 +4,7 @@
 
 enum {
     /* A recorder that logs values logs all registers more often than this. */
-    CHECKPOINT_REACH = 1 << 15,
+    CHECKPOINT_REACH = 1 << 17,
 };
 
 struct choice {
@@ -44,7 +44,7 @@ static const struct run *run_at_index(const struct choice *choice, const struct 
 static step_index last_checkpoint(const struct timeline *timeline, const struct thread *thread,
                                   step_index floor, step_index index)
 {
-    for (step_index at = index + 1; at > floor;) {
+    for (step_index at = MIN(index + 1, thread->step_count); at > floor;) {
         const struct page *page = timeline_page_with_facts(timeline, thread, at - 1);
         if (!page)
             break;
@@ -141,8 +141,14 @@ bool choose_runs(struct analysis *analysis, step_id first)
     const struct segment *segment = analysis->segment;
     uint64_t margin = segments_margin(analysis->history);
     analysis->first = first == segment->first ? MAX(timeline->first_step, first - MIN(first, margin)) : first;
+    if (timeline->threads.count == 1 && first == segment->first && segments_have_values(analysis->history))
+        analysis->first =
+            MIN(analysis->first,
+                last_checkpoint(timeline, timeline->threads.items,
+                                MAX(timeline->first_step, first - MIN(first, CHECKPOINT_REACH)), first));
     analysis->end = segment->is_chained ? segment->end : MIN(timeline->step_count, segment->end + margin);
-    struct choice choice = {analysis, timeline, .room = 16 * margin, .newer_since = UINT64_MAX};
+    struct choice choice = {analysis, timeline, .room = MAX(16 * margin, 4 * (uint64_t)CHECKPOINT_REACH),
+                            .newer_since = UINT64_MAX};
     for (uint32_t i = 0; i < timeline->threads.count; i++) {
         const struct thread *thread = &timeline->threads.items[i];
         add_steps(&choice, i, timeline_index_at(timeline, thread, analysis->first),

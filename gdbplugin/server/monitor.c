@@ -198,6 +198,18 @@ static void list_if_nameless(void *context, uint64_t start, uint64_t end)
              json_pack("[II]", (json_int_t)(start - list->module->bias), (json_int_t)(end - start)));
 }
 
+/* In a long history, finding out would cost more than it saves. */
+static bool may_have_run(struct session *session, const rv_module *module)
+{
+    enum {
+        LONGEST_SEARCH = 1 << 20
+    };
+    rv_position position;
+    return session->process->start < -LONGEST_SEARCH ||
+           rv_find_execution(session->history, 0, RV_BACKWARD, 0, &(rv_range){module->start, module->end}, 1,
+                             &position);
+}
+
 static void list_nameless_functions(struct session *session, char *arguments)
 {
     const char *file = text_of_hex(arguments + !!*arguments);
@@ -205,10 +217,7 @@ static void list_nameless_functions(struct session *session, char *arguments)
     for (size_t i = 0; (module = rv_get_any_module(session->history, i)) &&
                        strcmp(file_for_gdb(session, module) ?: "", file) != 0;)
         i++;
-    rv_position position;
-    if (module &&
-        (module->is_program || rv_find_execution(session->history, 0, RV_BACKWARD, 0,
-                                                 &(rv_range){module->start, module->end}, 1, &position)))
+    if (module && (module->is_program || may_have_run(session, module)))
         rv_each_function(session->history, module, list_if_nameless, &(struct nameless){session, module});
 }
 

@@ -5,7 +5,7 @@ enum {
     /* A record's room is lost when its block leaves early. This bound lets a ring's size promise a length. */
     BYTES_AN_INSTRUCTION = 8,
     /* Checkpoints come by the ring's bytes. Padding brings them on time in code that logs nothing. */
-    LEAST_BYTES_AN_INSTRUCTION = 2,
+    MOST_INSTRUCTIONS_A_BYTE = 2,
 };
 
 /* The next page is looked at only if the instruction may reach it. */
@@ -116,5 +116,5 @@ void plan_block(struct cache *cache, uint64_t address, struct plan *plan)
         address = successor_of(last);
     }
     if (logs_values(logging))
-        plan->record_size = MAX(plan->record_size, roundup(plan->count * LEAST_BYTES_AN_INSTRUCTION, 4));
+        plan->record_size = MAX(plan->record_size, roundup(plan->count / MOST_INSTRUCTIONS_A_BYTE, 4));
 }
