@@ -169,6 +169,11 @@ struct access_report {
     struct partial_value value;
 };
 
+/* From now on accesses are not kept, but reported as they come, without their values. A barrier is a write of
+ * unknown address, and a change of protection is a write. */
+void memory_only_report(struct memory *memory,
+                        void (*listener)(void *context, const struct access_report *access), void *context);
+
 /* Access number `index` that the program made at `step`. */
 bool memory_access_of_step(const struct memory *memory, uint32_t step, size_t index,
                            struct access_report *report);

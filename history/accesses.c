@@ -1,6 +1,6 @@
 /* The memory accesses of steps. A search analyses only the segments that may hold what it wants. */
 #include "base/util.h"
-#include "history/segment.h"
+#include "history/footprint.h"
 
 static void publish_access(const struct segment *segment, struct access_report *report)
 {
@@ -22,46 +22,6 @@ bool history_access(struct history *history, step_id step, size_t index, struct 
     return true;
 }
 
-/* Whether every logged rsp lies on a thread's own stack, and that far from the range. */
-static bool frames_miss(struct history *history, const struct thread *thread, const struct page *page,
-                        uint64_t start, uint64_t end)
-{
-    bool has_checkpoint = false;
-    if (!(page = timeline_page_with_facts(&history->timeline, thread, page->first)))
-        return false;
-    array_for_each (fact, &page->facts) {
-        if (fact->kind != FACT_REGISTER_BEFORE || fact->slot != R_RSP)
-            continue;
-        const struct stretch_of_memory *stack = array_find_range(&history->core.stacks, fact->value);
-        if (!stack || (start < stack->end && end > stack->start))
-            return false;
-        has_checkpoint = true;
-    }
-    return has_checkpoint;
-}
-
-bool path_rules_out(struct history *history, const struct segment *segment, uint64_t start, uint64_t end,
-                    int64_t reach)
-{
-    const struct timeline *timeline = &history->timeline;
-    if (segment->is_chained)
-        return false;
-    array_for_each (thread, &timeline->threads) {
-        step_index first = timeline_index_at(timeline, thread, segment->first),
-                   last = timeline_index_at(timeline, thread, segment->end);
-        for (const struct page *page = first < last ? thread_page(thread, first) : NULL;
-             page && page <= thread_page(thread, last - 1); page++) {
-            const struct outline *outline = history_outline(history, thread, page, reach);
-            if (!outline || outline->writes_anywhere ||
-                (start < end &&
-                 (outline_may_write(outline, start, end) ||
-                  (outline->writes_frames && !frames_miss(history, thread, page, start, end)))))
-                return false;
-        }
-    }
-    return true;
-}
-
 /* A walk over the segments from one step to another. */
 struct sweep {
     struct history *history;
@@ -69,9 +29,7 @@ struct sweep {
     struct task task;
     struct segment *segment;
     step_id near, far; /* the part of it that lies on the way */
-    ptrdiff_t ahead;   /* as for segment_summary */
     int64_t reach;     /* as for history_outline */
-    bool was_ruled_out;
 };
 
 static struct sweep sweep_begin(struct history *history, step_id from, step_id to)
@@ -99,9 +57,7 @@ static bool sweep_on(struct sweep *sweep)
     /* It will probably go as far again. */
     int64_t done = labs((int64_t)(sweep->near - sweep->from)),
             reach = MIN(done, labs((int64_t)(sweep->to - sweep->far)));
-    sweep->reach = !sweep->was_ruled_out ? 0 : is_forward ? reach : -reach;
-    sweep->ahead = (is_forward ? -reach : reach) / (int64_t)sweep->history->segments->steps;
-    sweep->was_ruled_out = false;
+    sweep->reach = is_forward ? reach : -reach;
     return segment->summary ? !sweep->history->work.has_failed : task_report(&sweep->task, done);
 }
 
@@ -117,11 +73,10 @@ static bool may_find(struct sweep *sweep, const struct access_search *search)
     struct segment *segment = sweep->segment;
     if (segment->analysis && !covers_segment(sweep))
         return true;
-    if (!segment->summary && !search->reads &&
-        (sweep->was_ruled_out =
-             path_rules_out(sweep->history, segment, search->start, search->end, sweep->reach)))
+    struct addresses wanted = {search->start, search->end, search->reads, search->writes};
+    if (!segment->summary && footprints_miss(sweep->history, segment, &wanted, sweep->reach))
         return false;
-    const struct summary *summary = segment_summary(sweep->history, segment, sweep->ahead);
+    const struct summary *summary = segment_summary(sweep->history, segment, 0);
     return summary &&
            (sweep->history->segments->list.count == 1 || summary_may_find(&summary->memory, search));
 }
@@ -157,10 +112,11 @@ uint64_t history_count_unplaced(struct history *history, step_id first, step_id 
     /* From the newest, which is the order in which chained segments are made. */
     for (CLEANUP(sweep_end) struct sweep sweep = sweep_begin(history, MAX(first, end), first);
          sweep_on(&sweep);) {
-        if ((sweep.was_ruled_out = path_rules_out(history, sweep.segment, 0, 0, sweep.reach)))
+        if (!sweep.segment->summary &&
+            footprints_miss(history, sweep.segment, &(struct addresses){0}, sweep.reach))
             continue;
         const struct summary *summary =
-            covers_segment(&sweep) ? segment_summary(history, sweep.segment, sweep.ahead) : NULL;
+            covers_segment(&sweep) ? segment_summary(history, sweep.segment, 0) : NULL;
         const struct analysis *analysis = summary ? NULL : segment_analysis(history, sweep.segment);
         if (summary)
             count += exact_only ? summary->memory.inexactly_placed : summary->memory.unplaced;

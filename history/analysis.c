@@ -1,8 +1,8 @@
-/* Running the timeline's steps on the emulator, and then inference. */
-#include <signal.h>
+/* Playing a segment's steps, and then inference. */
 #include <sys/syscall.h>
 
 #include "base/util.h"
+#include "history/play.h"
 #include "history/segment.h"
 
 enum {
@@ -15,14 +15,16 @@ struct builder {
     const struct timeline *timeline;
     struct task task;
     ARRAY(uint32_t) local_sites; /* for each of the timeline's, or 0 */
+    uint64_t next_report;
     bool lacks_memory;
 };
 
-/* A call through a bad pointer may have pushed before it faulted. */
-static bool may_be_partly_run(const struct lifted *lifted, bool has_faulted)
+static bool report_building(struct builder *builder, uint64_t step)
 {
-    return lifted && (lifted->is_repeated || lifted->is_piecewise ||
-                      (has_faulted && lifted->flow == CONTROL_CALL && !lifted->target));
+    if (step < builder->next_report)
+        return true;
+    builder->next_report = step + PROGRESS_PERIOD;
+    return task_report(&builder->task, step * BUILDING_SHARE / 100);
 }
 
 static bool report_inference(void *context, unsigned percent)
@@ -51,8 +53,9 @@ static bool was_released(void *context, uint64_t address, uint32_t first_step, u
 
 /* The timeline numbers sites in the order in which its pages were asked for, and no answer may depend on
  * that. */
-static uint32_t local_site(struct builder *builder, const struct site *site)
+static uint32_t local_site(void *context, const struct site *site)
 {
+    struct builder *builder = context;
     struct analysis *analysis = builder->analysis;
     if (site->number < builder->local_sites.count && builder->local_sites.items[site->number])
         return builder->local_sites.items[site->number];
@@ -63,103 +66,18 @@ static uint32_t local_site(struct builder *builder, const struct site *site)
     return 0;
 }
 
-static void observe_before(struct machine *machine, const struct fact *fact)
-{
-    if (fact->kind == FACT_LOADED)
-        machine_observe_loaded(machine, fact->slot, fact->size, fact->value);
-    else if (fact->kind == FACT_OVERWRITTEN)
-        machine_observe_overwritten(machine, fact->slot, fact->size, fact->value);
-    else if (fact->kind == FACT_REGISTER_BEFORE && fact->slot != R_RIP)
-        machine_observe_register(machine, fact->slot, fact->value);
-    else if (fact->kind == FACT_FLAGS_BEFORE)
-        machine_observe_flags(machine, fact->slot & FLAG_DIRECTION, fact->value);
-    else if (fact->kind == FACT_REGISTER_AFTER || fact->kind == FACT_FLAGS_AFTER)
-        machine_expect_result(machine, fact->kind == FACT_FLAGS_AFTER ? R_RFLAGS : fact->slot);
-}
-
-static void observe_after(struct machine *machine, const struct fact *fact)
-{
-    if (fact->kind == FACT_REGISTER_AFTER && fact->slot != R_RIP)
-        machine_observe_register(machine, fact->slot, fact->value);
-    else if (fact->kind == FACT_FLAGS_AFTER)
-        machine_observe_flags(machine, fact->slot, fact->value);
-}
-
-static void play_event(struct machine *machine, uint32_t step, const struct site *site)
-{
-    if (site->event == PATH_GAP) {
-        machine_gap(machine, step);
-        return;
-    }
-    const struct lifted *interrupted = site->next->lifted;
-    if (may_be_partly_run(interrupted, site->value == SIGSEGV))
-        machine_interrupt(machine, step, interrupted);
-    if (site->event == PATH_SIGNAL)
-        machine_signal(machine, step, site->value, site->address);
-    else
-        machine_divert(machine, step);
-}
-
-/* Plays the thread's steps from `index` up to `end` or the end of their page, and returns how many. */
-static uint32_t play_in_page(struct builder *builder, uint32_t number, step_index index, step_index end,
-                             uint32_t first_step)
-{
-    const struct timeline *timeline = builder->timeline;
-    const struct thread *thread = &timeline->threads.items[number];
-    struct analysis *analysis = builder->analysis;
-    struct machine *machine = analysis->threads[number].machine;
-    const struct page *page = thread_page(thread, index);
-    uint64_t next_address = thread_address_at(timeline, thread, end = MIN(end, page->first + page->count));
-    bool ignores_values = analysis->history->options.ignore_values;
-    if (!(page = (ignores_values ? timeline_page : timeline_page_with_facts)(timeline, thread, index)))
-        return 0;
-    const struct fact *facts = page->facts.items;
-    size_t fact_count = ignores_values ? 0 : page->facts.count;
-    size_t next = FIRST_WHERE(i, fact_count, facts[i].index >= index - page->first);
-    uint32_t step = first_step;
-    for (uint32_t at = index - page->first, last = end - page->first; at < last; at++, step++) {
-        if (step % PROGRESS_PERIOD == 0 &&
-            !task_report(&builder->task, (uint64_t)step * BUILDING_SHARE / 100))
-            return 0;
-        const struct site *site = timeline_site(timeline, page->sites[at]);
-        const struct lifted *lifted = site->lifted;
-        memory_begin_step(analysis->memory, step, local_site(builder, site));
-        size_t first = next;
-        for (; next < fact_count && facts[next].index <= at; next++)
-            if (lifted)
-                observe_before(machine, &facts[next]);
-        if (!lifted) {
-            play_event(machine, step, site);
-            continue;
-        }
-        machine_execute(machine, step, lifted,
-                        !lifted->flow   ? 0
-                        : at + 1 < last ? timeline_site(timeline, page->sites[at + 1])->address
-                                        : next_address);
-        for (; first < next; first++)
-            observe_after(machine, &facts[first]);
-    }
-    return step - first_step;
-}
-
 static bool play_run(struct builder *builder, const struct played_run *run, const struct piece *piece)
 {
     struct analysis *analysis = builder->analysis;
-    const struct thread *thread = &builder->timeline->threads.items[piece->thread];
-    struct machine *machine = analysis->threads[piece->thread].machine;
-    step_index end = run->first_index + run->count;
     memory_begin_piece(analysis->memory, piece->first_step, piece->begin, piece->end);
     memory_set_undisturbed(analysis->memory, !piece->disturbed && !run->overlaps);
-    if (!run->first_index && thread->path.from_process_start && !analysis->history->options.paper_rules)
-        machine_start_process(machine);
-    for (uint32_t done = 0, played; done < run->count; done += played)
-        if (!(played = play_in_page(builder, piece->thread, run->first_index + done, end,
-                                    piece->first_step + done)))
+    struct player player = {analysis->history, piece->thread, analysis->threads[piece->thread].machine,
+                            analysis->memory,  local_site,    builder};
+    for (uint32_t done = 0; done < run->count; done += PROGRESS_PERIOD)
+        if (!report_building(builder, piece->first_step + done) ||
+            !play_steps(&player, run->first_index + done, MIN(run->count - done, PROGRESS_PERIOD),
+                        piece->first_step + done))
             return false;
-    const struct lifted *unfinished = thread->next_site->lifted;
-    bool has_faulted = !piece->thread && dump_summary(builder->timeline->dump)->signal == SIGSEGV;
-    if (end == thread->step_count && may_be_partly_run(unfinished, has_faulted))
-        machine_interrupt(machine, piece->first_step + run->count - 1, unfinished);
     return true;
 }
 
@@ -230,16 +148,11 @@ static bool create_parts(struct analysis *analysis)
     final.amend = is_newest ? NULL : amend_final_word;
     final.amend_context = analysis;
     memory_set_final(analysis->memory, &final);
-    const struct dump_summary *summary = dump_summary(history->dump);
-    struct machine_options options = {summary->xcr0,
-                                      timeline->threads.count == 1 && !summary->unlisted_threads_until,
-                                      history->options.paper_rules};
-    core_memory_brief(&history->core, &options);
     for (uint32_t i = 0; i < timeline->threads.count; i++) {
         struct played_thread *played = &analysis->threads[i];
         if ((played->end || is_newest) &&
             !(find_frames(analysis, i) &&
-              (played->machine = machine_create(analysis->graph, analysis->memory, &options))))
+              (played->machine = machine_for(history, analysis->graph, analysis->memory))))
             return false;
     }
     return true;

@@ -1,12 +1,14 @@
 #include "history/history.h"
 
 #include "base/util.h"
+#include "history/footprint.h"
 #include "history/segment.h"
 #include "history/workers.h"
 
 enum {
     DEFAULT_MEMORY = 768 << 20,
     SHARE_OF_PAGES = 12, /* a twelfth */
+    SHARE_KEPT_FOR_GOOD = 16,
 };
 
 static bool build_timeline(struct history *history, struct error *error)
@@ -53,6 +55,7 @@ static struct history *create(const struct history_options *options, struct erro
     }
     history->options = *options;
     history->options.memory = options->memory ?: DEFAULT_MEMORY;
+    history->spill.room = history->options.memory / SHARE_KEPT_FOR_GOOD;
     history->work = (struct work){options->progress, options->progress_context};
     return history;
 }
@@ -92,6 +95,8 @@ void history_close(struct history *history)
     array_free(&history->contradictions);
     history_forget_frames(history);
     history_forget_outlines(history);
+    footprints_free(history);
+    spill_close(&history->spill);
     timeline_free(&history->timeline);
     core_memory_close(&history->core);
     escapes_free(history->escapes);

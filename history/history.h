@@ -7,6 +7,7 @@
 #include "history/escapes.h"
 #include "history/final_memory.h"
 #include "history/outline.h"
+#include "history/spill.h"
 
 struct history_options {
     const char *sysroot;
@@ -41,6 +42,7 @@ struct history {
     struct escapes *escapes;
     struct timeline timeline;
     struct segments *segments;
+    struct spill spill;
     struct assumptions *assumptions;
     struct placed_frames {
         const struct thread *thread;

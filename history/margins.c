@@ -1,11 +1,7 @@
 /* Choosing the steps that an analysis plays, and numbering them. */
 #include "base/util.h"
+#include "history/play.h"
 #include "history/segment.h"
-
-enum {
-    /* A recorder that logs values logs all registers more often than this. */
-    CHECKPOINT_REACH = 1 << 17,
-};
 
 struct choice {
     struct analysis *analysis;
@@ -38,24 +34,6 @@ static const struct run *run_at_index(const struct choice *choice, const struct 
                                       step_index index)
 {
     return timeline_run(choice->timeline, timeline_step_of(choice->timeline, thread, index));
-}
-
-/* The latest at or before `index` and not before `floor`; or else `index`. */
-static step_index last_checkpoint(const struct timeline *timeline, const struct thread *thread,
-                                  step_index floor, step_index index)
-{
-    for (step_index at = MIN(index + 1, thread->step_count); at > floor;) {
-        const struct page *page = timeline_page_with_facts(timeline, thread, at - 1);
-        if (!page)
-            break;
-        const struct fact *facts = page->facts.items;
-        for (size_t i = FIRST_WHERE(j, page->facts.count, page->first + facts[j].index >= at);
-             i-- && page->first + facts[i].index >= floor;)
-            if (facts[i].kind == FACT_REGISTER_BEFORE && facts[i].slot == R_RSP)
-                return page->first + facts[i].index;
-        at = page->first;
-    }
-    return index;
 }
 
 static void add_lead_in(struct choice *choice, uint32_t number, step_index index)

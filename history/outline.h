@@ -2,22 +2,17 @@
  * decoding it again, and to place the frames of other pages. */
 #pragma once
 
+#include "base/filter.h"
 #include "history/frames.h"
 
 struct history;
 
-enum {
-    FILTER_BITS = 1 << 15
-};
-
 struct outline {
     frame_event_array frame_events; /* reduced */
-    /* A Bloom filter of the instructions that ran, and of the words that they wrote at fixed addresses. */
-    uint64_t filter[FILTER_BITS / 64];
+    struct filter instructions;     /* their addresses */
     uint64_t written_registers[(R_ALL_COUNT + 63) / 64];
     bool has_gap, has_system_call;
-    bool writes_frames;   /* through rsp, or through rbp where that is the frame pointer */
-    bool writes_anywhere; /* in any other way, or the kernel did */
+    bool accesses_memory;
 };
 
 /* NULL if work failed. `reach` says how far the caller will probably go on along the thread, in steps, back
@@ -27,8 +22,6 @@ const struct outline *history_outline(struct history *history, const struct thre
 void history_forget_outlines(struct history *history);
 
 bool outline_may_run(const struct outline *outline, uint64_t start, uint64_t end);
-/* At a fixed address. */
-bool outline_may_write(const struct outline *outline, uint64_t start, uint64_t end);
 
 static inline bool outline_writes_register(const struct outline *outline, unsigned reg)
 {

@@ -37,14 +37,14 @@ bool segments_open(struct history *history)
     bool is_short =
         !options->segment_steps && length <= (options->is_interactive ? 2 * newest : SHORT_WINDOW);
     segments->newest_steps = is_short || timeline->first_certain_step ? length : newest;
-    bool are_independent =
+    segments->are_independent =
         segments->have_values && history->has_indexed_path && strcmp(dump->backend, "translate") == 0;
     step_id end = timeline->step_count;
     do {
         uint64_t steps =
             MIN(end - timeline->first_step, segments->list.count ? segments->steps : segments->newest_steps);
         struct segment segment = {end - steps, end,
-                                  !are_independent || segments->list.count < CHAINED_SEGMENTS};
+                                  !segments->are_independent || segments->list.count < CHAINED_SEGMENTS};
         if (!array_push(&segments->list, segment))
             return false;
         end -= steps;
@@ -69,8 +69,6 @@ void segments_close(struct history *history)
         drop_analysis(segments, 0);
     array_for_each (segment, &segments->list)
         summary_free(segment->summary);
-    if (segments->spill)
-        fclose(segments->spill);
     array_free(&segments->list);
     array_free(&segments->analysed);
     free(segments);
@@ -116,10 +114,9 @@ static bool analyse(struct history *history, struct segment *segment)
 
 static bool count_summary(struct history *history, struct segment *segment)
 {
-    if (!segment->summary || segment->is_counted)
-        return segment->summary;
-    segment->is_counted = true;
-    return summary_keep(history, segment->summary);
+    if (segment->summary && !segment->summary->is_kept && !summary_keep(history, segment->summary))
+        segment->summary = NULL;
+    return segment->summary;
 }
 
 struct analysis *segment_analysis(struct history *history, struct segment *segment)
@@ -163,6 +160,7 @@ static void make_summary(struct history *history, void *context, size_t number)
 const struct summary *segment_summary(struct history *history, struct segment *segment, ptrdiff_t ahead)
 {
     struct segments *segments = history->segments;
+    spill_note_use(&history->spill);
     if (segment->summary)
         return segment->summary;
     if (segment->is_chained || !ahead) {

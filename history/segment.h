@@ -6,8 +6,6 @@
  * analysed by themselves, in any order and in parallel, and values cross them only as they are asked for. */
 #pragma once
 
-#include <stdio.h>
-
 #include "dataflow/memory/summary.h"
 #include "history/analysis.h"
 
@@ -19,7 +17,7 @@ struct carried_register {
 
 struct summary {
     struct memory_summary memory;
-    bool is_spilled; /* its words are a mapping of the file */
+    bool is_kept; /* by the history, which has counted it and whose spill owns its words */
     /* What a chained segment knows before each thread's first step in it, in order of thread. */
     ARRAY(struct carried_register) registers;
     contradiction_array contradictions;
@@ -32,7 +30,6 @@ struct segment {
     struct analysis *analysis; /* or NULL */
     struct analysis *certain;  /* of the certain steps alone, if any step is guessed; or NULL */
     struct summary *summary;   /* or NULL */
-    bool is_counted;           /* the history has taken note of its summary */
     uint64_t last_use;
 };
 
@@ -42,9 +39,7 @@ struct segments {
     uint32_t newest_steps, steps, margin;
     uint32_t serial;
     bool have_values;
-    /* Summaries go to a temporary file once they take more than their share of memory. */
-    uint64_t summary_size;
-    FILE *spill;
+    bool are_independent; /* but for the newest few */
 };
 
 bool segments_open(struct history *history);
@@ -78,7 +73,7 @@ const struct summary *segment_summary(struct history *history, struct segment *s
 
 /* summary.c */
 struct summary *summarise(struct analysis *analysis, const struct analysis *certain);
-/* Counts it, and perhaps moves it out of memory. False if work failed. */
+/* False, after freeing it, if memory ran out. */
 bool summary_keep(struct history *history, struct summary *summary);
 void summary_free(struct summary *summary);
 
@@ -86,11 +81,6 @@ void summary_free(struct summary *summary);
 void amend_final_word(void *analysis, uint64_t address, struct final_word *word);
 /* Tells a thread's machine, as it reaches the cut. False if memory ran out. */
 bool carry_registers(struct analysis *analysis, uint32_t thread);
-
-/* accesses.c. Whether the path alone shows that no store of the segment went into the range, which may be
- * empty. `reach` is as for history_outline. */
-bool path_rules_out(struct history *history, const struct segment *segment, uint64_t start, uint64_t end,
-                    int64_t reach);
 
 /* rewritten.c. True if it found code that was written, which changes the path. */
 bool find_rewritten_code(struct analysis *analysis);

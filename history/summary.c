@@ -1,12 +1,9 @@
 /* What is kept of a segment once its analysis is gone. */
-#include <sys/mman.h>
-
 #include "base/util.h"
 #include "history/segment.h"
 
 enum {
     MOST_LISTED_CONTRADICTIONS = 256,
-    SHARE_OF_MEMORY = 16, /* a sixteenth */
 };
 
 static bool add_registers(struct summary *summary, struct analysis *analysis)
@@ -68,53 +65,29 @@ struct summary *summarise(struct analysis *analysis, const struct analysis *cert
     return NULL;
 }
 
-static size_t size_of_words(const struct summary *summary)
-{
-    return summary->memory.words.count * sizeof(struct summarised_word);
-}
-
-/* The kernel may then drop its pages. If the disk refuses, it stays in memory, which is no worse. */
-static void spill(struct segments *segments, struct summary *summary)
-{
-    if (!segments->spill && !(segments->spill = tmpfile()))
-        return;
-    size_t size = size_of_words(summary);
-    int descriptor = fileno(segments->spill);
-    off_t offset = roundup(lseek(descriptor, 0, SEEK_END), PAGE_BYTES);
-    void *mapping = pwrite(descriptor, summary->memory.words.items, size, offset) == (ssize_t)size
-                        ? mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, offset)
-                        : MAP_FAILED;
-    if (mapping == MAP_FAILED)
-        return;
-    free(summary->memory.words.items);
-    summary->memory.words.items = mapping;
-    summary->is_spilled = true;
-}
-
 bool summary_keep(struct history *history, struct summary *summary)
 {
-    struct segments *segments = history->segments;
-    if ((segments->summary_size += size_of_words(summary)) > history->options.memory / SHARE_OF_MEMORY &&
-        size_of_words(summary)) {
-        spill(segments, summary);
-        array_for_each (segment, &segments->list)
-            if (segment->is_counted && segment->summary->is_spilled &&
-                (segment - segments->list.items + segments->serial) % 16 == 0)
-                madvise(segment->summary->memory.words.items, size_of_words(segment->summary), MADV_DONTNEED);
+    __auto_type words = &summary->memory.words;
+    summary->is_kept = true;
+    if (words->items &&
+        !(words->items = spill_keep(&history->spill, words->items, words->count * sizeof *words->items))) {
+        summary_free(summary);
+        return work_lacks_memory(&history->work);
     }
     history->contradiction_count += summary->contradiction_count;
     size_t listed =
         MIN(summary->contradictions.count, MOST_LISTED_CONTRADICTIONS - history->contradictions.count);
-    return array_append(&history->contradictions, summary->contradictions.items, listed) ||
-           work_lacks_memory(&history->work);
+    if (!array_append(&history->contradictions, summary->contradictions.items, listed))
+        work_lacks_memory(&history->work);
+    return true;
 }
 
 void summary_free(struct summary *summary)
 {
     if (!summary)
         return;
-    if (summary->is_spilled)
-        munmap(TAKE(summary->memory.words.items), size_of_words(summary));
+    if (summary->is_kept)
+        summary->memory.words.items = NULL;
     memory_summary_free(&summary->memory);
     array_free(&summary->registers);
     array_free(&summary->contradictions);

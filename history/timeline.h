@@ -31,7 +31,8 @@ struct page {
     fact_array facts; /* which count from `first` */
     bool has_facts;
     uint64_t last_use;
-    struct outline *outline; /* or NULL; see outline.h */
+    struct outline *outline;     /* or NULL; see outline.h */
+    struct footprint *footprint; /* likewise */
 };
 
 struct thread {

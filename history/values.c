@@ -1,8 +1,8 @@
 /* What a register or some bytes held at a step: as its own segment has it, or else carried from the nearest
  * segment on either side that knows, across those that leave it alone. */
 #include "base/util.h"
+#include "history/footprint.h"
 #include "history/modules.h"
-#include "history/segment.h"
 
 static struct partial_value certainly(uint64_t value, uint64_t known)
 {
@@ -122,7 +122,7 @@ struct recollection {
     uint64_t address;
     struct final_word place;
     bool only_peeks, is_cut_short;
-    bool may_skip, has_skipped; /* segments, by their path alone */
+    bool may_skip; /* a segment that does not touch it, since nothing else writes there */
     uint8_t wanted;
     struct partial_value value;
 };
@@ -183,14 +183,14 @@ static void advance(struct recollection *word, struct side *side, ptrdiff_t done
     }
     struct segment *segment = side->segment += side->direction;
     step_id edge = side->direction < 0 ? segment->first : segment->end;
-    if (word->may_skip && !timeline_has_unseen(&history->timeline, segment->first, segment->end) &&
-        path_rules_out(history, segment, word->address, word->address + 8,
-                       -side->direction * done * (int64_t)segments->steps)) {
-        word->has_skipped = true;
+    struct addresses wanted = {word->address, word->address + 8, true, true, true};
+    if (word->may_skip && !segment->is_chained &&
+        !timeline_has_unseen(&history->timeline, segment->first, segment->end) &&
+        footprints_miss(history, segment, &wanted, -side->direction * done * (int64_t)segments->steps))
         return;
-    }
     const struct summary *summary =
-        word->only_peeks ? segment->summary : segment_summary(history, segment, side->direction * done);
+        word->only_peeks ? segment->summary
+                         : segment_summary(history, segment, word->may_skip ? 0 : side->direction * done);
     const struct summarised_word *seen = summary ? summarised_word_at(&summary->memory, word->address) : NULL;
     if (seen) {
         take(word, side, edge, side->direction < 0 ? seen->first : seen->last,
@@ -224,8 +224,8 @@ static void recollect(struct recollection *word, struct segment *segment, step_i
     word->place = core.word(core.context, word->address);
     /* It may have been writable, until a later mprotect. */
     word->place.kind = word->place.kind == PLACE_READ_ONLY ? PLACE_WRITABLE : word->place.kind;
-    word->may_skip &= word->place.kind == PLACE_WRITABLE && !word->place.maps_file &&
-                      !core_memory_exposes(&history->core, word->address);
+    word->may_skip = !word->only_peeks && word->place.kind <= PLACE_STACK && !word->place.maps_file &&
+                     !core_memory_exposes(&history->core, word->address);
     const struct timeline *timeline = &history->timeline;
     CLEANUP(task_end)
     struct task task =
@@ -269,12 +269,7 @@ static struct partial_value analysed_memory(struct history *history, step_id ste
          unknown && search && history->segments->list.count > 1; unknown >>= 8, offset -= 8) {
         struct recollection word = {history, address - offset, .only_peeks = search == SEARCH_AT_HAND,
                                     .wanted = unknown};
-        word.may_skip = !word.only_peeks;
         if (word.wanted && segment_analysis(history, segment))
-            recollect(&word, segment, step);
-        /* A segment that does not write it may still have read it. */
-        word.may_skip = false;
-        if (word.wanted && word.has_skipped && segment_analysis(history, segment))
             recollect(&word, segment, step);
         uint64_t known = shift_bytes(word.value.known, -offset);
         value.value = (value.value & ~known) | shift_bytes(word.value.value, -offset);

@@ -10,6 +10,8 @@
 
 enum {
     LEAST_SHARED_STEPS = 1 << 22,
+    PAGES_A_JOB = 4,         /* since each needs a little of its neighbour */
+    MOST_PAGES_AHEAD = 64,   /* for each processor */
     WORKER_SIZE = 192 << 20, /* about what a segment and its pages take */
 };
 
@@ -101,6 +103,35 @@ void workers_run(struct history *history, worker_job *job, void *context, size_t
             work_fail(&history->work, &worker->history->work.error);
     }
     history->workers_are_busy = was_busy;
+}
+
+struct visit {
+    page_job *job;
+    uint32_t thread;
+    struct page *first;
+    size_t count;
+    ptrdiff_t direction;
+};
+
+static void visit_pages(struct history *history, void *context, size_t number)
+{
+    const struct visit *visit = context;
+    CLEANUP(task_end) struct task task = task_begin(&history->work, 0);
+    for (size_t i = number * PAGES_A_JOB;
+         i < MIN(visit->count, (number + 1) * PAGES_A_JOB) && task_report(&task, 0); i++)
+        visit->job(history, visit->thread, visit->first + visit->direction * (ptrdiff_t)i);
+}
+
+size_t workers_visit_pages(struct history *history, page_job *job, const struct thread *thread,
+                           const struct page *page, int64_t reach)
+{
+    step_index farthest = reach < 0 ? page->first - MIN(page->first, (uint64_t)-reach) : page->first + reach;
+    size_t count = MIN(1 + (size_t)labs(thread_page(thread, farthest) - page),
+                       MOST_PAGES_AHEAD * workers_available(history));
+    struct visit visit = {job, thread - history->timeline.threads.items, thread_page(thread, page->first),
+                          count, reach < 0 ? -1 : 1};
+    workers_run(history, visit_pages, &visit, howmany(count, PAGES_A_JOB), labs(reach));
+    return count;
 }
 
 void workers_close(struct history *history)

@@ -96,6 +96,8 @@ struct memory {
     struct graph *graph;
     struct final_memory final;
     bool undisturbed;
+    void (*listener)(void *context, const struct access_report *access); /* or NULL */
+    void *listener_context;
     uint32_t step, site, site_count;
     uint32_t last_doubt; /* while building: the latest store that went into no chain */
 

@@ -75,9 +75,31 @@ uint32_t access_at_step(const struct memory *memory, uint32_t step)
     return 1 + FIRST_WHERE(i, memory->accesses.count - 1, memory->accesses.items[i + 1].step >= step);
 }
 
+void memory_only_report(struct memory *memory,
+                        void (*listener)(void *context, const struct access_report *access), void *context)
+{
+    memory->listener = listener;
+    memory->listener_context = context;
+}
+
+static void report(const struct memory *memory, const struct access *access)
+{
+    struct span span;
+    bool is_placed = access->kind < ACCESS_BARRIER && access_span(memory, access, &span);
+    if (access->kind != ACCESS_OBSERVE)
+        memory->listener(memory->listener_context,
+                         &(struct access_report){
+                             memory->step, access_writes(access) || access->kind == ACCESS_PROTECT, is_placed,
+                             is_placed, is_placed ? span.start : 0, is_placed ? span.length : 0});
+}
+
 /* Ranges wait for inference, because a wide one needs the final number of accesses. */
 static uint32_t add(struct memory *memory, struct access access)
 {
+    if (memory->listener) {
+        report(memory, &access);
+        return 0;
+    }
     access.step = memory->step;
     access.site = memory->site;
     uint32_t index = memory->accesses.count;

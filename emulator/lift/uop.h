@@ -52,12 +52,6 @@ struct uop {
     int32_t displacement;
 };
 
-static inline bool uop_may_write(const struct uop *uop)
-{
-    return uop->kind > UOP_LOAD && uop->kind != UOP_LOAD_MASKED && uop->kind != UOP_READ_RANGE &&
-           uop->kind != UOP_REPORT;
-}
-
 struct output {
     slot target, value;
 };

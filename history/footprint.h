@@ -1,0 +1,18 @@
+/* A footprint is the set of addresses that a page's steps read and write. Where every load is logged, playing
+ * the steps gives it, with no inference and several times faster. It lets a search pass over whole segments.
+ */
+#pragma once
+
+#include "history/segment.h"
+
+struct addresses {
+    uint64_t start, end; /* which may be equal */
+    bool reads, writes;
+    bool placed_only; /* a read of unknown address does not count */
+};
+
+/* Whether no step of the segment made such an access, and every store had a known address. False if only an
+ * analysis can tell. `reach` is as for history_outline. */
+bool footprints_miss(struct history *history, const struct segment *segment, const struct addresses *wanted,
+                     int64_t reach);
+void footprints_free(struct history *history);
