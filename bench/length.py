@@ -1,8 +1,8 @@
 """Time and memory against the length of a history: length.py [--lengths 1M,10M,100M,1G] [--values none]
 
-bench/programs/long_run.c stores a null pointer, works for that many instructions and then uses the pointer. Each
-question is put to a new process. A cell has the time on the clock, its ratio to plain GDB showing a backtrace
-from the same dump in the same run, and the peak memory of the largest process.
+bench/programs/long_run.c stores a null pointer, works for that many instructions and then uses the pointer.
+Each question is put to a new process. A cell has the time on the clock, its ratio to plain GDB showing a
+backtrace from the same dump in the same run, and the peak memory of the largest process.
 """
 import argparse
 import json
