@@ -79,7 +79,7 @@ class Result(NamedTuple):
 def run(*command: object, **options: Any) -> str:
     result = subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                             stderr=subprocess.STDOUT, text=True, errors="replace", timeout=900, **options)
-    return result.stdout
+    return str(result.stdout)
 
 
 def watch(case: Case, launcher: list[object], **plan: object) -> Stops:
@@ -140,7 +140,9 @@ def record(case: Case, recorder: str, dump: Path) -> None:
 
 def judge(live: Leaves, past: Leaves) -> tuple[str, str]:
     """The verdict, and the first scalar that it is due to."""
-    shown = {path: text for path, text in past.items() if not NOT_A_VALUE.search(text)}
+    # A pretty-printer that meets an unknown byte breaks off. Its parts tell whether it was wrong.
+    shown = {path: text for path, text in past.items()
+             if not NOT_A_VALUE.search(text) and (not path.endswith("as printed") or text == live.get(path))}
     for path, text in shown.items():
         # A scalar that the live run did not have is an element or a frame too many.
         if live.get(path, text) not in ("", text) or path not in live and all(live.values()):

@@ -167,7 +167,7 @@ def observe() -> dict[str, Any]:
                 gdb.prompt_hook("")  # As between a user's commands.
             values = itertools.chain(source_values(), machine_values() if PLAN["machine"] else ())
             stops[tid][f"{SOURCE.name}:{frame.find_sal().line} at {frame.pc():#x}, hit {hit}"] = dict(values)
-    in_order_of_birth = sorted(stops, key=lambda each: (each - tid) % 2**22)
+    in_order_of_birth = sorted(stops, key=lambda each: int((each - tid) % 2**22))
     return {f"thread {number}, {name}": values for number, each in enumerate(in_order_of_birth, 1)
             for name, values in stops[each].items()}
 

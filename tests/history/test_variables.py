@@ -41,6 +41,7 @@ def test_default_recording(score, program, level, every):
     ({"a": "1", "b": "2"}, {"a": "1", "b": "<optimized out>"}, "unknown"),
     ({"a": "1", "b": "2"}, {}, "unknown"),
     ({"a": "1", "b": "2"}, {"a": "<unavailable>", "b": "3"}, "wrong"),
+    ({" as printed": "{1, 2}", "[0]": "1"}, {" as printed": "{1...}", "[0]": "1"}, "unknown"),
     ({"[0]": "1"}, {"[0]": "1", "[1]": "2"}, "wrong")])
 def test_verdicts(live, past, verdict):
     assert variables.judge(live, past)[0] == verdict
