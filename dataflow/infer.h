@@ -26,8 +26,9 @@ struct final_word {
     enum place_kind kind;
     uint8_t known; /* a bit for each byte */
     uint64_t value;
-    bool maps_file;   /* it changes when some file is written: see memory_note_file_write */
-    bool is_inferred; /* the value is */
+    bool maps_file;    /* it changes when some file is written: see memory_note_file_write */
+    bool is_in_module; /* said only of PLACE_READ_ONLY: the loader has protected it for good */
+    bool is_inferred;  /* the value is */
 };
 
 /* A writer that the path does not show may have changed [start, end) at any time from `begin` to `until`.

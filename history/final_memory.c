@@ -150,6 +150,7 @@ static struct final_word read_word(void *context, uint64_t address)
     if (word.kind != PLACE_UNMAPPED && !dump_summary(core->dump)->writers_are_listed)
         word.maps_file =
             dump_region_at(core->dump, address)->path[0] == '/' && !dump_module_at(core->dump, address);
+    word.is_in_module = word.kind == PLACE_READ_ONLY && dump_module_at(core->dump, address);
     word.known = low_bits(dump_read(core->dump, address, &word.value, sizeof word.value));
     return word;
 }

@@ -84,7 +84,7 @@ struct chain {
     bool ends_inferred : 1; /* the value of its last entry is */
     bool has_news : 1;      /* an access has joined it since the last review */
     bool escaped : 1;       /* something but the stack or frame pointer has addressed it */
-    bool is_exposed : 1, maps_file : 1;
+    bool is_exposed : 1, maps_file : 1, is_in_module : 1;
 };
 
 struct span {

@@ -27,7 +27,8 @@ uint32_t chain_of(struct memory *memory, uint64_t word)
                                                    .kind = final.kind,
                                                    .ends_inferred = final.is_inferred,
                                                    .is_exposed = exposures_touch(&memory->exposures, word),
-                                                   .maps_file = final.maps_file}) &&
+                                                   .maps_file = final.maps_file,
+                                                   .is_in_module = final.is_in_module}) &&
         map_put(&memory->chain_of_word, word, index);
     return graph_grew(memory->graph, grew) ? index : 0;
 }

@@ -234,8 +234,12 @@ static bool cross_remaps(struct assessment *assessment)
         else if (span_bytes(span, assessment->chain->word))
             return false;
     }
+    /* An unseen thread may have written it, and then protected it. */
     if (piece && piece->piece.disturbed && assessment->chain->kind != PLACE_IMAGE)
-        raise_risk(assessment, RISK_FRAME, 0);
+        raise_risk(assessment,
+                   assessment->risks->forbids_doubt && !assessment->chain->is_in_module ? RISK_FORBIDDEN
+                                                                                        : RISK_FRAME,
+                   0);
     return true;
 }
 
