@@ -160,7 +160,7 @@ static void cross(struct assessment *assessment, uint32_t first, uint32_t end)
         enum risk least = is_in_doubt(assessment, first, end) ? RISK_FORBIDDEN : baseline(assessment);
         raise_risk(assessment, least, culprit);
         /* A link may be what places it, and is taken back if it was wrong. A recalled value is not. */
-        if ((is_moment(stretch->earlier) || is_moment(stretch->later)) &&
+        if ((is_moment(stretch->earlier) || is_moment(stretch->later)) && !assessment->is_private &&
             bitset_within(&assessment->risks->memory->unplaced, first, end))
             raise_risk(assessment, RISK_FORBIDDEN, culprit);
         if (assessment->ranks && (least > RISK_FRAME || assessment->chain->escaped)) {
