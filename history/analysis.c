@@ -158,10 +158,12 @@ static bool create_parts(struct analysis *analysis)
     return true;
 }
 
+/* A dump with no list of writers is of release 0.1, which left out loads from the stack. */
 static bool has_logged_loads(const struct history *history)
 {
-    enum logging_policy policy = dump_summary(history->dump)->policy;
-    return (policy == LOG_LOADS || policy == LOG_ALL) && !history->options.ignore_values;
+    const struct dump_summary *summary = dump_summary(history->dump);
+    return (summary->policy == LOG_LOADS || summary->policy == LOG_ALL) && summary->writers_are_listed &&
+           !history->options.ignore_values;
 }
 
 static bool run_analysis(struct builder *builder)
