@@ -8,15 +8,6 @@ enum {
     SEARCH_DEPTH = 1 << 12,
 };
 
-enum frame_event_kind {
-    EVENT_CALL,
-    EVENT_SIGNAL,
-    EVENT_GAP,
-    EVENT_RETURN,
-    EVENT_JUMP,        /* indirect, after a switch of stacks */
-    EVENT_SYSTEM_JUMP, /* a system call that did not come back, as sigreturn does not */
-};
-
 /* A frame's own code restores rsp from rbp, and the lazy binder from rbx. */
 static bool switches_stack(const struct lifted *lifted)
 {

@@ -37,6 +37,15 @@ struct frames {
     step_index last_index_in_root;
 };
 
+enum frame_event_kind {
+    EVENT_CALL,
+    EVENT_SIGNAL,
+    EVENT_GAP,
+    EVENT_RETURN,
+    EVENT_JUMP,        /* indirect, after a switch of stacks */
+    EVENT_SYSTEM_JUMP, /* a system call that did not come back, as sigreturn does not */
+};
+
 struct frame_event {
     step_index index;
     uint64_t address; /* to return to; or that it went to */

@@ -170,8 +170,8 @@ static bool name_older_call(struct investigation *on, struct phrase signal)
                        : is_heap_role(role)       ? "heap-corruption"
                                                   : "abort";
     set_failure(on, kind, frames[own].is_exact,
-                phrase("%s: raised in %s, whose call is older than the recording", signal.text,
-                       function_phrase(&frames[own - 1].location).text));
+                phrase("%s: raised in %s, whose call is older than %s", signal.text,
+                       function_phrase(&frames[own - 1].location).text, query_extent(on->query)));
     return true;
 }
 

@@ -1,1 +1,3 @@
-unit_tests += {'frame_size': [files('test_frame_size.c'), history_dep]}
+foreach name : ['frame_size', 'segment_parts']
+  unit_tests += {name: [files('test_' + name + '.c'), history_dep]}
+endforeach
