@@ -12,6 +12,8 @@ enum {
     GROWTH = 8,
     /* Checking every step takes memory in proportion. Following a value does not, and goes on to any age. */
     MOST_CHECKED_STEPS = 1 << 24,
+    /* What is checked for misuses and races that nothing in the failure points to. */
+    LEAST_CHECKED_STEPS = FIRST_REACH * GROWTH,
 };
 
 static bool is_fault(int signal)
@@ -56,7 +58,9 @@ static void investigate(struct investigation *on)
         investigate_abort(on, signal);
     else if (summary->reason != DUMP_EXIT)
         investigate_hang(on);
-    investigate_heap(on, signal ? allocator_call_around(on->query, on->thread, on->step) : NULL);
+    const struct call *allocator = signal ? allocator_call_around(on->query, on->thread, on->step) : NULL;
+    on->explanation->wants_older_calls |= allocator != NULL;
+    investigate_heap(on, allocator);
     investigate_damage(on);
 }
 
@@ -221,7 +225,10 @@ static bool explain_steps(struct query_context *query, struct explanation *expla
 static bool is_settled(const struct query_context *query, const struct explanation *explanation)
 {
     const struct finding *first = explanation->findings.count ? explanation->findings.items : NULL;
-    bool has_checked_all = query_last_step(query) - query_first_step(query) >= MOST_CHECKED_STEPS;
+    uint64_t reach = query_last_step(query) - query_first_step(query);
+    bool has_checked_all =
+        reach >= (explanation->wants_older_calls || query->history->options.last ? MOST_CHECKED_STEPS
+                                                                                 : LEAST_CHECKED_STEPS);
     if (!first)
         return dump_summary(query->history->dump)->reason == DUMP_EXIT ||
                (has_checked_all && !query->has_met_start);
@@ -230,7 +237,8 @@ static bool is_settled(const struct query_context *query, const struct explanati
         has_older |= note->is_older;
     return (first->rank >= RANK_MISUSE && !has_older) ||
            (first->rank >= RANK_ORIGIN && !has_older && !query->has_met_start) ||
-           (has_checked_all && (first->rank >= RANK_ORIGIN || !query->has_met_start));
+           (first->rank >= RANK_ORIGIN ? reach >= MOST_CHECKED_STEPS
+                                       : has_checked_all && !query->has_met_start);
 }
 
 bool explain(struct query_context *query, struct explanation *explanation)

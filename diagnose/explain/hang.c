@@ -123,6 +123,7 @@ static struct wait wait_of(struct investigation *on, uint32_t thread)
             on, query_memory(query, on->step, partial_plus(wait.lock, MUTEX_OWNER_OFFSET), 4).value);
     wait.is_exact = wait.holder != NO_THREAD;
     wait.has_taking = find_taking_in_window(on, &wait) || find_taking_before_window(on, &wait);
+    on->explanation->wants_older_calls |= !wait.has_taking;
     return wait;
 }
 
@@ -133,9 +134,10 @@ static struct note waiting_note(struct investigation *on, uint32_t thread, const
     if (wait->holder != NO_THREAD && wait->is_join)
         text = phrase("thread %d waits for thread %d to end", tid_of(on, thread), tid_of(on, wait->holder));
     else if (wait->holder != NO_THREAD)
-        text = phrase("thread %d waits for the lock at %s, which thread %d holds%s", tid_of(on, thread),
-                      address_phrase(on->query, on->step, wait->lock).text, tid_of(on, wait->holder),
-                      wait->has_taking ? "" : " since before the recording");
+        text =
+            phrase("thread %d waits for the lock at %s, which thread %d holds%s%s", tid_of(on, thread),
+                   address_phrase(on->query, on->step, wait->lock).text, tid_of(on, wait->holder),
+                   wait->has_taking ? "" : " since before ", wait->has_taking ? "" : query_extent(on->query));
     return note_at(on, thread, on->step, wait->is_exact || wait->holder == NO_THREAD, text);
 }
 
