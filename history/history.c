@@ -43,6 +43,7 @@ static bool build(struct history *history, struct error *error)
     if (!core_memory_open(&history->core, history->dump) || !(history->assumptions = assumptions_create()) ||
         !segments_open(history))
         return FAIL_NO_MEMORY(error);
+    settle_rewritten_code(history);
     return work_succeeded(&history->work, error);
 }
 

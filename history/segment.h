@@ -84,6 +84,8 @@ bool carry_registers(struct analysis *analysis, uint32_t thread);
 
 /* rewritten.c. True if it found code that was written, which changes the path. */
 bool find_rewritten_code(struct analysis *analysis);
+/* Finds it all, if there may be any, so that no step is shown before it is known to be right. */
+void settle_rewritten_code(struct history *history);
 
 /* assumptions.c: numbers for assumptions that outlast their analysis. */
 struct assumptions *assumptions_create(void);

@@ -121,6 +121,29 @@ static const struct dump_module *module_missed_at(const struct import *import, u
                                                                       : dump_module_at(dump, address);
 }
 
+static bool note_code_that_ran(struct import *import, const struct path *path, struct error *error)
+{
+    struct dump *dump = import->dump;
+    struct path_reader *reader = path_reader_create(dump, error);
+    block_array blocks = {0};
+    bool is_read = reader;
+    for (size_t i = 0; is_read && i < path->pages.count; i++) {
+        blocks.count = 0;
+        is_read = path_read_blocks(reader, &path->pages.items[i], &blocks) || FAIL_NO_MEMORY(error);
+        array_for_each (block, &blocks) {
+            const struct dump_region *region = dump_region_at(dump, block->address);
+            const struct dump_module *module = dump_module_at(dump, block->address);
+            import->ran_writable_code |=
+                region && !(region->flags & REGION_IMAGE) && strcmp(region->path, "[vdso]") != 0;
+            if (module)
+                import->module_ran[module - dump->modules.items] = true;
+        }
+    }
+    array_free(&blocks);
+    path_reader_free(reader);
+    return is_read;
+}
+
 static bool check_path(struct import *import, size_t thread, bool *has_instructions, struct error *error)
 {
     struct dump *dump = import->dump;
@@ -145,14 +168,8 @@ static bool check_path(struct import *import, size_t thread, bool *has_instructi
             "the trace of thread %d decodes to no instruction; give the trace and the core of the same run%s",
             tid, import->options->buffer_size ? ", or a larger --buffer" : "");
     *has_instructions |= path.instruction_count;
-    array_for_each (block, &path.blocks) {
-        const struct dump_region *region = dump_region_at(dump, block->address);
-        import->ran_writable_code |=
-            region && !(region->flags & REGION_IMAGE) && strcmp(region->path, "[vdso]") != 0;
-        if ((module = dump_module_at(dump, block->address)))
-            import->module_ran[module - dump->modules.items] = true;
-    }
-    return path.instruction_count || !path.events.count || !import->options->trace_count;
+    return note_code_that_ran(import, &path, error) &&
+           (path.instruction_count || !path.events.count || !import->options->trace_count);
 }
 
 static bool check_paths(struct import *import, struct error *error)

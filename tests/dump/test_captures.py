@@ -279,10 +279,10 @@ def test_library_that_replaced_another(compiled, tmp_path):
     assert paths_of(dump) == run.paths
     support.score(dump)
     for each in (dump, run.dump):
-        assert reverse("trace", each).stdout.count("library.c:8") == 1
+        assert reverse("trace", each).stdout.count("library.c:8") == 2
     script = "import reverse, sys; h = reverse.open(sys.argv[1]); " \
         "print([h.at(call.end).stack()[0] for call in h.calls() if call.end])"
-    assert support.python(script, run.dump).stdout.count("(library.c:") == 1
+    assert support.python(script, run.dump).stdout.count("(library.c:") == 2
     first.unlink()
     dump = imported(run, source)
     assert support.info(dump)["gaps"] and assert_only_gaps_differ(dump, run)
