@@ -108,8 +108,8 @@ def test_answers_do_not_depend_on_the_order_of_questions(record_phases, values):
 @pytest.mark.parametrize("values, allowance", [("loads", 0.1), ("none", 2)])
 def test_accuracy_holds_across_cuts(tmp_path, values, allowance):
     dump = tmp_path / "a.dump"
-    support.record(dump, support.crash_case("yasm-size", tmp_path), "--backend", "translate", "--values", values,
-                   "--buffer", "2M", "--truth", dump.with_suffix(".truth"), cwd=tmp_path)
+    support.record(dump, support.crash_case("yasm-size", tmp_path), "--backend", "translate",
+                   "--values", values, "--buffer", "2M", "--truth", dump.with_suffix(".truth"), cwd=tmp_path)
     whole, cut = (support.score(dump, "--last", 400000, *flags) for flags in ([], ["--segment", 50000]))
     assert cut["uses"]["correct"] > whole["uses"]["correct"] - allowance
     assert cut["uses"]["wrong"] <= whole["uses"]["wrong"] + allowance / 10
@@ -162,7 +162,8 @@ def test_long_search_reports_and_can_be_stopped(phases, stop, error):
 
 
 def test_many_busy_threads_open(compiled, tmp_path):
-    dump = support.record(tmp_path / "a.dump", [compiled("busy.c", "-O1"), 40, 100000], "--backend", "translate")
+    dump = support.record(tmp_path / "a.dump", [compiled("busy.c", "-O1"), 40, 100000],
+                          "--backend", "translate")
     with reverse.open(dump) as history:
         assert len(history.threads) == 41 and history.start < -10_000_000
     assert "SIGSEGV" in support.reverse("explain", dump).stdout
