@@ -13,7 +13,7 @@ install_data(
 )
 
 manual_folder = get_option('datadir') / 'doc' / 'reverse'
-install_data('../README.md', install_dir: manual_folder)
+install_data('../README.md', '../CHANGELOG.md', install_dir: manual_folder)
 foreach folder : ['docs', 'examples']
   install_subdir('..' / folder, install_dir: manual_folder / folder, strip_directory: true)
 endforeach

@@ -1,4 +1,4 @@
-"""The manual's commands run, its links lead somewhere, and its table of folders is true."""
+"""The manual's commands run, its links and file names lead somewhere, and its table of folders is true."""
 import os
 import re
 import shutil
@@ -8,13 +8,13 @@ import pytest
 import support
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These need Intel PT, a process to attach to, or a user's own files. Only their options are checked.
 CANNOT_RUN = re.compile(r"--perf-data|--bundle|--pt |--pid|next.dump|\b[A-Z]{3,}\b|\[")
 
 
 def commands_of(page):
-    lines = re.findall(r"^    (?:\$ )?((?:find .*\| parallel )?reverse [a-z].*)", page.read_text(),
+    lines = re.findall(r"^    (?:\$ )?((?:find .*\| parallel |while )?reverse [a-z].*)", page.read_text(),
                        re.MULTILINE)
     return [line.split("  #")[0].strip() for line in lines]
 
@@ -24,6 +24,7 @@ def example(tmp_path_factory):
     """A folder with what the pages speak of: a program that crashes, under several names, and its dump."""
     folder = tmp_path_factory.mktemp("example")
     support.run("gcc", "-g", "-O2", "-o", folder / "bank", ROOT / "examples" / "bank.c")
+    support.run("gcc", "-g", "-O2", "-pthread", "-o", folder / "flaky", ROOT / "tests/programs/bugs/race.c")
     (folder / "server").write_text(f"#!/bin/sh\nexec {folder}/bank\n")
     (folder / "server").chmod(0o755)
     (folder / "crashes").mkdir()
@@ -33,7 +34,11 @@ def example(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
+# Of pages with the same commands, one stands for all.
+WITH_COMMANDS = {tuple(commands_of(page)): page for page in PAGES if commands_of(page)}
+
+
+@pytest.mark.parametrize("page", list(WITH_COMMANDS.values()), ids=lambda page: page.name)
 def test_commands_run(page, example, tmp_path):
     shutil.copytree(example, tmp_path, dirs_exist_ok=True)
     environment = {**os.environ, "PATH": f"{support.REVERSE.parent}:{os.environ['PATH']}",
@@ -53,6 +58,12 @@ def test_commands_run(page, example, tmp_path):
                                                                                                result)
 
 
+def test_guides_script_runs(example):
+    page = (ROOT / "docs/guide/scripts-and-ides.md").read_text()
+    said = support.python(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], cwd=example).stdout
+    assert "rename_customer" in said and "bank.c:20" in said
+
+
 def test_readme_shows_what_explain_says(example):
     shown = re.search(r"\$ reverse explain crash.dump\n(.*?)    \$", (ROOT / "README.md").read_text(),
                       re.DOTALL)[1]
@@ -68,13 +79,22 @@ def test_links(page):
         headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-")
                                         for text in headings]
-    assert page.name == "README.md" or f"(docs/{page.name})" in (ROOT / "README.md").read_text()
+    assert page.name == "README.md" or f"({page.relative_to(ROOT)})" in (ROOT / "README.md").read_text()
+
+
+def test_named_files_exist():
+    folders = "|".join(path.parent.name for path in ROOT.glob("*/meson.build"))
+    for page in PAGES:
+        for path in re.findall(rf"`((?:{folders})/[\w/]+\.\w+)[ `]", page.read_text()):
+            assert (ROOT / path).exists(), (page.name, path)
+    for source in [*ROOT.glob("*/meson.build"), *ROOT.glob("*/*.[ch]"), *ROOT.glob("*/*/*.[ch]")]:
+        for path in re.findall(r"\bdocs/[\w/-]+\.md", source.read_text(errors="replace")):
+            assert (ROOT / path).exists(), (source, path)
 
 
 def test_folders_use_only_what_they_may():
-    allowed = {}
-    for folder, uses in re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", (ROOT / "docs/design.md").read_text(),
-                                   re.MULTILINE):
+    allowed, design = {}, (ROOT / "docs/internals/design.md").read_text()
+    for folder, uses in re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", design, re.MULTILINE):
         named = set(re.findall(r"`([\w.]+)`", uses))
         inherited = [allowed[name] for name in named & allowed.keys()] if "and what" in uses else []
         allowed[folder] = named.union({folder, "base"}, *inherited)
