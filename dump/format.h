@@ -1,4 +1,5 @@
-/* The layout of our notes in a dump. docs/dump-format.md explains it. Nothing here may ever change meaning.
+/* The layout of our notes in a dump. docs/reference/dump-format.md explains it. Nothing here may ever change
+ * meaning.
  *
  * Each note has the owner "REVERSE", is aligned to 4 bytes, and describes one thing. It opens with one of the
  * structs below, whose `size` says how long that struct was when written: a reader copies what it knows,

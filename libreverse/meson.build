@@ -16,7 +16,7 @@ libreverse = shared_library(
   ),
   dependencies: [diagnose_dep, solver_dep, synthesis_dep],
   version: meson.project_version(),
-  soversion: 0, # rises with each incompatible change: see docs/compatibility.md
+  soversion: 0, # rises with each incompatible change: see docs/reference/compatibility.md
   install: true,
 )
 install_headers('reverse.h')

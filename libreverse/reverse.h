@@ -552,7 +552,7 @@ typedef struct {
 
 /* Only the library makes these: free each with rv_free_explanation, before rv_close. */
 typedef struct {
-    const char *kind;   /* such as "use-after-free"; docs/explaining.md lists them */
+    const char *kind;   /* such as "use-after-free"; docs/reference/explanations.md lists them */
     const char *bucket; /* the same for dumps with the same cause */
     const rv_note *failure;
     const rv_note *culprits; /* likeliest first; the order is a judgement */

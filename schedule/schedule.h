@@ -1,6 +1,6 @@
 /* A schedule says which thread runs, and until when. One runs at a time, from the moment that a process makes
  * its first thread. Threads are numbered in order of birth, from 1, and places do not depend on load
- * addresses. docs/schedules.md describes the text.
+ * addresses. docs/reference/schedules.md describes the text.
  *
  * A schedule holds no pointers and lies in shared memory, so a forked monitor can write down what it does. */
 #pragma once

@@ -4,7 +4,7 @@ import subprocess
 from collections import namedtuple
 
 PT_LOAD, PT_NOTE, NT_PRSTATUS = 1, 4, 1
-# The types of our own notes, as in docs/dump-format.md.
+# The types of our own notes, as in docs/reference/dump-format.md.
 SUMMARY, THREAD, CHUNK, CODE = 0x52568001, 0x52568002, 0x52568003, 0x52568004
 REGION, MAPPING, SEGMENT, WARNING = 0x52560006, 0x52560007, 0x52560008, 0x52560009
 EXPOSURES = 0x52560030

@@ -1,5 +1,5 @@
 /* A report is what is left of a dump after scrubbing: enough to follow its path again with the binaries, and
- * neither memory nor input. docs/reproducing.md lists what it holds.
+ * neither memory nor input. docs/reference/reproducing.md lists what it holds.
  *
  * The file is one zstd frame. In it the magic is followed by unsigned LEB128 numbers, and by runs of bytes
  * that each begin with their length. */

@@ -1,4 +1,4 @@
-"""Dumps of strangers, and files beyond the limits. docs/security.md states both."""
+"""Dumps of strangers, and files beyond the limits. See security.md and limits.md in docs/reference."""
 import io
 import os
 import re
