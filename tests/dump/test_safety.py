@@ -79,12 +79,16 @@ def test_compressed_core_that_is_cut_short(stepped, tmp_path):
     (lambda: b"".join(cores.note(b"REVERSE", cores.THREAD, struct.pack("2I", 8, 1 << 24 | tid))
                       for tid in range(1 << 16)),
      "limit of 65536 threads"),
-    (lambda: cores.note(b"REVERSE", cores.CHUNK, struct.pack("2IQ6IQ", 48, 1, 0, 0, 0, 1, 1 << 30, 0, 0, 0)),
-     "limit of 536870912 instructions"),
     (lambda: cores.note(b"REVERSE", cores.MAPPING, struct.pack("I", 4)) * (1 << 20),
      "limit of 524288 mappings")])
 def test_counts_beyond_the_limits(stepped, tmp_path, notes, cause):
     assert cause in refusal("info", altered(stepped("returned"), tmp_path / "dump", notes()))
+
+
+def test_chunk_that_only_claims_instructions_is_a_gap(stepped, tmp_path):
+    chunk = cores.note(b"REVERSE", cores.CHUNK, struct.pack("2IQ6IQ", 48, 1, 0, 0, 0, 1, 1 << 30, 0, 0, 0))
+    info = support.info(altered(stepped("returned"), tmp_path / "dump", chunk))
+    assert len(info["gaps"]) == 1 and info["window"] == support.info(stepped("returned"))["window"] + 1
 
 
 def test_segments_beyond_the_limit(stepped, tmp_path):
