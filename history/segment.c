@@ -5,7 +5,9 @@
 #include "history/workers.h"
 
 enum {
-    SEGMENT_STEPS = 1 << 19,
+    /* From the path alone, a value may rest on steps that lie far apart, so each cut loses some. */
+    STEPS_OF_PATH = 1 << 21,
+    STEPS_WITH_VALUES = 1 << 19,
     LONGEST_SEGMENT = 1 << 25,
     /* What takes about a third of a second. */
     NEWEST_STEPS_OF_PATH = 1 << 17,
@@ -28,7 +30,10 @@ bool segments_open(struct history *history)
         return false;
     const struct dump_summary *dump = dump_summary(history->dump);
     segments->have_values = !options->ignore_values && (dump->policy == LOG_LOADS || dump->policy == LOG_ALL);
-    segments->steps = MIN(options->segment_steps ?: SEGMENT_STEPS, LONGEST_SEGMENT);
+    segments->steps = MIN(options->segment_steps
+                              ?: segments->have_values ? STEPS_WITH_VALUES
+                                                       : STEPS_OF_PATH,
+                          LONGEST_SEGMENT);
     segments->margin = segments->steps / MARGINS_PER_SEGMENT;
     uint64_t length = timeline->step_count - timeline->first_step;
     uint32_t newest = options->segment_steps  ? segments->steps

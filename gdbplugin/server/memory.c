@@ -16,7 +16,6 @@ enum {
     MAX_SURVEYED_LINES = 4096,
     MAX_LISTED_HOLES = 1000,
     MAX_MISSED_PAGES = 16,
-    SHORT_WINDOW = 5 << 19,
 };
 
 static void note_missed_page(struct session *session, uint64_t address)
@@ -108,8 +107,7 @@ static void survey_line(struct survey *survey, uint64_t line)
 {
     struct session *session = survey->session;
     const rv_region *region = rv_find_region(session->history, line);
-    /* A short window can be searched whole. */
-    bool is_searched = session->process->start >= -SHORT_WINDOW;
+    bool is_searched = false;
     array_for_each (missed, &session->missed_pages)
         is_searched |= *missed == line / PAGE_BYTES;
     for (uint64_t address = line; address < line + LINE; address += 8) {
