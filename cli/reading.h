@@ -48,7 +48,7 @@ enum reading_option {
     "  --trust exact       hide the values that rest on an assumption\n"                                     \
     "  --sysroot FOLDER    where to look first for the programs and libraries\n"                             \
     "  --cache SIZE        about the most memory to use (default 768M); more makes a long history quicker\n" \
-    "  --segment N         analyse N instructions at a time (default 512K)\n"                                \
+    "  --segment N         analyse N instructions at a time (512K, or 2M with no values)\n"                  \
     "  --paper-rules       infer with the rules of the REPT paper alone, for comparison\n"                   \
     "  --search-time N     how many seconds to search for the path of a core without a trace (default 5)\n"  \
     "  --path N            follow that one of the paths that `reverse info` lists for such a core\n"         \

@@ -142,7 +142,7 @@ size_t rv_get_stack(rv_history *handle, rv_position position, int tid, rv_frame 
     return count;
 }
 
-uint32_t rv_frame_id(const rv_history *handle, rv_position position, int tid)
+uint32_t rv_frame_depth(const rv_history *handle, rv_position position, int tid)
 {
     const struct timeline *timeline = timeline_of(handle);
     uint32_t number;
@@ -150,6 +150,18 @@ uint32_t rv_frame_id(const rv_history *handle, rv_position position, int tid)
         return UINT32_MAX;
     step_index now = timeline_index_at(timeline, &timeline->threads.items[number], step_at(handle, position));
     return (UINT32_C(1) << 31) + history_frame(handle->history, number, now).depth;
+}
+
+uint32_t rv_frame_id(const rv_history *handle, rv_position position, int tid)
+{
+    const struct timeline *timeline = timeline_of(handle);
+    uint32_t number;
+    if (!find_thread(handle, tid, &number))
+        return UINT32_MAX;
+    step_index now = timeline_index_at(timeline, &timeline->threads.items[number], step_at(handle, position));
+    step_index call = history_find_call(handle->history, number, now);
+    /* The top bit tells the frames that are older than the window. */
+    return call == NO_INDEX ? rv_frame_depth(handle, position, tid) | UINT32_C(1) << 31 : call & INT32_MAX;
 }
 
 bool rv_find_frame_edge(const rv_history *handle, rv_position position, rv_direction direction, int tid,

@@ -63,7 +63,7 @@ typedef struct {
     bool ignore_trace;     /* treat the dump as such a core */
     int64_t preemptions;   /* the most among its threads: 0 for the default of 2, or RV_NO_PREEMPTIONS */
     uint64_t memory; /* about the most to use for what can be worked out again, in bytes; 0 for 768 MiB */
-    uint64_t segment_steps; /* 0 for the default of half a million */
+    uint64_t segment_steps; /* 0 for the default: see docs/internals/segments.md */
     bool is_interactive;    /* make the newest segment short, so that the first answer comes quickly */
 } rv_options;
 
@@ -358,9 +358,11 @@ typedef struct {
 /* Fills up to `capacity` frames, innermost first, and returns how many. */
 size_t rv_get_stack(rv_history *history, rv_position position, int tid, rv_frame *frames, size_t capacity);
 
-/* These three need no analysis. The first tells a thread's innermost frame from the others on its
- * stack, which have lower numbers. */
+/* These four need no analysis. The first tells a thread's innermost frame from its other frames, and may
+ * search far for its call. Calls a multiple of 2^31 steps apart share a number. */
 uint32_t rv_frame_id(const rv_history *history, rv_position position, int tid);
+/* Tells it only from the others on its stack, which have lower numbers. */
+uint32_t rv_frame_depth(const rv_history *history, rv_position position, int tid);
 /* Finds the call or signal that made the innermost frame, or the step that leaves it for good. */
 bool rv_find_frame_edge(const rv_history *history, rv_position position, rv_direction direction, int tid,
                         rv_position *found);

@@ -86,9 +86,9 @@ static void show_if_mid_line(struct session *session, char *arguments)
     bool has_past = step_thread_over(history, tid, RV_BACKWARD, &before);
     rv_location now = line_at(history, session->position, pc_at(history, tid, session->position)),
                 then = line_at(history, before, pc_at(history, tid, before));
-    give(session,
-         json_boolean(has_past && now.line && now.line == then.line &&
-                      rv_frame_id(history, before, tid) == rv_frame_id(history, session->position, tid)));
+    give(session, json_boolean(has_past && now.line && now.line == then.line &&
+                               rv_frame_depth(history, before, tid) ==
+                                   rv_frame_depth(history, session->position, tid)));
 }
 
 static void show_summary(struct session *session, char *arguments UNUSED)

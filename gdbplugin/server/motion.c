@@ -135,14 +135,14 @@ static bool find_hit_to_finish(struct session *session, const struct move *move,
 {
     const struct stride *stride = &session->stride;
     bool is_found = find_hit(session, move, &stride->stops, at);
-    uint32_t frame = rv_frame_id(session->history, stride->call + 1, stride->tid);
+    uint32_t frame = rv_frame_depth(session->history, stride->call + 1, stride->tid);
     for (rv_position start = stride->call + 1;
          stride->call &&
          find_hit(session, &(struct move){RV_FORWARD, stride->tid, .limit = session->position},
                   &session->breakpoints, &start) &&
          start < session->position;
          start++) {
-        if (rv_frame_id(session->history, start, stride->tid) == frame &&
+        if (rv_frame_depth(session->history, start, stride->tid) == frame &&
             !includes(&stride->stops, pc_at(session->history, stride->tid, start))) {
             *at = is_found ? MAX(*at, start) : start;
             return true;

@@ -24,7 +24,7 @@ void stride_begin(struct stride *stride, enum stride_kind kind, int tid, rv_posi
     uint64_t pc = pc_at(stride->history, tid, now);
     stride->began_in_line = is_in_line || (kind != STRIDE_NEXT && kind != STRIDE_STEP);
     stride->reads_no_lines = is_in_line && kind != STRIDE_NONE && !line_at(stride->history, now, pc).file;
-    stride->first_frame = rv_frame_id(stride->history, now, tid);
+    stride->first_frame = rv_frame_depth(stride->history, now, tid);
     stride->first_function = function_at(stride->history, now, pc).function_start;
     stride->kind = kind;
     stride->tid = tid;
@@ -80,11 +80,11 @@ static rv_step_kind kind_at(rv_history *history, rv_position position)
 static bool find_call_from(rv_history *history, int tid, rv_position outer, rv_position inner,
                            rv_position *call)
 {
-    uint32_t wanted = rv_frame_id(history, outer, tid);
-    if (rv_frame_id(history, inner, tid) == wanted)
+    uint32_t wanted = rv_frame_depth(history, outer, tid);
+    if (rv_frame_depth(history, inner, tid) == wanted)
         return false;
     for (*call = inner; rv_find_frame_edge(history, *call, RV_BACKWARD, tid, call);) {
-        uint32_t id = rv_frame_id(history, *call, tid);
+        uint32_t id = rv_frame_depth(history, *call, tid);
         if (id <= wanted)
             return id == wanted;
     }
@@ -120,7 +120,7 @@ static bool is_tail_call(rv_history *history, int tid, rv_position from, rv_posi
     rv_location callee = function_at(history, to, target);
     return callee.function_start == target && !strstr(callee.function ?: ".cold", ".cold") &&
            function_at(history, from, pc_at(history, tid, from)).function_start != target &&
-           rv_frame_id(history, from, tid) == rv_frame_id(history, to, tid);
+           rv_frame_depth(history, from, tid) == rv_frame_depth(history, to, tid);
 }
 
 static bool stride_forward(struct stride *stride, int tid, rv_position *at)
@@ -139,8 +139,8 @@ static bool stride_forward(struct stride *stride, int tid, rv_position *at)
     enum {
         LONGEST_LINKAGE = 100
     };
-    uint32_t callee = rv_frame_id(history, *at, tid);
-    for (unsigned count = 0; rv_frame_id(history, *at, tid) == callee && !has_source(stride, tid, *at);
+    uint32_t callee = rv_frame_depth(history, *at, tid);
+    for (unsigned count = 0; rv_frame_depth(history, *at, tid) == callee && !has_source(stride, tid, *at);
          count++) {
         if (count == LONGEST_LINKAGE)
             return leave_frame(history, tid, at);
@@ -203,7 +203,7 @@ bool stride_take(struct stride *stride, int tid, rv_direction direction, rv_posi
 
 static uint64_t place_key(const struct stride *stride, int tid, rv_position position, uint64_t pc)
 {
-    return (uint64_t)rv_frame_id(stride->history, position, tid) << 32 | (uint32_t)pc;
+    return (uint64_t)rv_frame_depth(stride->history, position, tid) << 32 | (uint32_t)pc;
 }
 
 void stride_note_stop(struct stride *stride, int tid, rv_position position)
@@ -221,7 +221,7 @@ void stride_note_stop(struct stride *stride, int tid, rv_position position)
 bool stride_has_passed(const struct stride *stride, int tid, rv_position position, uint64_t pc)
 {
     if (!stride->began_in_line && stride->first_function &&
-        rv_frame_id(stride->history, position, tid) == stride->first_frame &&
+        rv_frame_depth(stride->history, position, tid) == stride->first_frame &&
         function_at(stride->history, position, pc).function_start == stride->first_function)
         return true;
     return stride->passed.count && map_get(&stride->passed, place_key(stride, tid, position, pc));

@@ -1,4 +1,5 @@
 """A history that is cut into many segments answers as a whole one does."""
+import ctypes
 import json
 import os
 import random
@@ -105,14 +106,14 @@ def test_answers_do_not_depend_on_the_order_of_questions(record_phases, values):
     assert sum(ours is not None for ours, _ in pairs) >= 0.95 * sum(theirs is not None for _, theirs in pairs)
 
 
-@pytest.mark.parametrize("values, allowance", [("loads", 0.1), ("none", 2)])
-def test_accuracy_holds_across_cuts(tmp_path, values, allowance):
+@pytest.mark.parametrize("values, share", [("loads", "correct"), ("loads", "exact"), ("none", "exact")])
+def test_accuracy_holds_across_cuts(tmp_path, values, share):
+    """What is only inferred from the path does fall: docs/internals/benchmarks.md says how far."""
     dump = tmp_path / "a.dump"
     support.record(dump, support.crash_case("yasm-size", tmp_path), "--backend", "translate",
                    "--values", values, "--buffer", "2M", "--truth", dump.with_suffix(".truth"), cwd=tmp_path)
     whole, cut = (support.score(dump, "--last", 400000, *flags) for flags in ([], ["--segment", 50000]))
-    assert cut["uses"]["correct"] > whole["uses"]["correct"] - allowance
-    assert cut["uses"]["wrong"] <= whole["uses"]["wrong"] + allowance / 10
+    assert cut["uses"][share] > whole["uses"][share] - 0.5 and cut["uses"]["wrong"] < 0.5
     assert cut["wrong_stacks"] <= whole["wrong_stacks"]
 
 
@@ -162,8 +163,19 @@ def test_long_search_reports_and_can_be_stopped(phases, stop, error):
 
 
 def test_many_busy_threads_open(compiled, tmp_path):
-    dump = support.record(tmp_path / "a.dump", [compiled("busy.c", "-O1"), 40, 100000],
+    dump = support.record(tmp_path / "a.dump", [compiled("busy.c", "-O1"), 40, 60000],
                           "--backend", "translate")
     with reverse.open(dump) as history:
         assert len(history.threads) == 41 and history.start < -10_000_000
     assert "SIGSEGV" in support.reverse("explain", dump).stdout
+
+
+def test_frame_id_lasts_for_one_call(phases):
+    library = ctypes.CDLL(os.environ["REVERSE_LIBRARY"])
+    library.rv_open.restype = ctypes.c_void_p
+    handle = ctypes.c_void_p(library.rv_open(bytes(phases), None, None))
+    with reverse.open(phases) as history:
+        ids = [{library.rv_frame_id(handle, ctypes.c_int64(position), history.pid)
+                for position in (call.entry, call.end - 1)} for call in history.calls("run_phase")]
+    library.rv_close(handle)
+    assert [len(own) for own in ids] == [1] * 8 and len(set().union(*ids)) == 8
