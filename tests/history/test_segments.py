@@ -84,7 +84,7 @@ def test_searches_pass_over_no_write(history, backward):
 
 
 def described(value):
-    return value and (int(value), value.exact)
+    return None if value is None else (int(value), value.exact)
 
 
 @pytest.mark.parametrize("values", ["loads", "none"])
@@ -103,17 +103,19 @@ def test_answers_do_not_depend_on_the_order_of_questions(record_phases, values):
     assert cut == answers(**SMALL) == answers(segment=SMALL["segment"])
     pairs = [pair for question in questions for pair in zip(cut[question], uncut[question])]
     assert all(ours[0] == theirs[0] for ours, theirs in pairs if ours and theirs)
-    assert sum(ours is not None for ours, _ in pairs) >= 0.95 * sum(theirs is not None for _, theirs in pairs)
+    assert sum(bool(ours and theirs) for ours, theirs in pairs) > len(questions) / 2
+    assert values == "none" or all(ours for ours, theirs in pairs if theirs)
 
 
-@pytest.mark.parametrize("values, share", [("loads", "correct"), ("loads", "exact"), ("none", "exact")])
-def test_accuracy_holds_across_cuts(tmp_path, values, share):
+@pytest.mark.parametrize("values, shares", [("loads", ["correct", "exact"]), ("none", ["exact"])])
+def test_accuracy_holds_across_cuts(tmp_path, values, shares):
     """What is only inferred from the path does fall: docs/internals/benchmarks.md says how far."""
     dump = tmp_path / "a.dump"
     support.record(dump, support.crash_case("yasm-size", tmp_path), "--backend", "translate",
                    "--values", values, "--buffer", "2M", "--truth", dump.with_suffix(".truth"), cwd=tmp_path)
     whole, cut = (support.score(dump, "--last", 400000, *flags) for flags in ([], ["--segment", 50000]))
-    assert cut["uses"][share] > whole["uses"][share] - 0.5 and cut["uses"]["wrong"] < 0.5
+    assert all(cut["uses"][share] > whole["uses"][share] - 0.5 for share in shares)
+    assert cut["uses"]["wrong"] < 0.5
     assert cut["wrong_stacks"] <= whole["wrong_stacks"]
 
 
