@@ -94,9 +94,11 @@ static bool play_runs(struct builder *builder)
     for (; next < analysis->runs.count; next++)
         if (!play_run(builder, &analysis->runs.items[next], &analysis->pieces.items[next]))
             return false;
-    /* The final memory is that at the cut, which the rivals after it have changed since. */
-    if (analysis->segment->is_chained)
+    if (analysis->segment->is_chained) {
+        /* The final memory is that at the cut, which the rivals after it have changed since. */
         memory_repeat_as_clobbers(analysis->memory, local_step(analysis, analysis->end));
+        carry_doubt_of_protection(analysis);
+    }
     return true;
 }
 

@@ -12,25 +12,41 @@ static bool is_constant(const struct analysis *analysis, uint64_t address, const
            (!dump_modules_change(dump, address) || dump_module_by_time(dump, time, address) == module);
 }
 
+const struct segment *rewind_place(const struct history *history, const struct segment *end, uint64_t address,
+                                   enum place_kind *kind)
+{
+    const struct segment *last_change = end;
+    for (const struct segment *segment = history->segments->list.items; segment < end && segment->summary;
+         segment++) {
+        const struct memory_summary *summary = &segment->summary->memory;
+        if (array_find_range(&summary->remapped, address))
+            *kind = PLACE_UNMAPPED;
+        else if (place_is_constant(*kind) && array_find_range(&summary->protected, address))
+            *kind = PLACE_WRITABLE;
+        else
+            continue;
+        last_change = MIN(last_change, segment);
+    }
+    return last_change;
+}
+
 static void carry_word(const struct analysis *analysis, uint64_t address, struct final_word *word)
 {
     const struct segment *newest = analysis->history->segments->list.items;
-    const struct final_word place = *word;
-    bool is_settled = false;
+    const struct final_word in_core = *word;
+    const struct segment *last_change =
+        rewind_place(analysis->history, analysis->segment, address, &word->kind);
     for (const struct segment *segment = analysis->segment; segment-- > newest;) {
         const struct memory_summary *summary = &segment->summary->memory;
-        if (array_find_range(&summary->remapped, address))
-            word->kind = PLACE_UNMAPPED;
-        else if (place_is_constant(word->kind) && array_find_range(&summary->protected, address))
-            word->kind = PLACE_WRITABLE;
-        if (is_settled)
-            continue;
         const struct summarised_word *seen = summarised_word_at(summary, address);
-        struct trusted_bytes bytes = seen ? seen->first_trust : summary_kept(summary, address, &place);
+        struct trusted_bytes bytes =
+            seen ? seen->first_trust
+                 : summary_kept(summary, address, segment > last_change ? word : &in_core);
         word->value = seen ? seen->first : word->value;
         word->known = seen ? bytes.known : word->known & bytes.known;
         word->is_inferred |= bytes.exact != bytes.known;
-        is_settled = seen || !word->known;
+        if (seen || !word->known)
+            return;
     }
 }
 
@@ -43,6 +59,15 @@ void amend_final_word(void *context, uint64_t address, struct final_word *word)
         word->known = 0;
         word->kind = place_is_constant(word->kind) ? PLACE_WRITABLE : word->kind;
     }
+}
+
+void carry_doubt_of_protection(struct analysis *analysis)
+{
+    const struct segment *segment = analysis->segment;
+    if (segment > analysis->history->segments->list.items &&
+        !segment[-1].summary->memory.kept[PLACE_IMAGE][false].exact)
+        memory_protect(analysis->memory, graph_unknown(analysis->graph, 64),
+                       graph_unknown(analysis->graph, 64));
 }
 
 static bool carry_register(struct analysis *analysis, struct machine *machine,

@@ -79,6 +79,13 @@ void summary_free(struct summary *summary);
 
 /* carrying.c: the state in which a segment ends. */
 void amend_final_word(void *analysis, uint64_t address, struct final_word *word);
+/* Turns the kind of a place in the core into what it was before the segments that are newer than `end`, which
+ * must be chained. Returns the newest that changed it, or `end`. */
+const struct segment *rewind_place(const struct history *history, const struct segment *end, uint64_t address,
+                                   enum place_kind *kind);
+/* For a chained segment, after its steps: a later one may have changed the protection of unknown addresses.
+ */
+void carry_doubt_of_protection(struct analysis *analysis);
 /* Tells a thread's machine, as it reaches the cut. False if memory ran out. */
 bool carry_registers(struct analysis *analysis, uint32_t thread);
 

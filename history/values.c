@@ -223,9 +223,11 @@ static void recollect(struct recollection *word, struct segment *segment, step_i
     struct final_memory core = core_memory_as_final(&history->core);
     word->place = core.word(core.context, word->address);
     /* It may have been writable, until a later mprotect. */
-    word->place.kind = word->place.kind == PLACE_READ_ONLY ? PLACE_WRITABLE : word->place.kind;
+    word->place.kind = place_is_constant(word->place.kind) ? PLACE_WRITABLE : word->place.kind;
     word->may_skip = !word->only_peeks && word->place.kind <= PLACE_STACK && !word->place.maps_file &&
                      !core_memory_exposes(&history->core, word->address);
+    if (segment->is_chained)
+        rewind_place(history, segment + 1, word->address, &word->place.kind);
     const struct timeline *timeline = &history->timeline;
     CLEANUP(task_end)
     struct task task =
