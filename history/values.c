@@ -251,6 +251,19 @@ static struct partial_value recall_in(const struct analysis *analysis, step_id s
                : certainly(0, ~low_bits(8 * size));
 }
 
+/* `value` begins at byte `offset` of the word. Bits that it has exactly refute a word that differs in them.
+ */
+static void add_recollection(struct partial_value *value, struct partial_value word, int offset)
+{
+    uint64_t bits = shift_bytes(word.value, -offset), known = shift_bytes(word.known, -offset);
+    if ((bits ^ value->value) & known & value->exact)
+        return;
+    value->value = (value->value & ~known) | bits;
+    value->known |= known;
+    value->exact |= shift_bytes(word.exact, -offset);
+    value->assumption = word.assumption ?: value->assumption;
+}
+
 static struct partial_value analysed_memory(struct history *history, step_id step, uint64_t address,
                                             unsigned size, enum search search, bool *is_final)
 {
@@ -273,11 +286,7 @@ static struct partial_value analysed_memory(struct history *history, step_id ste
                                     .wanted = unknown};
         if (word.wanted && segment_analysis(history, segment))
             recollect(&word, segment, step);
-        uint64_t known = shift_bytes(word.value.known, -offset);
-        value.value = (value.value & ~known) | shift_bytes(word.value.value, -offset);
-        value.known |= known;
-        value.exact |= shift_bytes(word.value.exact, -offset);
-        value.assumption = word.value.assumption ?: value.assumption;
+        add_recollection(&value, word.value, offset);
         *is_final &= !word.is_cut_short || !word.wanted;
     }
     return value;
