@@ -102,7 +102,8 @@ static bool play_runs(struct builder *builder)
     return true;
 }
 
-/* A blocked system call writes only as it is broken off, which is after every step. */
+/* A blocked system call writes only as it is broken off, which is after every step. Only the newest
+ * segment shows that as part of its last. */
 static void meet_core(struct builder *builder, uint32_t number)
 {
     struct analysis *analysis = builder->analysis;
@@ -115,7 +116,9 @@ static void meet_core(struct builder *builder, uint32_t number)
         thread->core->system_call != __NR_restart_syscall)
         machine_observe_system_call(machine, thread->core->system_call, thread->core->registers);
     if (unfinished && (is_blocked || (!analysis->threads[number].end && unfinished->is_repeated))) {
-        memory_begin_step(analysis->memory, analysis->step_count - 1, local_site(builder, thread->next_site));
+        bool is_newest = analysis->segment->end == builder->timeline->step_count;
+        memory_begin_step(analysis->memory, analysis->step_count - is_newest,
+                          local_site(builder, thread->next_site));
         machine_interrupt(machine, analysis->step_count - 1, unfinished);
     }
     for (unsigned reg = 0; reg < R_ALL_COUNT; reg++)
