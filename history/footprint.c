@@ -139,7 +139,8 @@ bool footprints_miss(struct history *history, const struct segment *segment, con
                     count = first < end ? thread_page(thread, end - 1) - thread_page(thread, first) + 1 : 0;
              i < count; i++) {
             struct page *page = reach < 0 ? thread_page(thread, end - 1) - i : thread_page(thread, first) + i;
-            if (page->outline && !page->outline->accesses_memory)
+            /* The last may end in a half-done instruction, which its outline leaves out. */
+            if (page->outline && !page->outline->accesses_memory && page != &array_last(&thread->pages))
                 continue;
             const struct footprint *footprint = footprint_of(history, thread, page, own_reach);
             if (!footprint || !misses(footprint, wanted))

@@ -33,6 +33,9 @@ static bool stays_until_core(struct history *history, const struct thread *threa
 {
     if (reg < R_K0 || reg == R_MXCSR || !thread->core->has_register[reg] || index == thread->step_count)
         return false;
+    /* It may be half done in the core, and is in no outline. */
+    if (thread->next_site->lifted && thread->next_site->lifted->is_piecewise)
+        return false;
     CLEANUP(task_end) struct task task = task_begin(&history->work, thread->step_count - index);
     for (const struct page *page = thread_page(thread, index); page <= &array_last(&thread->pages); page++) {
         if (!page->outline && !task_report(&task, page->first - MIN(page->first, index)))
