@@ -104,6 +104,9 @@ static bool keeps_frame(const struct privacy *privacy, uint32_t number, uint64_t
     const struct frames *frames = first >= played->first && last <= played->end
                                       ? &played->frames
                                       : history_frames(privacy->history, number, first);
+    /* Then they are a stand-in, in which nothing ever returns. */
+    if (privacy->history->work.has_failed)
+        return false;
     const struct frame *frame = frames_at(frames, first);
     for (unsigned returns = 0; frame->end < last; frame = frames_parent(frames, frame)) {
         if (++returns > MOST_RETURNS)
