@@ -67,5 +67,5 @@ int command_export(int argc, char **argv)
     if (!stream)
         return STATUS_FAILURE;
     write_calls(stream, history, reading.options.defer_analysis);
-    return output_close(stream, path);
+    return output_close(stream, path) ?: reading_status(history, dump);
 }
