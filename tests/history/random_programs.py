@@ -98,8 +98,10 @@ def try_seed(program, folder, recorder, seed, left_out, counts):
                              str(seed), str(STEPS), "truth", *left_out],
                             cwd=folder, capture_output=True, text=True, timeout=120)
     assert result.returncode == -signal.SIGILL, (seed, result)
-    with reverse.open(folder / "a.dump", last=last) as history:
-        wrong = [{"seed": seed, "last": last, **each}
+    # Every third history is cut finely.
+    options = {"last": last, **({"segment": choices.choice([2000, 5000])} if seed % 3 == 1 else {})}
+    with reverse.open(folder / "a.dump", **options) as history:
+        wrong = [{"seed": seed, **options, **each}
                  for each in check(history, list(read_truths(folder / "truth")), choices, counts)]
     if not wrong:
         shutil.rmtree(folder)
