@@ -89,11 +89,13 @@ def test_from_this_checkout(prefix, bank, tmp_path):
     find_the_cause(prefix / "bin" / "reverse", bank, tmp_path)
 
 
+@pytest.mark.long
 def test_from_a_tarball(unpacked, bank, tmp_path):
     [build] = unpacked.glob("obj-*")
     find_the_cause(install(build, tmp_path / "root") / "usr" / "bin" / "reverse", bank, tmp_path)
 
 
+@pytest.mark.long
 def test_debian_package(unpacked, bank, tmp_path):
     package = unpacked.parent / f"reverse_{VERSION}_amd64.deb"
     run("dpkg", "-x", package, tmp_path / "root")
@@ -107,6 +109,7 @@ def test_debian_package(unpacked, bank, tmp_path):
     assert find_the_call(["python3"], tmp_path / "a.dump", PYTHONPATH=packages).startswith(str(packages))
 
 
+@pytest.mark.long
 def test_pip_from_a_git_url(repository, bank, tmp_path):
     venv = tmp_path / "venv"
     run("python3", "-m", "venv", "--without-pip", venv, env=CLEAN)

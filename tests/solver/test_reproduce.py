@@ -56,6 +56,7 @@ def test_logged_values_give_the_very_input(case, tmp_path):
     assert (tmp_path / "out" / "stdin").read_bytes() == PARSER_INPUT
 
 
+@pytest.mark.long
 def test_a_search_crosses_the_branches_that_a_report_leaves_out(parser_dump, parser_report, tmp_path):
     partial = scrub(parser_dump, "--branches", "0", name="partial.report")
     assert len(unpacked(partial)) < len(unpacked(parser_report))
