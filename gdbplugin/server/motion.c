@@ -317,7 +317,10 @@ static void run(struct session *session, struct move move)
         stride_note_stop(&session->stride, move.tid, stop.position);
     if (session->stride.kind != STRIDE_STAY)
         tell_of_doubts(session, &move, &stop);
-    end_long_work(session);
+    enum outcome outcome = end_long_work(session);
+    if (outcome != WORK_DONE)
+        stop = (struct stop){outcome == WORK_STOPPED ? STOP_INTERRUPTED : STOP_FAILED, session->position,
+                             session->tid};
     bool is_detour = move.steps && move.direction == RV_BACKWARD && session->stride.kind == STRIDE_CONTINUE;
     session->stride.detour = is_detour ? session->stride.detour ?: session->position : 0;
     rv_position from = session->position;
