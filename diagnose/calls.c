@@ -79,7 +79,7 @@ static bool list_tails(struct query_context *query, uint32_t thread, const struc
             continue;
         struct frame frame = history_frame(query->history, thread, index);
         uint32_t number = map_get(&latest, frame.depth);
-        step_index owner = number && tails->items[number - 1].index + 1 > frame.call + 1
+        step_index owner = number && tails->count && tails->items[number - 1].index + 1 > frame.call + 1
                                ? tails->items[number - 1].index
                                : frame.call;
         if ((owner != NO_INDEX && index - owner < LONGEST_LINKAGE &&

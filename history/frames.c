@@ -65,6 +65,7 @@ struct walk {
 static uint32_t add_frame(struct walk *walk, struct frame frame)
 {
     frame.first_change = walk->frames->changes.count;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference) */
     walk->frames->frames.items[walk->frames->frames.count] = frame;
     return walk->frames->frames.count++;
 }

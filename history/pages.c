@@ -91,7 +91,7 @@ static bool decode(const struct timeline *timeline, const struct thread *thread,
     block_array blocks = {0};
     bool is_read = path_read_blocks(store->reader, source_of(thread, page), &blocks) &&
                    array_reserve(&store->decoded, 1) &&
-                   (page->sites = malloc(page->count * sizeof *page->sites));
+                   (page->sites = calloc(page->count, sizeof *page->sites));
     if (is_read) {
         fill(&store->sites, thread, page, &blocks);
         blank_rewritten(timeline, thread, page);

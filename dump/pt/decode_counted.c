@@ -131,6 +131,7 @@ static bool add_to_page(struct path *path, const struct chunk *chunk)
                     last->count + chunk->note.instruction_count <= PAGE_INSTRUCTIONS;
     if (!has_room && !chunk->note.instruction_count)
         return true;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an array with room has items */
     if (!has_room && !array_push(&path->pages, (struct path_page){path->instruction_count, .chunks = chunk}))
         return false;
     array_last(&path->pages).chunk_count++;

@@ -112,8 +112,10 @@ TEST(every_call_of_the_headers_is_listed)
     size_t barriers = 0;
     EACH (each, numbered) {
         const struct system_call *call = system_call_of(each->number);
-        if (!call)
+        if (!call) {
             fail_msg("%s is not in the table", each->name);
+            continue;
+        }
         assert_string_equal(call->name, each->name);
         barriers += !call->command.argument && !call->rule.buffers;
     }

@@ -1,4 +1,8 @@
 /* Two libraries, chosen by NAME and RATE, whose code is the same but for one constant. */
+#ifndef RATE
+#define RATE 1
+#define NUMBER int
+#endif
 #define JOIN(a, b) a##b
 #define NAMED(name, suffix) JOIN(name, suffix)
 #define TEXT_OF(name) #name
