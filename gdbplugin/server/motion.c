@@ -216,6 +216,15 @@ static struct stop continue_to_stop(struct session *session, struct move move)
     }
 }
 
+/* The stop, or the present position if the work for it failed or was interrupted. */
+static struct stop unless_stopped(struct session *session, struct stop stop)
+{
+    enum outcome outcome = end_long_work(session);
+    return outcome == WORK_DONE ? stop
+                                : (struct stop){outcome == WORK_STOPPED ? STOP_INTERRUPTED : STOP_FAILED,
+                                                session->position, session->tid};
+}
+
 static struct stop find_stop(struct session *session, const struct move *move)
 {
     struct stop stop = move->steps ? find_end_of_step(session, move) : continue_to_stop(session, *move);
@@ -226,10 +235,7 @@ static struct stop find_stop(struct session *session, const struct move *move)
     for (rv_register reg = RV_RAX; reg < RV_REGISTER_COUNT && labs(stop.position - session->position) > 1;
          reg++)
         rv_read_register(session->history, stop.position, stop.tid, reg);
-    enum outcome outcome = end_long_work(session);
-    return outcome == WORK_DONE ? stop
-                                : (struct stop){outcome == WORK_STOPPED ? STOP_INTERRUPTED : STOP_FAILED,
-                                                session->position, session->tid};
+    return unless_stopped(session, stop);
 }
 
 static bool is_known(const struct session *session, rv_position position, rv_range range, uint8_t bytes[256])
@@ -317,10 +323,7 @@ static void run(struct session *session, struct move move)
         stride_note_stop(&session->stride, move.tid, stop.position);
     if (session->stride.kind != STRIDE_STAY)
         tell_of_doubts(session, &move, &stop);
-    enum outcome outcome = end_long_work(session);
-    if (outcome != WORK_DONE)
-        stop = (struct stop){outcome == WORK_STOPPED ? STOP_INTERRUPTED : STOP_FAILED, session->position,
-                             session->tid};
+    stop = unless_stopped(session, stop);
     bool is_detour = move.steps && move.direction == RV_BACKWARD && session->stride.kind == STRIDE_CONTINUE;
     session->stride.detour = is_detour ? session->stride.detour ?: session->position : 0;
     rv_position from = session->position;
