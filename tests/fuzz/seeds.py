@@ -32,9 +32,11 @@ def stored_frame(frame):
 def opened_note(owner, kind, body):
     size = struct.unpack_from("I", body)[0] if body else 0
     if kind == cores.CHUNK:
-        start = size + struct.unpack_from("Q", body, 40)[0]
-        facts = stored_frame(body[start:])
-        body = body[:36] + struct.pack("I", len(facts)) + body[40:start] + facts
+        facts_size, trace_size, index_count = struct.unpack_from("<IQI", body, 36)
+        start = size + trace_size
+        facts, index = stored_frame(body[start:start + facts_size]), stored_frame(body[start + facts_size:])
+        sizes = struct.pack("<IQII", len(facts), trace_size, index_count, len(index))
+        body = body[:36] + sizes + body[56:start] + facts + index
     elif kind in (cores.CODE, cores.SEGMENT):
         body = body[:size] + stored_frame(body[size:])
     return cores.note(owner, kind, body[:1088] if kind == XSTATE else body)
