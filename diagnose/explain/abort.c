@@ -102,7 +102,7 @@ static const struct call *fatal_throw(struct investigation *on)
     bool terminates = enclosing_call(on, ROLE_TERMINATE) || enclosing_call(on, ROLE_THROW);
     struct call_search search = {on->step, on->first_checked, query_thread(on->query, on->thread), throws};
     const struct call *call = terminates && search.from > search.to ? call_find(on->query, &search) : NULL;
-    on->query->has_met_start |= terminates && !call;
+    on->explanation->wants_older_calls |= terminates && !call;
     return call;
 }
 

@@ -192,12 +192,11 @@ static struct phrase bucket_of(struct query_context *query, const struct explana
     return strcmp(lowest.text, highest.text) == 0 ? lowest : phrase("%s and %s", lowest.text, highest.text);
 }
 
-/* From the query's first step on. */
-static bool explain_steps(struct query_context *query, struct explanation *explanation)
+/* Follows values back to the query's first step, and checks the last `checked` steps. */
+static bool explain_steps(struct query_context *query, uint64_t checked, struct explanation *explanation)
 {
     step_id end = query_last_step(query);
-    struct investigation on = {query, explanation,
-                               MAX(query_first_step(query), end - MIN(end, MOST_CHECKED_STEPS)),
+    struct investigation on = {query, explanation, MAX(query_first_step(query), end - MIN(end, checked)),
                                .index = query_thread(query, 0)->step_count, .step = end};
     on.failed =
         !heap_check(query, on.first_checked, &on.heap) || !races_find(query, on.first_checked, &on.races);
@@ -213,6 +212,10 @@ static bool explain_steps(struct query_context *query, struct explanation *expla
     rank_findings(query, explanation);
     if (explanation->findings.count && explanation->findings.items->rank > RANK_ASIDE)
         explanation->kind = explanation->findings.items->kind;
+    array_for_each (finding, &explanation->findings)
+        explanation->wants_older_calls |= !finding->culprit.is_older &&
+                                          finding->culprit.step < on.first_checked &&
+                                          end - finding->culprit.step <= MOST_CHECKED_STEPS;
     explanation->bucket = bucket_of(query, explanation);
     heap_free(&on.heap);
     races_free(&on.races);
@@ -251,15 +254,21 @@ bool explain(struct query_context *query, struct explanation *explanation)
     uint64_t length = timeline->step_count - timeline->first_step;
     uint64_t reach =
         history_is_near(query->history, timeline->step_count, timeline->first_step) ? length : FIRST_REACH;
+    uint64_t checked =
+        reach == length || query->history->options.last ? MOST_CHECKED_STEPS : LEAST_CHECKED_STEPS;
     for (*explanation = empty; timeline->threads.count; *explanation = empty) {
         query->first_step = timeline->step_count - MIN(reach, length);
-        if (!explain_steps(query, explanation) || query->history->work.has_failed)
+        if (!explain_steps(query, checked, explanation) || query->history->work.has_failed)
             return false;
-        if (reach >= length || is_settled(query, explanation))
+        bool checks_more =
+            explanation->wants_older_calls && checked < MIN(MIN(reach, length), MOST_CHECKED_STEPS);
+        if (!checks_more && (reach >= length || is_settled(query, explanation)))
             break;
+        checked = explanation->wants_older_calls ? MOST_CHECKED_STEPS : checked;
         explanation_free(explanation);
         calls_trim(query);
-        reach = reach >= MOST_CHECKED_STEPS || reach * 2 * GROWTH > length ? length : GROWTH * reach;
+        if (!checks_more)
+            reach = reach >= MOST_CHECKED_STEPS || reach * 2 * GROWTH > length ? length : GROWTH * reach;
     }
     return true;
 }

@@ -59,7 +59,7 @@ struct explanation {
     ARRAY(struct remark) remarks;
     ARRAY(struct listed_race) races;
     struct phrase bucket;   /* the same for dumps with the same cause */
-    bool wants_older_calls; /* to the allocator or to locks, which may hold the cause */
+    bool wants_older_calls; /* than those that were checked, since they may hold the cause */
 };
 
 /* It looks at ever more of the newest steps, and leaves the query at those that it needed. False if work

@@ -111,6 +111,8 @@ static const struct block *block_behind(struct investigation *on, const origin *
                                         step_id step)
 {
     const struct hop *birth = &array_last(hops);
+    on->explanation->wants_older_calls |=
+        birth->kind == HOP_ALLOCATED && birth->call->step < on->first_checked;
     if (birth->kind == HOP_ALLOCATED)
         return as_grown(on, heap_block_of(&on->heap, birth->call), step);
     const struct block *freed =

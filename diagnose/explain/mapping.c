@@ -102,4 +102,5 @@ void investigate_mapping(struct investigation *on, struct partial_value address,
         if (check_call(on, &call, address, is_bus_error))
             return;
     }
+    on->explanation->wants_older_calls |= partial_is_whole(address);
 }
