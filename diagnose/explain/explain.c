@@ -212,10 +212,9 @@ static bool explain_steps(struct query_context *query, uint64_t checked, struct 
     rank_findings(query, explanation);
     if (explanation->findings.count && explanation->findings.items->rank > RANK_ASIDE)
         explanation->kind = explanation->findings.items->kind;
-    array_for_each (finding, &explanation->findings)
-        explanation->wants_older_calls |= !finding->culprit.is_older &&
-                                          finding->culprit.step < on.first_checked &&
-                                          end - finding->culprit.step <= MOST_CHECKED_STEPS;
+    const struct note *culprit = explanation->findings.count ? &explanation->findings.items->culprit : NULL;
+    explanation->wants_older_calls |= culprit && !culprit->is_older && culprit->step < on.first_checked &&
+                                      end - culprit->step <= MOST_CHECKED_STEPS;
     explanation->bucket = bucket_of(query, explanation);
     heap_free(&on.heap);
     races_free(&on.races);

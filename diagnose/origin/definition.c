@@ -37,29 +37,33 @@ static void find_sources(struct query_context *query, const struct datum *datum,
     }
 }
 
-/* If the instruction ends a call or a handler that gave the register back unchanged, the index of its start.
- */
+/* If the instruction ends a call or a handler that should give the register back, the index of its start. */
 static step_index start_of_preserving(struct query_context *query, const struct datum *datum,
-                                      step_index index, bool *is_exact)
+                                      step_index index)
 {
-    struct frame frame = history_frame(query->history, datum->thread, index);
-    if (frame.end != index || frame.call == NO_INDEX || frame.was_jumped_out_of)
-        return NO_INDEX;
     const unsigned preserved = 1 << R_RBX | 1 << R_RSP | 1 << R_RBP | 0xf << R_R12;
-    if (!frame.is_signal && !(datum->reg < R_GENERAL_COUNT && preserved >> datum->reg & 1))
-        return NO_INDEX;
-    struct partial_value before =
-        query_register(query, datum->thread, datum->reg, query_step(query, datum->thread, frame.call));
-    if ((before.value ^ datum->value.value) & before.known & datum->value.known & datum->mask)
-        return NO_INDEX;
-    *is_exact &= (before.exact & datum->value.exact & datum->mask) == datum->mask;
-    return frame.call;
+    struct frame frame = history_frame(query->history, datum->thread, index);
+    bool preserves = frame.is_signal || (datum->reg < R_GENERAL_COUNT && preserved >> datum->reg & 1);
+    return frame.end == index && !frame.was_jumped_out_of && preserves ? frame.call : NO_INDEX;
 }
 
-static struct definition of_register(struct query_context *query, const struct datum *datum)
+static bool may_have_held(struct query_context *query, const struct datum *datum, step_index index,
+                          bool *is_exact)
+{
+    struct partial_value before =
+        query_register(query, datum->thread, datum->reg, query_step(query, datum->thread, index));
+    if ((before.value ^ datum->value.value) & before.known & datum->value.known & datum->mask)
+        return false;
+    *is_exact &= (before.exact & datum->value.exact & datum->mask) == datum->mask;
+    return true;
+}
+
+/* Passes over the calls that gave the register back. To check each would take an analysis of every segment on
+ * the way, so at first only the oldest is checked. */
+static struct definition of_register(struct query_context *query, const struct datum *datum, bool checks_each)
 {
     struct definition found = {BEFORE_WINDOW, datum->thread, query_first_step(query), true};
-    step_index first = query_index(query, datum->thread, found.step);
+    step_index first = query_index(query, datum->thread, found.step), oldest = NO_INDEX;
     step_index last = query_index(query, datum->thread, datum->step);
     CLEANUP(task_end) struct task task = task_begin(&query->history->work, last - MIN(first, last));
     for (step_index index = last;
@@ -68,10 +72,9 @@ static struct definition of_register(struct query_context *query, const struct d
         const struct lifted *lifted = site->lifted;
         bool may_end_frame =
             lifted && (lifted->flow == CONTROL_RETURN || lifted->flow == CONTROL_SYSTEM_CALL);
-        step_index start =
-            may_end_frame ? start_of_preserving(query, datum, index, &found.is_exact) : NO_INDEX;
-        if (start != NO_INDEX) {
-            index = start;
+        step_index start = may_end_frame ? start_of_preserving(query, datum, index) : NO_INDEX;
+        if (start != NO_INDEX && (!checks_each || may_have_held(query, datum, start, &found.is_exact))) {
+            oldest = index = start;
         } else if (!lifted || defines(lifted, datum->reg)) {
             found.step = query_step(query, datum->thread, index);
             found.kind = !lifted ? (site->event == PATH_GAP ? NOT_FOUND : BY_SIGNAL)
@@ -82,7 +85,9 @@ static struct definition of_register(struct query_context *query, const struct d
             break;
         }
     }
-    return found;
+    return checks_each || oldest == NO_INDEX || may_have_held(query, datum, oldest, &found.is_exact)
+               ? found
+               : of_register(query, datum, true);
 }
 
 /* The bits of `mask`, at `address`, as those of the word at `other`. */
@@ -214,7 +219,7 @@ static bool is_fixed(const struct query_context *query, const struct datum *datu
 
 struct definition definition_of(struct query_context *query, const struct datum *datum)
 {
-    struct definition found = datum->in_memory ? of_memory(query, datum) : of_register(query, datum);
+    struct definition found = datum->in_memory ? of_memory(query, datum) : of_register(query, datum, false);
     query->has_met_start |= found.kind == BEFORE_WINDOW && !is_fixed(query, datum);
     return found.is_exact || !query->exact_only ? found
                                                 : (struct definition){NOT_FOUND, datum->thread, datum->step};
