@@ -27,9 +27,11 @@ static int look_behind_handlers(struct investigation *on)
     int first = 0;
     for (const struct call *call = call_around(on->query, on->thread, on->step); call;
          call = call_parent(on->query, call)) {
+        if (!call->is_signal)
+            continue;
         int signal = timeline_step(query_timeline(on->query), call->step).site->value
                          ?: (int)call_argument(on->query, call, 1).value;
-        if (call->is_signal && (is_fault(signal) || signal == SIGABRT)) {
+        if (is_fault(signal) || signal == SIGABRT) {
             first = signal;
             on->step = call->step;
             on->index = query_index(on->query, on->thread, call->step);
@@ -237,10 +239,10 @@ static bool is_settled(const struct query_context *query, const struct explanati
     bool has_older = first->culprit.is_older;
     array_for_each (note, &first->steps)
         has_older |= note->is_older;
-    return (first->rank >= RANK_MISUSE && !has_older) ||
-           (first->rank >= RANK_ORIGIN && !has_older && !query->has_met_start) ||
-           (first->rank >= RANK_ORIGIN ? reach >= MOST_CHECKED_STEPS
-                                       : has_checked_all && !query->has_met_start);
+    if (first->rank < RANK_ORIGIN)
+        return has_checked_all && !query->has_met_start;
+    return reach >= MOST_CHECKED_STEPS ||
+           (!has_older && (first->rank >= RANK_MISUSE || !query->has_met_start || has_checked_all));
 }
 
 bool explain(struct query_context *query, struct explanation *explanation)

@@ -69,7 +69,8 @@ static void report(struct heap_walk *walk, struct placed *placed, struct misuse 
 /* 0 unless the word before the block looks like glibc's. */
 static uint64_t room_at(struct heap_walk *walk, uint64_t start, step_id step)
 {
-    struct partial_value field = query_memory(walk->query, step, partial_of(start - SIZE_FIELD), SIZE_FIELD);
+    struct partial_value field = query_trusted(
+        walk->query, history_memory_nearby(walk->query->history, step, start - SIZE_FIELD, SIZE_FIELD));
     uint64_t size = field.value & ~(uint64_t)SIZE_FLAGS;
     bool is_plausible = partial_is_whole(field) && !(field.value & IS_MAPPED_FLAG) && size % 16 == 0 &&
                         size > SMALLEST_ROOM && size < UINT32_MAX;

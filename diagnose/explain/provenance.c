@@ -82,6 +82,10 @@ bool blame_access(struct investigation *on, struct lead lead, uint32_t thread, s
         return false;
     origin pointer = {0};
     origin_trace(on->query, base, &pointer);
+    const struct dump_region *region = dump_region_at(on->query->history->dump, access.address);
+    on->explanation->wants_older_calls |=
+        pointer.count && array_last(&pointer).kind == HOP_OLDER &&
+        (heap_block_at(&on->heap, access.address, step) || (region && strcmp(region->path, "[heap]") == 0));
     bool is_blamed = pointer.count && (blame_heap_access(on, lead, &access, &pointer) ||
                                        blame_frame_access(on, lead, &access, &pointer));
     array_free(&pointer);

@@ -181,3 +181,12 @@ def test_frame_id_lasts_for_one_call(phases):
                 for position in (call.entry, call.end - 1)} for call in history.calls("run_phase")]
     library.rv_close(handle)
     assert [len(own) for own in ids] == [1] * 8 and len(set().union(*ids)) == 8
+
+
+@pytest.mark.parametrize("reuse", ["early", "late"])
+def test_explain_finds_a_far_free(compiled, tmp_path, reuse):
+    dump = support.record(tmp_path / "a.dump", [compiled("far_free.c", "-O1"), reuse],
+                          "--backend", "translate")
+    found = json.loads(support.reverse("explain", dump, "--json").stdout)
+    assert found["kind"] == "use-after-free" and found["culprits"][0]["pos"] < -3_000_000
+    assert found["culprits"][0]["stack"][0]["line"] == support.line_of("far_free.c", "culprit")
