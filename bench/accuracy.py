@@ -52,6 +52,7 @@ def record_with_truth(folder: Path, workload: Workload, moment: float, length: i
 
 def score(name: str, dump: Path, length: int, options: argparse.Namespace) -> Window:
     flags = ["--paper-rules"] * options.paper_rules + ["--ignore-values"] * (options.values == "none")
+    flags += ["--segment", str(options.segment)] * bool(options.segment)
     command = [BUILD / "bench" / "score", dump, dump.with_suffix(".truth"), "--last", length, *flags]
     return Window(name, json.loads(subprocess.check_output(list(map(str, command)))))
 
@@ -135,6 +136,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--values", choices=["none", "loads"], default="none", help="what the analysis has")
     parser.add_argument("--paper-rules", action="store_true", help="use the rules of the REPT paper alone")
+    parser.add_argument("--segment", type=int, help="cut each window every so many instructions")
     parser.add_argument("--half", choices=HALVES, action="append")
     parser.add_argument("--program", action="append",
                         choices=[each.name for half in HALVES.values() for each in half])
