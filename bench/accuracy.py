@@ -106,32 +106,6 @@ def measure_accuracy(options: argparse.Namespace) -> list[Window]:
     return everything
 
 
-def cost_of_info(dump: Path, length: int) -> tuple[float, int]:
-    """CPU seconds and peak bytes."""
-    command = [BUILD / "cli" / "reverse", "info", dump, "--json", "--last", length]
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
-        report = process.stdout.read() if process.stdout else b""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status or json.loads(report)["window"] != length:
-        sys.exit(f"cannot analyse {length:,} instructions of {dump}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
-
-
-def measure_scaling(options: argparse.Namespace) -> None:
-    """The truth of so long a window is too large to keep, so this measures costs alone."""
-    print_row("Program", "Seconds at 1M", "At 10M", "Ratio", "Bytes/instr at 10M")
-    print("|---" * 5 + "|")
-    lengths = [1_000_000, 10_000_000]
-    for workload in (each for half in options.half or HALVES for each in chosen(options, half)):
-        dump = record(options.folder / f"{workload.name}-{options.values}-long.dump", workload,
-                      "--values", options.values, "--buffer", "12M", "--timeout", MOMENTS[-1])
-        opening, _ = cost_of_info(dump, 1)
-        costs = [cost_of_info(dump, length) for length in lengths]
-        seconds = [cost[0] - opening for cost in costs]
-        print_row(workload.name, *(f"{each:.2f}" for each in seconds), f"{seconds[1] / seconds[0]:.1f}",
-                  f"{costs[1][1] / lengths[1]:.0f}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--values", choices=["none", "loads"], default="none", help="what the analysis has")
@@ -142,13 +116,9 @@ def main() -> None:
                         choices=[each.name for half in HALVES.values() for each in half])
     parser.add_argument("--last", type=int, action="append", metavar="N", help="the length of the windows")
     parser.add_argument("--each", action="store_true", help="print a row for each program")
-    parser.add_argument("--scaling", action="store_true", help="compare windows of 1M and 10M")
     parser.add_argument("--folder", type=Path, default=BUILD / "accuracy", help="keeps dumps between runs")
     options = parser.parse_args()
     options.folder = options.folder.resolve()
-    if options.scaling:
-        measure_scaling(options)
-        return
     windows = measure_accuracy(options)
     faulty = {each.name for each in windows if each.share("wrong_exact") or each.figures["wrong_path"]}
     if faulty:
