@@ -47,6 +47,7 @@ def with_zeros(start, gibibytes):
             struct.pack("<I", 1 << 17 << 3 | 2) * (gibibytes << 13))
 
 
+@pytest.mark.long
 def test_more_than_65535_segments(stepped, tmp_path):
     plain = hardware.plain_core(stepped("returned"), tmp_path / "plain")
     core = altered(plain, tmp_path / "core",
