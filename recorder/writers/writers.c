@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -167,7 +168,7 @@ bool writers_want_after(uint64_t number)
     unsigned how = call ? call->rule.mapping : MAPPING_NONE;
     return how == MAPPING_MAP || how == MAPPING_UNMAP || how == MAPPING_MOVE || how == MAPPING_ATTACH ||
            how == MAPPING_DETACH || system_call_is(number, CALL_OPENS) || number == SYS_io_uring_setup ||
-           number == SYS_io_uring_enter;
+           number == SYS_io_uring_enter || number == SYS_madvise;
 }
 
 struct sent_bytes {
@@ -209,6 +210,14 @@ void writers_before_call(struct writers *writers, int tid, const struct made_cal
         before_memory_write(writers, tid, call);
 }
 
+/* The kernel may zero the pages that MADV_FREE gives up, whenever it is short of memory. */
+static void after_advice(struct writers *writers, const struct made_call *call)
+{
+    uint64_t start = call->arguments[1], length = roundup(call->arguments[2], PAGE_BYTES);
+    if ((int)call->arguments[3] == MADV_FREE)
+        expose(writers, (struct dump_exposure){start, start + length, read_clock(), FOREVER});
+}
+
 void writers_after_call(struct writers *writers, int tid, const struct made_call *call)
 {
     if (!writers_want_after(call->number) || is_error_result(call->result))
@@ -218,6 +227,8 @@ void writers_after_call(struct writers *writers, int tid, const struct made_call
         uring_after_enter(writers);
     else if (call->number == SYS_io_uring_setup)
         uring_after_setup(writers, call);
+    else if (call->number == SYS_madvise)
+        after_advice(writers, call);
     else if (!system_call_is(call->number, CALL_OPENS))
         mappings_after_call(writers, tid, call, system_call_of(call->number)->rule.mapping);
     else if (!writers->has_memory_file)

@@ -242,6 +242,24 @@ static void child_that_stays(void)
     waitpid(clone(write_value, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL), NULL, 0);
 }
 
+/* Another process takes the place of a shortage of memory. Without the right to, it changes nothing. */
+static void lazily_freed(void)
+{
+    int *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int go[2];
+    pipe(go);
+    if (!fork()) {
+        long parent = syscall(SYS_pidfd_open, getppid(), 0);
+        read(go[0], &(char){0}, 1);
+        _exit(syscall(SYS_process_madvise, parent, &(struct iovec){page, 4096}, 1, MADV_PAGEOUT, 0) < 0);
+    }
+    *page = 111;
+    madvise(page, 4096, MADV_FREE);
+    NEVER_WRONG(*page, 111);
+    write(go[1], "", 1);
+    wait(NULL);
+}
+
 static void shell(void)
 {
     int local = 5;
@@ -383,6 +401,7 @@ static const struct {
     CASE(clone_child),
     CASE(child_that_stays),
     CASE(shell),
+    CASE(lazily_freed),
     CASE(inherited_priority),
     CASE(robust_mutex),
     CASE(cleared_tid),
