@@ -235,6 +235,11 @@ const struct dump_region *dump_region_at(const struct dump *dump, uint64_t addre
     return array_find_range(&dump->regions, address);
 }
 
+bool region_may_be_generated(const struct dump_region *region)
+{
+    return !(region->flags & REGION_IMAGE) && strcmp(region->path, "[vdso]") != 0;
+}
+
 const struct dump_module *dump_module_at(const struct dump *dump, uint64_t address)
 {
     return array_find_range(&dump->modules, address);

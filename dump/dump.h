@@ -30,6 +30,11 @@ enum logging_policy {
     LOG_CHOSEN, /* registers after the instructions that the user listed, and the results of system calls */
 };
 
+static inline bool policy_logs_loads(enum logging_policy policy)
+{
+    return policy == LOG_LOADS || policy == LOG_ALL;
+}
+
 struct dump_summary {
     int pid;
     enum dump_reason reason;
@@ -143,6 +148,8 @@ const struct dump_thread *dump_threads(const struct dump *dump, size_t *count);
 const struct dump_region *dump_regions(const struct dump *dump, size_t *count);
 const struct dump_module *dump_modules(const struct dump *dump, size_t *count);
 const struct dump_region *dump_region_at(const struct dump *dump, uint64_t address);
+/* Whether code there may have been written as the program ran. */
+bool region_may_be_generated(const struct dump_region *region);
 const struct dump_module *dump_module_at(const struct dump *dump, uint64_t address);
 
 /* Those of dump_modules, and then those that were unloaded. NULL after the last. */

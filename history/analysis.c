@@ -167,7 +167,7 @@ static bool create_parts(struct analysis *analysis)
 static bool has_logged_loads(const struct history *history)
 {
     const struct dump_summary *summary = dump_summary(history->dump);
-    return (summary->policy == LOG_LOADS || summary->policy == LOG_ALL) && summary->writers_are_listed &&
+    return policy_logs_loads(summary->policy) && summary->writers_are_listed &&
            !history->options.ignore_values;
 }
 

@@ -76,8 +76,8 @@ static bool runs_generated_code(struct history *history)
     for (const struct dump_region *region = dump_regions(history->dump, &count); count--; region++) {
         struct step_search search = {
             timeline->step_count, timeline->first_step, NULL, lies_in, may_lie_in, region};
-        if (region->flags & REGION_EXECUTE && !(region->flags & REGION_IMAGE) &&
-            strcmp(region->path, "[vdso]") != 0 && history_find_step(history, &search, &(step_id){0}))
+        if (region->flags & REGION_EXECUTE && region_may_be_generated(region) &&
+            history_find_step(history, &search, &(step_id){0}))
             return true;
     }
     return false;

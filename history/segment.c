@@ -29,7 +29,7 @@ bool segments_open(struct history *history)
     if (!segments)
         return false;
     const struct dump_summary *dump = dump_summary(history->dump);
-    segments->have_values = !options->ignore_values && (dump->policy == LOG_LOADS || dump->policy == LOG_ALL);
+    segments->have_values = !options->ignore_values && policy_logs_loads(dump->policy);
     segments->steps = MIN(options->segment_steps
                               ?: segments->have_values ? STEPS_WITH_VALUES
                                                        : STEPS_OF_PATH,

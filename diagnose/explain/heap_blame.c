@@ -198,8 +198,7 @@ void investigate_heap(struct investigation *on, const struct call *allocator)
         int rank = RANK_ASIDE;
         /* From the path alone, too many addresses are inferred to accuse what has no bearing on the failure.
          */
-        bool is_sure = misuse->is_exact || dump_summary(on->query->history->dump)->policy == LOG_LOADS ||
-                       dump_summary(on->query->history->dump)->policy == LOG_ALL;
+        bool is_sure = misuse->is_exact || policy_logs_loads(dump_summary(on->query->history->dump)->policy);
         if (misuse->step > on->step || (misuse->kind == READ_AFTER_FREE && listed >= MAX_LISTED) ||
             (!is_sure && !allocator))
             continue;

@@ -35,16 +35,14 @@ static struct phrase from_kernel(struct query_context *query, const struct hop *
                   partial_is_exact(descriptor) ? "" : "~", (int)descriptor.value);
 }
 
-static const char *age_of(struct query_context *query, const struct datum *datum)
+static struct phrase age_of(struct query_context *query, const struct datum *datum)
 {
     const struct dump_region *region =
         datum->in_memory ? dump_region_at(query->history->dump, datum->address.value) : NULL;
     if (region && region->flags & REGION_IMAGE)
-        return "is a constant of the program";
-    return query_sees_start(query) ? "has been there since the process started"
-           : query->first_step > query_timeline(query)->first_step
-               ? "is older than the steps that were examined"
-               : "is older than the recording";
+        return phrase("is a constant of the program");
+    return query_sees_start(query) ? phrase("has been there since the process started")
+                                   : phrase("is older than %s", query_extent(query));
 }
 
 struct phrase hop_phrase(struct query_context *query, const struct hop *hop)
@@ -60,7 +58,7 @@ struct phrase hop_phrase(struct query_context *query, const struct hop *hop)
     if (hop->kind == HOP_INPUT || hop->kind == HOP_KERNEL)
         return phrase("%s %s", value.text, from_kernel(query, hop).text);
     if (hop->kind == HOP_OLDER)
-        return phrase("%s%s %s", value.text, place.text, age_of(query, &hop->datum));
+        return phrase("%s%s %s", value.text, place.text, age_of(query, &hop->datum).text);
     if (hop->kind == HOP_LOST)
         return phrase("%s%s cannot be followed further back", value.text, place.text);
     if (hop->call)

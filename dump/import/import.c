@@ -133,8 +133,7 @@ static bool note_code_that_ran(struct import *import, const struct path *path, s
         array_for_each (block, &blocks) {
             const struct dump_region *region = dump_region_at(dump, block->address);
             const struct dump_module *module = dump_module_at(dump, block->address);
-            import->ran_writable_code |=
-                region && !(region->flags & REGION_IMAGE) && strcmp(region->path, "[vdso]") != 0;
+            import->ran_writable_code |= region && region_may_be_generated(region);
             if (module)
                 import->module_ran[module - dump->modules.items] = true;
         }

@@ -371,7 +371,7 @@ struct state *recording_lead(struct recording *recording, struct world *world, b
     enum logging_policy policy = dump_summary(recording->history->dump)->policy;
     for (size_t i = 0; i < COUNT_OF(attempts); i++) {
         /* Logged values are facts, so a conflict with them is the model's fault. */
-        if (uses_values && !attempts[i].on_values && (policy == LOG_LOADS || policy == LOG_ALL))
+        if (uses_values && !attempts[i].on_values && policy_logs_loads(policy))
             continue;
         state_free(state);
         recording_rewind(recording, attempts[i]);
