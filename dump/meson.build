@@ -33,6 +33,7 @@ dump_sources = files(
   'pt/decode_hardware.c',
   'pt/encoder.c',
   'pt/fact_packing.c',
+  'pt/follow_counted.c',
   'pt/loops.c',
   'pt/packets.c',
   'pt/pages.c',

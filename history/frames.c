@@ -8,22 +8,40 @@ enum {
     SEARCH_DEPTH = 1 << 12,
 };
 
-/* A frame's own code restores rsp from rbp, and the lazy binder from rbx. */
-static bool switches_stack(const struct lifted *lifted)
+/* The first index from this one on, before `end`, whose site does not keep its frame; or else `end`. */
+static step_index next_change(const struct timeline *timeline, const struct thread *thread, step_index index,
+                              step_index end)
 {
-    const uint16_t own = 1 << R_RSP | 1 << R_RBP | 1 << R_RBX;
-    return lifted->writes == 1 << R_RSP && lifted->flow == CONTROL_NEXT && !(lifted->reads & own);
+    while (index < end) {
+        const struct page *page = timeline->store->latest;
+        if (timeline->store->latest_thread != thread || index - page->first >= page->count)
+            page = timeline_page(timeline, thread, index);
+        if (!page)
+            return index;
+        struct site *const *sites = timeline->store->sites.list.items;
+        for (step_index last = MIN(end, page->first + page->count); index < last; index++)
+            if (!sites[page->sites[index - page->first]]->keeps_frame)
+                return index;
+    }
+    return end;
 }
 
-bool frame_events_list(const struct timeline *timeline, const struct thread *thread, step_index first,
-                       step_index end, frame_event_array *events)
+static bool ends_last_call(const frame_event_array *events, const struct frame_event *event)
+{
+    return event->kind == EVENT_RETURN && events->count && array_last(events).kind == EVENT_CALL &&
+           array_last(events).address == event->address;
+}
+
+/* If `is_brief`, it leaves out the calls that simply return, which are nearly all. */
+static bool list_events(const struct timeline *timeline, const struct thread *thread, step_index first,
+                        step_index end, bool is_brief, frame_event_array *events)
 {
     step_index switch_until = 0;
-    for (step_index index = first; index < end; index++) {
+    for (step_index index = first; (index = next_change(timeline, thread, index, end)) < end; index++) {
         const struct site *site = thread_site(timeline, thread, index);
         const struct lifted *lifted = site->lifted;
-        if (lifted && (lifted->flow == CONTROL_NEXT || lifted->flow == CONTROL_BRANCH)) {
-            switch_until = switches_stack(lifted) ? index + STACK_SWITCH_REACH : switch_until;
+        if (lifted && lifted->flow == CONTROL_NEXT) {
+            switch_until = index + STACK_SWITCH_REACH;
             continue;
         }
         struct frame_event event = {index, site->address, site->generation,
@@ -37,7 +55,7 @@ bool frame_events_list(const struct timeline *timeline, const struct thread *thr
             /* A foreign call sets rsp first too, and the jump of its stub is no longjmp. */
             switch_until = 0;
             event.address += lifted->length;
-        } else if (lifted->flow == CONTROL_JUMP && (lifted->target || !event.follows_switch)) {
+        } else if (lifted->flow == CONTROL_JUMP && !event.follows_switch) {
             continue;
         } else {
             event.kind = lifted->flow == CONTROL_JUMP     ? EVENT_JUMP
@@ -48,10 +66,24 @@ bool frame_events_list(const struct timeline *timeline, const struct thread *thr
             if (event.kind == EVENT_SYSTEM_JUMP && event.address == site->address + lifted->length)
                 continue;
         }
-        if (!array_push(events, event))
+        if (is_brief && ends_last_call(events, &event))
+            events->count--;
+        else if (!array_push(events, event))
             return false;
     }
     return true;
+}
+
+bool frame_events_list(const struct timeline *timeline, const struct thread *thread, step_index first,
+                       step_index end, frame_event_array *events)
+{
+    return list_events(timeline, thread, first, end, false, events);
+}
+
+bool frame_events_list_briefly(const struct timeline *timeline, const struct thread *thread, step_index first,
+                               step_index end, frame_event_array *events)
+{
+    return list_events(timeline, thread, first, end, true, events);
 }
 
 struct walk {

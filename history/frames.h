@@ -59,6 +59,9 @@ typedef ARRAY(struct frame_event) frame_event_array;
 /* Each is false if memory ran out. This one appends those of the steps from `first` up to `end`. */
 bool frame_events_list(const struct timeline *timeline, const struct thread *thread, step_index first,
                        step_index end, frame_event_array *events);
+/* The same without most of those that frame_events_reduce would leave out. */
+bool frame_events_list_briefly(const struct timeline *timeline, const struct thread *thread, step_index first,
+                               step_index end, frame_event_array *events);
 /* `end` is the index that the events lead up to. */
 bool frames_build(struct frames *frames, const frame_event_array *events, step_index end, struct dump *dump,
                   struct symbols *symbols);

@@ -53,16 +53,18 @@ static bool fill_outline(struct history *history, const struct thread *thread, c
     AUTO_FREE bool *has_run = calloc(timeline->store->sites.list.count, sizeof *has_run);
     if (!has_run || !filter_open(&outline->instructions, MIN(page->count, timeline->store->sites.list.count)))
         return false;
-    for (const uint32_t *number = page->sites; number < page->sites + page->count; number++) {
-        if (!has_run[*number])
-            note_site(outline, timeline_site(timeline, *number));
+    for (const uint32_t *number = page->sites, *end = number + page->count; number < end; number++) {
+        if (has_run[*number])
+            continue;
         has_run[*number] = true;
+        note_site(outline, timeline_site(timeline, *number));
     }
     filter_shrink(&outline->instructions);
     frame_event_array events = {0};
-    bool is_listed = frame_events_list(timeline, thread, page->first, page->first + page->count, &events) &&
-                     frame_events_reduce(&events, history->dump, history->symbols) &&
-                     array_append(&outline->frame_events, events.items, events.count);
+    bool is_listed =
+        frame_events_list_briefly(timeline, thread, page->first, page->first + page->count, &events) &&
+        frame_events_reduce(&events, history->dump, history->symbols) &&
+        array_append(&outline->frame_events, events.items, events.count);
     /* A handler may have begun before the page, and its sigreturn sets every register. */
     array_for_each (event, &events)
         if (frame_event_leaves_handler(event))

@@ -88,17 +88,16 @@ static void blank_rewritten(const struct timeline *timeline, const struct thread
 static bool decode(const struct timeline *timeline, const struct thread *thread, struct page *page)
 {
     struct page_store *store = timeline->store;
-    block_array blocks = {0};
-    bool is_read = path_read_blocks(store->reader, source_of(thread, page), &blocks) &&
+    store->blocks.count = 0;
+    bool is_read = path_read_blocks(store->reader, source_of(thread, page), &store->blocks) &&
                    array_reserve(&store->decoded, 1) &&
-                   (page->sites = calloc(page->count, sizeof *page->sites));
+                   (page->sites = reallocarray(NULL, page->count + SHORT_BLOCK, sizeof *page->sites));
     if (is_read) {
-        fill(&store->sites, thread, page, &blocks);
+        fill(&store->sites, thread, page, &store->blocks);
         blank_rewritten(timeline, thread, page);
         store->decoded.items[store->decoded.count++] = page;
         store->size += size_of(page);
     }
-    array_free(&blocks);
     if (is_read && store->sites.lacks_memory)
         drop(store, store->decoded.count - 1);
     store->sites.lacks_memory = false;

@@ -23,8 +23,9 @@ static const struct site *add_site(struct sites *sites, struct site site)
 
 bool sites_open(struct sites *sites, struct dump *dump, struct error *error)
 {
-    *sites = (struct sites){dump, lifter_create(error)};
-    return sites->lifter && (add_site(sites, (struct site){0}) || FAIL_NO_MEMORY(error));
+    *sites =
+        (struct sites){dump, lifter_create(error), .recent = calloc(RECENT_BLOCKS, sizeof *sites->recent)};
+    return sites->lifter && ((sites->recent && add_site(sites, (struct site){0})) || FAIL_NO_MEMORY(error));
 }
 
 void sites_close(struct sites *sites)
@@ -33,6 +34,7 @@ void sites_close(struct sites *sites)
         free(*site);
     array_free(&sites->list);
     map_free(&sites->latest_at_address);
+    free(sites->recent);
     lifter_free(sites->lifter);
 }
 
@@ -45,6 +47,15 @@ static bool serves(const struct site *site, uint32_t generation)
     return site->lifted && (site->generation == EVERY_GENERATION || site->generation == generation);
 }
 
+static bool keeps_frame(const struct lifted *lifted)
+{
+    /* A frame's own code restores rsp from rbp, and the lazy binder from rbx. */
+    const uint16_t own = 1 << R_RSP | 1 << R_RBP | 1 << R_RBX;
+    if (lifted->flow == CONTROL_NEXT)
+        return lifted->writes != 1 << R_RSP || lifted->reads & own;
+    return lifted->flow == CONTROL_BRANCH || (lifted->flow == CONTROL_JUMP && lifted->target);
+}
+
 const struct site *sites_instruction(struct sites *sites, uint64_t address, uint32_t generation)
 {
     for_each_namesake(site, sites, address) if (serves(site, generation)) return site;
@@ -54,8 +65,9 @@ const struct site *sites_instruction(struct sites *sites, uint64_t address, uint
     if (!lifted)
         return sites->list.items[0];
     bool has_changed = dump_has_old_code(sites->dump, address, address + lifted->length);
-    return add_site(
-        sites, (struct site){address, lifted, .generation = has_changed ? generation : EVERY_GENERATION});
+    return add_site(sites,
+                    (struct site){address, lifted, .generation = has_changed ? generation : EVERY_GENERATION,
+                                  .keeps_frame = keeps_frame(lifted)});
 }
 
 const struct site *sites_event(struct sites *sites, const struct path_event *event, uint32_t generation)
@@ -75,7 +87,7 @@ const struct site *sites_gap(struct sites *sites, enum gap_cause cause)
 }
 
 /* An instruction that libipt took and we cannot decode is a gap, as is each one after it in its block. */
-void sites_of_block(struct sites *sites, const struct path_block *block, uint32_t *numbers)
+static void walk_block(struct sites *sites, const struct path_block *block, uint32_t *numbers)
 {
     const struct site *site =
         block->address ? sites_instruction(sites, block->address, block->generation) : sites->list.items[0];
@@ -94,4 +106,18 @@ void sites_of_block(struct sites *sites, const struct path_block *block, uint32_
     uint32_t gap = sites_gap(sites, block->address ? GAP_MISSING_CODE : block->generation)->number;
     while (done < block->count)
         numbers[done++] = gap;
+}
+
+void sites_of_block(struct sites *sites, const struct path_block *block, uint32_t *numbers)
+{
+    struct recent_block *recent = &sites->recent[(block->address ^ block->address >> 13) % RECENT_BLOCKS];
+    if (memcmp(&recent->block, block, sizeof *block) == 0) {
+        memcpy(numbers, recent->numbers, sizeof recent->numbers);
+        return;
+    }
+    walk_block(sites, block, numbers);
+    if (block->count <= SHORT_BLOCK && !sites->lacks_memory) {
+        recent->block = *block;
+        memcpy(recent->numbers, numbers, block->count * sizeof *numbers);
+    }
 }

@@ -15,6 +15,12 @@ struct site {
     uint32_t namesake; /* an earlier site with this address, or 0 */
     uint8_t event;     /* enum path_event_kind */
     uint8_t value;     /* of the event */
+    bool keeps_frame;  /* it neither enters nor leaves one, nor switches stacks */
+};
+
+enum {
+    SHORT_BLOCK = 12, /* with which one that is remembered fills a cache line */
+    RECENT_BLOCKS = 1 << 13,
 };
 
 struct sites {
@@ -22,6 +28,11 @@ struct sites {
     struct lifter *lifter;
     ARRAY(struct site *) list; /* site 0 is none */
     struct map latest_at_address;
+    /* By a hash of their address. */
+    struct recent_block {
+        struct path_block block;
+        uint32_t numbers[SHORT_BLOCK];
+    } * recent;
     bool lacks_memory;
 };
 
@@ -33,7 +44,7 @@ const struct site *sites_instruction(struct sites *sites, uint64_t address, uint
 /* `generation` is that of the code around it. */
 const struct site *sites_event(struct sites *sites, const struct path_event *event, uint32_t generation);
 const struct site *sites_gap(struct sites *sites, enum gap_cause cause);
-/* Fills in the number of each of the block's instructions. */
+/* Fills in the number of each of the block's instructions. It may overwrite SHORT_BLOCK more. */
 void sites_of_block(struct sites *sites, const struct path_block *block, uint32_t *numbers);
 
 static inline bool site_is_gap(const struct site *site)

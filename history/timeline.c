@@ -101,6 +101,7 @@ void timeline_free(struct timeline *timeline)
     array_free(&timeline->threads);
     array_free(&timeline->runs);
     array_free(&timeline->gaps);
+    array_free(&store->blocks);
     array_free(&store->decoded);
     array_free(&store->rewrites);
     path_reader_free(store->reader);

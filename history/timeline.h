@@ -54,6 +54,7 @@ struct rewrite {
 struct page_store {
     struct sites sites;
     struct path_reader *reader;
+    block_array blocks; /* of the page that is being decoded */
     ARRAY(struct page *) decoded;
     size_t size, budget; /* in bytes */
     uint64_t uses;

@@ -28,7 +28,8 @@ bool decoding_start(struct decoding *decoding)
     decoding->code_file = memfd_create("code", MFD_CLOEXEC);
     decoding->image = pt_image_alloc(NULL);
     decoding->sections = pt_iscache_alloc(NULL);
-    if (!decoding->image || !decoding->sections)
+    decoding->decompressor = ZSTD_createDCtx();
+    if (!decoding->image || !decoding->sections || !decoding->decompressor)
         return FAIL_NO_MEMORY(decoding->error);
     pt_iscache_set_limit(decoding->sections, 1 << 30);
     pt_image_set_callback(decoding->image, read_code, decoding);
@@ -41,6 +42,9 @@ void decoding_end(struct decoding *decoding)
     pt_iscache_free(decoding->sections);
     close_descriptor(&decoding->code_file);
     map_free(&decoding->offered);
+    array_free(&decoding->blocks);
+    map_free(&decoding->block_at_address);
+    ZSTD_freeDCtx(decoding->decompressor);
 }
 
 /* Any failure leaves the piece to the callback. */
@@ -85,14 +89,12 @@ static void describe_cpu(const struct note_cpu *cpu, struct pt_config *config)
         config->errata = (struct pt_errata){.bdm70 = 1, .skd022 = 1, .apl11 = 1};
 }
 
-struct pt_block_decoder *open_block_decoder(struct decoding *decoding, const uint8_t *trace, size_t size,
-                                            bool is_from_hardware)
+struct pt_block_decoder *open_block_decoder(struct decoding *decoding, const uint8_t *trace, size_t size)
 {
     struct pt_config config = {
         .size = sizeof config, .begin = (uint8_t *)trace, .end = (uint8_t *)trace + size};
     config.flags.variant.block.end_on_call = config.flags.variant.block.end_on_jump = true;
-    if (is_from_hardware)
-        describe_cpu(&decoding->dump->cpu, &config);
+    describe_cpu(&decoding->dump->cpu, &config);
     struct pt_block_decoder *decoder = pt_blk_alloc_decoder(&config);
     if (decoder)
         pt_blk_set_image(decoder, decoding->image);

@@ -3,10 +3,6 @@
 #include "dump/pt/decoding.h"
 #include "dump/pt/fact_packing.h"
 
-enum {
-    MAX_CHUNK_FACTS = 1 << 22
-};
-
 static bool is_valid(const struct fact *fact, uint32_t earliest, uint32_t instruction_count)
 {
     return fact->index >= earliest &&
@@ -14,21 +10,27 @@ static bool is_valid(const struct fact *fact, uint32_t earliest, uint32_t instru
            (fact->kind != FACT_SIGNAL || fact->index == 0);
 }
 
-static struct fact *unpack(const struct chunk *chunk, const uint8_t *frame, size_t frame_size, size_t count)
+static bool unpack_into(struct decoding *decoding, const struct chunk *chunk, const uint8_t *frame,
+                        size_t frame_size, struct fact *facts, size_t count)
 {
-    size_t size = count * sizeof(struct fact);
-    AUTO_FREE struct fact *facts = count <= MAX_CHUNK_FACTS ? malloc(size + 1) : NULL;
-    if (!facts || !facts_unpack(chunk->note.flags, frame, frame_size, facts, count))
-        return NULL;
+    if (!facts_unpack(decoding->decompressor, chunk->note.flags, frame, frame_size, facts, count))
+        return false;
     for (size_t i = 0; i < count; i++)
         if (!is_valid(&facts[i], i ? facts[i - 1].index : 0, chunk->note.instruction_count))
-            return NULL;
-    return TAKE(facts);
+            return false;
+    return true;
 }
 
-static struct fact *unpack_facts(const struct chunk *chunk)
+static struct fact *unpack(struct decoding *decoding, const struct chunk *chunk, const uint8_t *frame,
+                           size_t frame_size, size_t count)
 {
-    return unpack(chunk, chunk->facts, chunk->note.facts_size, chunk->note.fact_count);
+    AUTO_FREE struct fact *facts = count <= MAX_CHUNK_FACTS ? malloc(count * sizeof *facts + 1) : NULL;
+    return facts && unpack_into(decoding, chunk, frame, frame_size, facts, count) ? TAKE(facts) : NULL;
+}
+
+static struct fact *unpack_facts(struct decoding *decoding, const struct chunk *chunk)
+{
+    return unpack(decoding, chunk, chunk->facts, chunk->note.facts_size, chunk->note.fact_count);
 }
 
 static void add_signals(struct decoding *decoding, const struct fact *facts, size_t count)
@@ -51,38 +53,22 @@ static void add_times(struct decoding *decoding, const struct fact *facts, size_
                                                        fact->kind == STORED_START_TIME, fact->value});
 }
 
-/* Those about the chunk's first `instruction_count` instructions. */
+/* Those about the chunk's first `instruction_count` instructions. `facts` may lie in the room after the
+ * values. */
 static bool add_values(fact_array *values, const struct fact *facts, size_t count, uint32_t first_index,
                        uint32_t instruction_count)
 {
     if (!array_reserve(values, count))
         return false;
-    for (const struct fact *fact = facts; fact < facts + count && fact->index < instruction_count; fact++) {
-        values->items[values->count] = *fact;
-        values->items[values->count].index += first_index;
-        values->count += is_about_instruction(fact);
+    size_t kept = values->count;
+    for (size_t i = 0; i < count && facts[i].index < instruction_count; i++) {
+        struct fact fact = facts[i];
+        fact.index += first_index;
+        values->items[kept] = fact;
+        kept += is_about_instruction(&fact);
     }
+    values->count = kept;
     return true;
-}
-
-/* Returns libipt's status if instructions are left. */
-static int add_blocks(struct decoding *decoding, struct pt_block_decoder *decoder, uint32_t left)
-{
-    int status = pt_blk_sync_forward(decoder);
-    while (left && status >= 0 && !decoding->failed) {
-        if (status & pts_event_pending) {
-            struct pt_event event;
-            status = pt_blk_event(decoder, &event, sizeof event);
-            continue;
-        }
-        struct pt_block block;
-        status = next_block(decoding, decoder, &block);
-        path_add_block(decoding, block.ip, MIN(block.ninsn, left));
-        left -= MIN(block.ninsn, left);
-        if (!block.ninsn && status >= 0 && !(status & pts_event_pending))
-            status = -pte_bad_query;
-    }
-    return left ? status : 0;
 }
 
 /* Returns libipt's status if instructions are missing. */
@@ -91,10 +77,7 @@ static int decode_blocks(struct decoding *decoding, const struct chunk *chunk)
     if (!chunk->note.instruction_count)
         return 0;
     uint64_t first_index = decoding->path->instruction_count;
-    struct pt_block_decoder *decoder =
-        open_block_decoder(decoding, chunk->trace, chunk->note.trace_size, false);
-    int status = decoder ? add_blocks(decoding, decoder, chunk->note.instruction_count) : 0;
-    pt_blk_free_decoder(decoder);
+    int status = follow_counted_chunk(decoding, chunk);
     /* Damage may have led the decoder astray well before it noticed. */
     if (status < 0 && status != -pte_nomap)
         path_truncate(decoding->path, first_index);
@@ -103,7 +86,7 @@ static int decode_blocks(struct decoding *decoding, const struct chunk *chunk)
 
 void decode_counted_chunk(struct decoding *decoding, const struct chunk *chunk)
 {
-    AUTO_FREE struct fact *facts = unpack_facts(chunk);
+    AUTO_FREE struct fact *facts = unpack_facts(decoding, chunk);
     if (!facts) {
         path_add_gap(decoding, GAP_DAMAGED_TRACE);
         return;
@@ -144,8 +127,9 @@ void index_counted_chunk(struct decoding *decoding, const struct chunk *chunk)
 {
     const struct note_chunk *note = &chunk->note;
     size_t count = note->index_size ? note->index_count : note->fact_count;
-    AUTO_FREE struct fact *facts =
-        note->index_size ? unpack(chunk, chunk->index, note->index_size, count) : unpack_facts(chunk);
+    AUTO_FREE struct fact *facts = note->index_size
+                                       ? unpack(decoding, chunk, chunk->index, note->index_size, count)
+                                       : unpack_facts(decoding, chunk);
     uint64_t first_index = decoding->path->instruction_count;
     if (!facts ||
         note->instruction_count > MIN(MAX_CHUNK_INSTRUCTIONS, MAX_PATH_INSTRUCTIONS - first_index)) {
@@ -168,9 +152,15 @@ void read_counted_blocks(struct decoding *decoding, const struct chunk *chunk)
     path_add_block(decoding, 0, end - decoding->path->instruction_count);
 }
 
-bool read_counted_facts(const struct chunk *chunk, uint32_t first_index, fact_array *values)
+bool read_counted_facts(struct decoding *decoding, const struct chunk *chunk, uint32_t first_index,
+                        fact_array *values)
 {
-    AUTO_FREE struct fact *facts = unpack_facts(chunk);
-    return !facts ||
-           add_values(values, facts, chunk->note.fact_count, first_index, chunk->note.instruction_count);
+    size_t count = chunk->note.fact_count;
+    if (!count || count > MAX_CHUNK_FACTS)
+        return true;
+    if (!array_reserve(values, count))
+        return false;
+    struct fact *facts = values->items + values->count;
+    return !unpack_into(decoding, chunk, chunk->facts, chunk->note.facts_size, facts, count) ||
+           add_values(values, facts, count, first_index, chunk->note.instruction_count);
 }

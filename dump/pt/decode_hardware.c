@@ -303,7 +303,7 @@ void decode_hardware_chunk(struct decoding *decoding, const struct chunk *chunk,
         decoding->failed = !FAIL_NO_MEMORY(decoding->error);
         return;
     }
-    struct follower follower = {decoding, open_block_decoder(decoding, trace, size, true)};
+    struct follower follower = {decoding, open_block_decoder(decoding, trace, size)};
     if (!find_code_changes(decoding->dump, trace, size, &follower.changes))
         decoding->failed = !FAIL_NO_MEMORY(decoding->error);
     for (int status; !decoding->failed && (status = pt_blk_sync_forward(follower.decoder)) != -pte_eos;) {

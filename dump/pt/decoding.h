@@ -3,6 +3,7 @@
 #pragma once
 
 #include <intel-pt.h>
+#include <zstd.h>
 
 #include "base/map.h"
 #include "dump/contents.h"
@@ -17,6 +18,7 @@
 enum {
     PAGE_INSTRUCTIONS = 1 << 18,
     MAX_CHUNK_INSTRUCTIONS = 1 << 21,
+    MAX_CHUNK_FACTS = 1 << 22,
 };
 
 struct decoding {
@@ -34,14 +36,18 @@ struct decoding {
     uint64_t code_file_size;
     struct map offered;               /* the pieces of code that have been considered for a section */
     uint64_t slowly_read, unreadable; /* the latest addresses that were in no section */
+
+    /* For counted chunks. */
+    ARRAY(struct basic_block) blocks;
+    struct map block_at_address;
+    ZSTD_DCtx *decompressor;
 };
 
 bool decoding_start(struct decoding *decoding);
 void decoding_end(struct decoding *decoding);
 
 /* NULL, with the decoding failed, if memory ran out. */
-struct pt_block_decoder *open_block_decoder(struct decoding *decoding, const uint8_t *trace, size_t size,
-                                            bool is_from_hardware);
+struct pt_block_decoder *open_block_decoder(struct decoding *decoding, const uint8_t *trace, size_t size);
 int next_block(struct decoding *decoding, struct pt_block_decoder *decoder, struct pt_block *block);
 
 void path_add_block(struct decoding *decoding, uint64_t address, uint32_t count);
@@ -62,12 +68,15 @@ static inline uint64_t path_packed_count(const struct path *path)
 /* Whether `start` lies in a loop that writes no packet, and whose rounds change something. */
 bool may_hide_rounds(const struct decoding *decoding, uint64_t start, bool sees_ptwrite);
 
+/* Adds the blocks of one that has instructions. Returns a status of libipt's if some are missing. */
+int follow_counted_chunk(struct decoding *decoding, const struct chunk *chunk);
 void decode_counted_chunk(struct decoding *decoding, const struct chunk *chunk);
 /* Adds its events and times, and leaves the rest to be read from a page. */
 void index_counted_chunk(struct decoding *decoding, const struct chunk *chunk);
 /* These two read it from there. Its facts count from `first_index`. */
 void read_counted_blocks(struct decoding *decoding, const struct chunk *chunk);
-bool read_counted_facts(const struct chunk *chunk, uint32_t first_index, fact_array *facts);
+bool read_counted_facts(struct decoding *decoding, const struct chunk *chunk, uint32_t first_index,
+                        fact_array *facts);
 /* `thread` is the one whose registers the chunk leads up to, or NULL. */
 void decode_hardware_chunk(struct decoding *decoding, const struct chunk *chunk,
                            const struct dump_thread *thread);

@@ -9,7 +9,6 @@ enum {
     CHUNK_TRACE_SIZE = 4096, /* the period of hardware's PSB */
     CHUNK_FACTS = 1 << 15,
     CHUNK_INSTRUCTIONS = 1 << 20,
-    RETURN_STACK_DEPTH = 64,
     SHORT_TNT_BITS = 6,
 };
 

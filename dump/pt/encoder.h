@@ -13,6 +13,10 @@
 
 struct encoder;
 
+enum {
+    RETURN_STACK_DEPTH = 64 /* of the calls whose returns are compressed */
+};
+
 /* How an instruction passes control on. */
 enum flow {
     FLOW_NEXT,

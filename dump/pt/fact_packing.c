@@ -18,11 +18,11 @@ size_t facts_pack(ZSTD_CCtx *compressor, struct fact *facts, size_t count, void 
     return ZSTD_isError(size) ? 0 : size;
 }
 
-bool facts_unpack(uint32_t chunk_flags, const void *frame, size_t frame_size, struct fact *facts,
-                  size_t count)
+bool facts_unpack(ZSTD_DCtx *decompressor, uint32_t chunk_flags, const void *frame, size_t frame_size,
+                  struct fact *facts, size_t count)
 {
     size_t size = count * sizeof *facts;
-    if (size && ZSTD_decompress(facts, size, frame, frame_size) != size)
+    if (size && ZSTD_decompressDCtx(decompressor, facts, size, frame, frame_size) != size)
         return false;
     if (chunk_flags & CHUNK_RELATIVE_FACTS)
         make_absolute(facts, count);

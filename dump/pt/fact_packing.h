@@ -12,5 +12,5 @@
 /* Packs them with relative indices, and leaves them as they were. Returns the size of the frame, or 0. */
 size_t facts_pack(ZSTD_CCtx *compressor, struct fact *facts, size_t count, void *frame, size_t room);
 /* False unless the frame holds exactly `count`. */
-bool facts_unpack(uint32_t chunk_flags, const void *frame, size_t frame_size, struct fact *facts,
-                  size_t count);
+bool facts_unpack(ZSTD_DCtx *decompressor, uint32_t chunk_flags, const void *frame, size_t frame_size,
+                  struct fact *facts, size_t count);

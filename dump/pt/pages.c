@@ -83,18 +83,20 @@ void path_reader_free(struct path_reader *reader)
 }
 
 /* Its blocks and then its facts; or NULL. */
-static struct path_block *unpack_page(const struct path_page *page)
+static struct path_block *unpack_page(struct path_reader *reader, const struct path_page *page)
 {
     size_t size = unpacked_size(page);
     AUTO_FREE struct path_block *bytes = malloc(size);
-    return bytes && ZSTD_decompress(bytes, size, page->packed, page->packed_size) == size ? TAKE(bytes)
-                                                                                          : NULL;
+    return bytes && ZSTD_decompressDCtx(reader->decoding.decompressor, bytes, size, page->packed,
+                                        page->packed_size) == size
+               ? TAKE(bytes)
+               : NULL;
 }
 
 bool path_read_blocks(struct path_reader *reader, const struct path_page *page, block_array *blocks)
 {
     if (page->packed) {
-        AUTO_FREE struct path_block *unpacked = unpack_page(page);
+        AUTO_FREE struct path_block *unpacked = unpack_page(reader, page);
         return unpacked && array_append(blocks, unpacked, page->block_count);
     }
     struct path path = {.blocks = *blocks};
@@ -112,14 +114,22 @@ bool path_read_blocks(struct path_reader *reader, const struct path_page *page, 
 
 bool path_read_facts(struct path_reader *reader, const struct path_page *page, fact_array *facts)
 {
+    /* The next page can use a block of just this size again, whereas one that grew has a mapping of its own.
+     */
+    size_t count = page->fact_count;
+    for (uint32_t i = 0; i < page->chunk_count; i++)
+        count = MIN(count + page->chunks[i].note.fact_count, MAX_CHUNK_FACTS);
+    *facts = (fact_array){malloc(count * sizeof *facts->items + 1), 0, count};
+    if (!facts->items)
+        return false;
     if (page->fact_count) {
-        AUTO_FREE struct path_block *unpacked = unpack_page(page);
+        AUTO_FREE struct path_block *unpacked = unpack_page(reader, page);
         return unpacked &&
                array_append(facts, (struct fact *)(unpacked + page->block_count), page->fact_count);
     }
     for (uint32_t i = 0, first_index = 0; i < page->chunk_count;
          first_index += page->chunks[i++].note.instruction_count) {
-        if (!read_counted_facts(&page->chunks[i], first_index, facts))
+        if (!read_counted_facts(&reader->decoding, &page->chunks[i], first_index, facts))
             return false;
         dump_pass_over(reader->decoding.dump, page->chunks[i].note.facts_size);
     }

@@ -94,7 +94,8 @@ struct path_reader;
 struct path_reader *path_reader_create(struct dump *dump, struct error *error);
 void path_reader_free(struct path_reader *reader);
 
-/* Each appends, and is false if memory ran out. Where a chunk proves to be damaged, or its code missing, a
- * block at address 0 stands for the lost instructions, with an enum gap_cause as its generation. */
+/* Each is false if memory ran out. Blocks are appended, and facts make a new array. Where a chunk proves to
+ * be damaged, or its code missing, a block at address 0 stands for the lost instructions, with an enum
+ * gap_cause as its generation. */
 bool path_read_blocks(struct path_reader *reader, const struct path_page *page, block_array *blocks);
 bool path_read_facts(struct path_reader *reader, const struct path_page *page, fact_array *facts);

@@ -6,7 +6,7 @@
 
 #include <sched.h>
 
-#include "recorder/flow.h"
+#include "dump/pt/flow.h"
 #include "recorder/ptrace/tracer.h"
 
 enum phase {

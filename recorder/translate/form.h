@@ -7,8 +7,8 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "dump/dump.h"
+#include "dump/pt/flow.h"
 #include "recorder/chosen_values.h"
-#include "recorder/flow.h"
 #include "recorder/translate/emit.h"
 
 /* Those before VALUE_LOADED are logged before their instruction, and the others after it. */
