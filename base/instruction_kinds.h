@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/flow.h"
+
 /* Floating-point arithmetic or a conversion that computes only the lowest element of a vector register. The
  * next 8 bytes are kept, or copied from the first source. */
 static inline bool is_scalar_arithmetic(const ZydisDecodedInstruction *instruction)
@@ -72,5 +74,35 @@ static inline bool needs_saved_state(const ZydisDecodedInstruction *instruction)
         return true;
     default:
         return false;
+    }
+}
+
+/* How it appears in a trace. */
+static inline enum flow flow_of(const ZydisDecodedInstruction *instruction)
+{
+    bool is_far = instruction->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR;
+    bool is_direct = instruction->raw.imm[0].is_relative;
+    switch (instruction->mnemonic) {
+    case ZYDIS_MNEMONIC_JMP:
+        return is_direct ? FLOW_JUMP : FLOW_INDIRECT_JUMP;
+    case ZYDIS_MNEMONIC_CALL:
+        return is_direct ? FLOW_CALL : is_far ? FLOW_INDIRECT_JUMP : FLOW_INDIRECT_CALL;
+    case ZYDIS_MNEMONIC_RET:
+        return is_far ? FLOW_INDIRECT_JUMP : FLOW_RETURN;
+    case ZYDIS_MNEMONIC_IRET:
+    case ZYDIS_MNEMONIC_IRETD:
+    case ZYDIS_MNEMONIC_IRETQ:
+        return FLOW_INDIRECT_JUMP;
+    case ZYDIS_MNEMONIC_SYSCALL:
+    case ZYDIS_MNEMONIC_SYSENTER:
+    case ZYDIS_MNEMONIC_INT:
+    case ZYDIS_MNEMONIC_INT1:
+    case ZYDIS_MNEMONIC_INT3:
+        return FLOW_SYSTEM_CALL;
+    case ZYDIS_MNEMONIC_XBEGIN:
+    case ZYDIS_MNEMONIC_XEND:
+        return FLOW_NEXT;
+    default:
+        return instruction->meta.category == ZYDIS_CATEGORY_COND_BR ? FLOW_CONDITIONAL : FLOW_NEXT;
     }
 }

@@ -7,6 +7,7 @@
 #include "dump/core/search.h"
 #include "dump/core/writer.h"
 #include "dump/dump.h"
+#include "dump/log/log.h"
 
 enum {
     MAX_THREADS = 1 << 16,
@@ -82,6 +83,7 @@ struct dump {
     ARRAY(struct dump_exposure) exposures;
     ARRAY(struct packed_bytes) images; /* in address order */
     ARRAY(struct packed_bytes) code;   /* likewise */
+    struct event_log log;
     uint64_t longest_code;
     uint64_t unpacked_size;     /* of those two so far */
     uint64_t instruction_count; /* as the chunks state it */

@@ -35,6 +35,11 @@ enum note_type {
     NOTE_EXPOSURES = 0x52560030,
     /* Empty. It stops readers that do not know CHUNK_RELATIVE_FACTS. */
     NOTE_RELATIVE_FACTS = 0x52560060 | NOTE_REQUIRED,
+    NOTE_LOG = 0x52560070,
+    NOTE_LOG_STREAM = 0x52560071,
+    NOTE_LOG_CHUNK = 0x52560072,
+    NOTE_LOG_FILE = 0x52560073,
+    NOTE_LOG_PIECE = 0x52560074,
 };
 
 /* As a last generation: it still holds at the time of the dump. */
@@ -190,4 +195,37 @@ struct note_exposures {
 /* What the dump's writer had to warn of. Tail: one sentence and NUL. */
 struct note_warning {
     uint32_t size;
+};
+
+/* At most one a dump, for its event log (dump/log/event.h). Tail: if there is no log, why not, to complete
+ * "it cannot be replayed, since ..."; and NUL. */
+struct note_log {
+    uint32_t size;
+    uint32_t processor; /* eax of CPUID 1 */
+};
+
+/* One for each stream, in their order. Its chunks follow it, oldest first. The thread that forked goes on as
+ * the child's, and has the child's tid. */
+struct note_log_stream {
+    uint32_t size;
+    int32_t tid;
+    uint64_t count, start_time; /* of its last event, and of its first */
+};
+
+/* Tail: one zstd frame holding `length` bytes of whole events, at most LARGEST_LOG_CHUNK. */
+struct note_log_chunk {
+    uint32_t size, length;
+};
+
+/* One for each file that was mapped, in their order. A file that has changed counts as another. Tail: its
+ * path and NUL. */
+struct note_log_file {
+    uint32_t size;
+};
+
+/* Whole pages of a file, as they were when it was mapped. Tail: one zstd frame holding `length` bytes, at
+ * most LARGEST_LOG_CHUNK; or nothing, if they are the dump's own memory at `address`. */
+struct note_log_piece {
+    uint32_t size, file;
+    uint64_t offset, length, address;
 };

@@ -26,9 +26,6 @@ recorder_sources = files(
   'step/start.c',
   'step/step.c',
   'translate/cache.c',
-  'translate/copy.c',
-  'translate/emit.c',
-  'translate/form.c',
   'translate/generate.c',
   'translate/hooks.c',
   'translate/locks.c',
@@ -56,7 +53,7 @@ recorder_sources = files(
   'writers/writers.c',
 )
 
-recorder_needs = [symbols_dep, zydis, dependency('threads')]
+recorder_needs = [symbols_dep, translator_dep, dependency('threads')]
 recorder_dep = declare_dependency(
   dependencies: recorder_needs,
   # Clang's own assembler cannot subtract labels in Intel syntax.

@@ -154,6 +154,42 @@ static enum outcome read_exposures(struct dump *dump, struct cursor body, struct
     return NOTE_READ;
 }
 
+static enum outcome read_log(struct event_log *log, struct cursor body)
+{
+    if (!read_struct(&body, &log->note, sizeof log->note))
+        return NOTE_MALFORMED;
+    const char *absence = cursor_string(&body);
+    log->absence = *absence ? absence : NULL;
+    return NOTE_READ;
+}
+
+static enum outcome read_log_stream(struct event_log *log, struct cursor body, struct error *error)
+{
+    struct log_stream stream = {0};
+    return read_struct(&body, &stream.note, sizeof stream.note)
+               ? stored(array_push(&log->streams, stream), error)
+               : NOTE_MALFORMED;
+}
+
+static enum outcome read_log_chunk(struct event_log *log, struct cursor body, struct error *error)
+{
+    struct note_log_chunk note;
+    if (!read_struct(&body, &note, sizeof note) || note.length > LARGEST_LOG_CHUNK || !log->streams.count)
+        return NOTE_MALFORMED;
+    return stored(array_push(&array_last(&log->streams).chunks, (struct log_chunk){note.length, body}),
+                  error);
+}
+
+static enum outcome read_log_piece(struct event_log *log, struct cursor body, struct error *error)
+{
+    struct log_piece piece = {.frame = body};
+    if (!read_struct(&piece.frame, &piece.note, sizeof piece.note) ||
+        (piece.frame.left && piece.note.length > LARGEST_LOG_CHUNK) ||
+        piece.note.offset + piece.note.length <= piece.note.offset)
+        return NOTE_MALFORMED;
+    return stored(array_push(&log->pieces, piece), error);
+}
+
 static enum outcome read_note(struct dump *dump, const struct note *note, struct error *error)
 {
     struct cursor body = note->body;
@@ -183,6 +219,18 @@ static enum outcome read_note(struct dump *dump, const struct note *note, struct
         return read_lock(dump, body, error);
     case NOTE_MAPPING:
         return read_mapping(dump, body, error);
+    case NOTE_LOG:
+        return read_log(&dump->log, body);
+    case NOTE_LOG_STREAM:
+        return read_log_stream(&dump->log, body, error);
+    case NOTE_LOG_CHUNK:
+        return read_log_chunk(&dump->log, body, error);
+    case NOTE_LOG_FILE:
+        return read_struct(&body, &(struct note_log_file){0}, sizeof(struct note_log_file))
+                   ? stored(array_push(&dump->log.paths, cursor_string(&body)), error)
+                   : NOTE_MALFORMED;
+    case NOTE_LOG_PIECE:
+        return read_log_piece(&dump->log, body, error);
     default:
         if (!(note->type & NOTE_REQUIRED))
             return NOTE_READ;
@@ -198,6 +246,14 @@ static int by_address(const void *left, const void *right)
                                    &((const struct packed_bytes *)right)->note.address);
 }
 
+static int by_file_and_offset(const void *left, const void *right)
+{
+    const struct note_log_piece *a = &((const struct log_piece *)left)->note,
+                                *b = &((const struct log_piece *)right)->note;
+    return a->file != b->file ? (a->file > b->file) - (a->file < b->file)
+                              : compare_leading_numbers(&a->offset, &b->offset);
+}
+
 bool read_own_notes(struct dump *dump, size_t first, struct error *error)
 {
     for (size_t i = first; i < dump->notes.count; i++) {
@@ -211,6 +267,9 @@ bool read_own_notes(struct dump *dump, size_t first, struct error *error)
         if (outcome == NOTE_FAILED)
             return false;
     }
+    if (!dump->log.absence && !dump->log.streams.count)
+        dump->log.absence = "it has no event log";
+    array_sort(&dump->log.pieces, by_file_and_offset);
     array_sort(&dump->images, by_address);
     array_sort(&dump->code, by_address);
     array_for_each (packed, &dump->code)

@@ -7,6 +7,7 @@
  * is TIP.PGD, and TIP.PGE wherever the thread goes on. A signal starts a new chunk, with a FACT_SIGNAL. */
 #pragma once
 
+#include "base/flow.h"
 #include "dump/core/writer.h"
 #include "dump/dump.h"
 #include "dump/fact.h"
@@ -15,18 +16,6 @@ struct encoder;
 
 enum {
     RETURN_STACK_DEPTH = 64 /* of the calls whose returns are compressed */
-};
-
-/* How an instruction passes control on. */
-enum flow {
-    FLOW_NEXT,
-    FLOW_CONDITIONAL, /* jcc, jrcxz, loop */
-    FLOW_JUMP,
-    FLOW_CALL,
-    FLOW_INDIRECT_JUMP, /* also far jumps, calls and returns, and iret */
-    FLOW_INDIRECT_CALL,
-    FLOW_RETURN,
-    FLOW_SYSTEM_CALL, /* syscall, sysenter, int, int3 */
 };
 
 /* Consecutive instructions that completed. Only the last may branch. */

@@ -2,9 +2,10 @@
  *
  * libipt parses the packets. Its block decoder is made for all that hardware may write, and takes several
  * times as long as this walk over basic blocks that know their successors. encoder.h has the grammar. */
+#include "base/instruction_kinds.h"
 #include "base/util.h"
 #include "dump/pt/decoding.h"
-#include "dump/pt/flow.h"
+#include "dump/pt/encoder.h"
 #include "dump/pt/packets.h"
 
 enum {

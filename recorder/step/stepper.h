@@ -6,7 +6,8 @@
 
 #include <sched.h>
 
-#include "dump/pt/flow.h"
+#include "base/instruction_kinds.h"
+#include "dump/pt/encoder.h"
 #include "recorder/ptrace/tracer.h"
 
 enum phase {

@@ -5,9 +5,10 @@
 #pragma once
 
 #include "base/map.h"
-#include "recorder/translate/emit.h"
+#include "recorder/translate/layout.h"
 #include "recorder/translate/plan.h"
 #include "recorder/translate/source.h"
+#include "translator/generator.h"
 
 struct block {
     uint32_t entry, head;
@@ -21,26 +22,6 @@ struct block {
  * share. */
 struct variant {
     uint32_t block, first_exit;
-};
-
-enum point_flag {
-    POINT_SWAPPED = 1,     /* r11 is the program's */
-    POINT_FLAGS_SAVED = 2, /* in the slot */
-    POINT_AT_CALL = 4,     /* a `syscall`, perhaps about to be restarted */
-    POINT_IN_CALL = 8,     /* just after one */
-    POINT_PROBE = 16, /* a load of ours from the program's memory, into the highest saved register; the next
-                         point follows it */
-    POINT_ONLY_FOR_FAULTS =
-        32, /* the flags are ours; only an unmapping that races with a comparison faults here */
-    POINT_USES_RECORD = 64, /* its operand is in the record, where nothing need be aligned */
-};
-
-/* A place in the arena at which the program's own state is known. Only there can translated code fault. */
-struct point {
-    uint32_t offset, block;
-    uint16_t saved; /* a bit for each register that waits in the slot */
-    uint8_t count;  /* of the block's instructions that have completed */
-    uint8_t flags;
 };
 
 struct head {
@@ -67,7 +48,7 @@ struct cache {
     byte_array bytes;
     ARRAY(struct logged_value) values;
     ARRAY(struct variant) variants;
-    ARRAY(struct point) points; /* in order of offset */
+    point_array points; /* in order of offset */
     ARRAY(struct head) heads;
     ARRAY(struct link) links;
     struct map head_of;   /* by address */
@@ -116,3 +97,7 @@ uint32_t cache_add_site(struct cache *cache, struct code_buffer *code, struct st
 void generate_block(struct cache *cache, const struct plan *plan);
 /* Emits what takes an indirect branch to `address` on to the code that follows, and others to `next`. */
 void generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t next);
+/* Emits the current instruction with the copy of its operand. */
+void run_on_copy(struct generator *generator);
+void make_checkpoint(struct generator *generator, unsigned kind);
+void log_value(struct generator *generator, const struct logged_value *value);

@@ -1,5 +1,5 @@
 /* The code of a block: its record, its checks and its branches. */
-#include "recorder/translate/generator.h"
+#include "recorder/translate/cache.h"
 
 enum {
     /* While an indirect branch looks for its entry. */
@@ -261,7 +261,8 @@ static void generate_instruction(struct generator *generator)
 
 void generate_block(struct cache *cache, const struct plan *plan)
 {
-    struct generator generator = {cache, &cache->blocks_end, plan, .scratch = NO_REGISTER};
+    struct generator generator = {
+        cache, plan, &cache->blocks_end, &cache->points, cache->blocks.count - 1, .scratch = NO_REGISTER};
     /* The first instruction is long enough to become a jump. */
     emit_store_constant(generator.code, at_register(CURSOR, plan->record_size - 4), new_tag(&generator, 0));
     emit_address(generator.code, CURSOR, at_register(CURSOR, plan->record_size));

@@ -1,16 +1,14 @@
 /* The memory that the monitor shares with a translated program: the arena.
  *
- * It lies at one fixed address, just below the lowest that the kernel gives a PIE. Sanitizers allow memory
- * there, and nothing else uses it, so the program's own addresses stay as they would be. Each thread has a
- * slot in it, which %gs points to. r11 is the cursor in the thread's ring, and the program's own r11 waits in
- * the slot.
+ * Each thread has a slot in it, and the cursor points into the thread's ring.
  *
  * A ring is a row of records, each ending with a 32-bit tag, so it is read from its end. The tag's low byte
  * is the record's size in units of 4 bytes, and the rest says what it is. Entering a block writes one record,
  * with room for all the values that the block may log. How far the block ran follows from what comes next. */
 #pragma once
 
-#define ARENA_ADDRESS 0x550000000000
+#include "translator/slot.h"
+
 #define ARENA_TABLE 0 /* the first entry to try for an indirect branch, by the low 16 bits of its target */
 #define ARENA_LATE_TABLE                                                                                     \
     0x80000 /* is used instead once the cursor has passed its limit, and leads to a checkpoint */
@@ -30,8 +28,6 @@
 #define WATCH_BEFORE 1
 #define WATCH_AFTER 2
 
-#define SLOT_SAVED(reg) (8 * (reg))
-#define SLOT_CURSOR 128
 #define SLOT_LIMIT 136
 #define SLOT_HEADROOM_BASE 144
 #define SLOT_FLAGS 152
@@ -115,7 +111,6 @@
 #include "base/registers.h"
 
 enum {
-    CURSOR = R_R11,
     TABLE_ENTRIES = 1 << 16,
     LARGEST_RECORD = 1020,
     LARGEST_USUAL_RECORD = 256,

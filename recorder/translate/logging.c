@@ -1,5 +1,5 @@
 /* The code that puts values in a block's record. */
-#include "recorder/translate/generator.h"
+#include "recorder/translate/cache.h"
 
 static struct memory in_record(const struct generator *generator, int cursor, unsigned offset)
 {

@@ -12,11 +12,11 @@ enum {
 static const struct form *fetch(struct cache *cache, uint64_t address, uint8_t *bytes, bool *is_volatile)
 {
     size_t size = source_read_in_page(&cache->source, address, bytes, is_volatile);
-    const struct form *form = size ? form_of(&cache->forms, bytes, size) : NULL;
+    const struct form *form = size ? form_of(&cache->forms.cache, bytes, size) : NULL;
     if (form || !size || size == FETCHED_BYTES)
         return form;
     size += source_read_in_page(&cache->source, address + size, bytes + size, is_volatile);
-    return form_of(&cache->forms, bytes, size);
+    return form_of(&cache->forms.cache, bytes, size);
 }
 
 static unsigned list_values(const struct cache *cache, const struct form *form, uint64_t address,

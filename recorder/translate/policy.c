@@ -1,8 +1,10 @@
 /* Which values are logged for an instruction: those that the analysis could not compute from the registers
  * before it, and the bytes that it overwrites. So any stretch after a checkpoint stands by itself. */
+#include "recorder/translate/policy.h"
+
 #include "base/instruction_kinds.h"
 #include "base/util.h"
-#include "recorder/translate/decoded.h"
+#include "translator/decoded.h"
 
 static ZydisRegisterClass class_of(const ZydisDecodedOperand *operand)
 {
@@ -217,8 +219,9 @@ static unsigned choose_news(const struct decoded *decoded, struct logged_value *
     return count;
 }
 
-unsigned choose_values(struct logging logging, const struct decoded *decoded,
-                       struct logged_value values[MOST_VALUES])
+/* Fills in kind, register and size, in order of kind, and returns how many. */
+static unsigned choose_values(struct logging logging, const struct decoded *decoded,
+                              struct logged_value values[MOST_VALUES])
 {
     unsigned count = 0, overwritten = logs_values(logging) ? overwritten_size(decoded) : 0;
     if (logging.policy == LOG_ALL && !overwritten)
@@ -237,4 +240,35 @@ unsigned choose_values(struct logging logging, const struct decoded *decoded,
         (needs_saved_state(&decoded->instruction) || is_among(decoded, "xsave fxsave")))
         values[count++] = (struct logged_value){.kind = VALUE_XSAVE};
     return count;
+}
+
+static bool describe(void *context, const uint8_t *bytes, size_t size, struct form *form)
+{
+    struct forms *forms = context;
+    struct decoded decoded;
+    if (!decode_instruction(bytes, size, &decoded))
+        return false;
+    *form = describe_form(&decoded);
+    form->first_value = forms->values.count;
+    form->value_count = choose_values(forms->logging, &decoded, forms->values.items + form->first_value);
+    forms->values.count += form->value_count;
+    return true;
+}
+
+void forms_init(struct forms *forms, struct logging logging)
+{
+    forms->cache.describe = describe;
+    forms->cache.context = forms;
+    forms->logging = logging;
+}
+
+bool forms_reserve(struct forms *forms, size_t count)
+{
+    return array_reserve(&forms->cache.all, count) && array_reserve(&forms->values, count * MOST_VALUES);
+}
+
+void forms_free(struct forms *forms)
+{
+    form_cache_free(&forms->cache);
+    array_free(&forms->values);
 }

@@ -2,6 +2,7 @@
  * answers their requests. A vfork child is a thread of its parent's space. */
 #pragma once
 
+#include "dump/pt/encoder.h"
 #include "recorder/ptrace/tracer.h"
 #include "recorder/translate/cache.h"
 

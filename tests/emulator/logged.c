@@ -1,12 +1,12 @@
 #include "tests/emulator/logged.h"
 
-#include "recorder/translate/form.h"
+#include "recorder/translate/policy.h"
 
 bool logged_for(const uint8_t *bytes, struct logged *logged)
 {
     static struct forms forms;
     forms_init(&forms, (struct logging){LOG_LOADS});
-    const struct form *form = forms_reserve(&forms, 1) ? form_of(&forms, bytes, 32) : NULL;
+    const struct form *form = forms_reserve(&forms, 1) ? form_of(&forms.cache, bytes, 32) : NULL;
     if (!form || form->refusal)
         return false;
     *logged = (struct logged){0};

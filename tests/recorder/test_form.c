@@ -1,7 +1,8 @@
 /* A form that is remembered must be what decoding would give. */
 #include "base/util.h"
-#include "recorder/translate/decoded.h"
+#include "recorder/translate/policy.h"
 #include "tests/unit.h"
+#include "translator/decoded.h"
 
 enum {
     ROUNDS = 60000,
@@ -30,8 +31,7 @@ static void assert_same(const struct form *known, const struct form *fresh)
 static void assert_true_operand(const struct form *form, const uint8_t *bytes)
 {
     struct decoded decoded;
-    assert_true(ZYAN_SUCCESS(
-        ZydisDecoderDecodeFull(&forgetting.decoder, bytes, SIZE, &decoded.instruction, decoded.operands)));
+    assert_true(decode_instruction(bytes, SIZE, &decoded));
     for_each_operand (operand, &decoded) {
         if (decoded.instruction.meta.category == ZYDIS_CATEGORY_WIDENOP ||
             operand->type != ZYDIS_OPERAND_TYPE_MEMORY ||
@@ -70,18 +70,18 @@ TEST(instructions_that_begin_alike_are_told_apart)
         randomise_from(bytes, stpcpy((char *)bytes, start) - (char *)bytes, &seed);
         for (int variant = 0; variant < VARIANTS; variant++) {
             size_t size = variant % 3 ? SIZE : 1 + random_next(&seed) % 8;
-            map_clear(&forgetting.by_head);
-            forgetting.all.count = forgetting.values.count = 0;
+            map_clear(&forgetting.cache.by_head);
+            forgetting.cache.all.count = forgetting.values.count = 0;
             assert_true(forms_reserve(&remembering, 1) && forms_reserve(&forgetting, 1));
-            const struct form *form = form_of(&remembering, bytes, size);
-            assert_same(form, form_of(&forgetting, bytes, size));
+            const struct form *form = form_of(&remembering.cache, bytes, size);
+            assert_same(form, form_of(&forgetting.cache, bytes, size));
             if (form)
                 assert_true_operand(form, bytes);
             valid += form != NULL;
             randomise_from(bytes, 1 + random_next(&seed) % 8, &seed);
         }
     }
-    assert_true(valid > ROUNDS && remembering.all.count < valid * 3 / 4);
+    assert_true(valid > ROUNDS && remembering.cache.all.count < valid * 3 / 4);
     forms_free(&remembering);
     forms_free(&forgetting);
 }

@@ -1,12 +1,36 @@
 /* The state of generating one block. */
 #pragma once
 
-#include "recorder/translate/cache.h"
+#include "translator/form.h"
+
+enum point_flag {
+    POINT_SWAPPED = 1,     /* r11 is the program's */
+    POINT_FLAGS_SAVED = 2, /* in the slot */
+    POINT_AT_CALL = 4,     /* a `syscall`, perhaps about to be restarted */
+    POINT_IN_CALL = 8,     /* just after one */
+    POINT_PROBE = 16, /* a load of ours from the program's memory, into the highest saved register; the next
+                         point follows it */
+    POINT_ONLY_FOR_FAULTS =
+        32, /* the flags are ours; only an unmapping that races with a comparison faults here */
+    POINT_USES_RECORD = 64, /* its operand is in the record, where nothing need be aligned */
+};
+
+/* A place in the arena at which the program's own state is known. Only there can translated code fault. */
+struct point {
+    uint32_t offset, block;
+    uint16_t saved; /* a bit for each register that waits in the slot */
+    uint8_t count;  /* of the block's instructions that have completed */
+    uint8_t flags;
+};
+
+typedef ARRAY(struct point) point_array;
 
 struct generator {
-    struct cache *cache;
-    struct code_buffer *code;
+    struct cache *cache; /* these two are the recorder's or the replayer's own */
     const struct plan *plan;
+    struct code_buffer *code;
+    point_array *points; /* which has room; or NULL */
+    uint32_t block;
     /* The current instruction. */
     const struct original *original;
     const struct form *form;
@@ -23,11 +47,12 @@ struct generator {
 /* Lists the next place as a point. */
 static inline void mark(struct generator *generator, unsigned flags)
 {
-    struct cache *cache = generator->cache;
-    cache->points.count -= cache->points.count && array_last(&cache->points).offset == generator->code->at;
-    cache->points.items[cache->points.count++] =
-        (struct point){generator->code->at, cache->blocks.count - 1, generator->saved, generator->count,
-                       flags | generator->is_swapped};
+    point_array *points = generator->points;
+    if (!points)
+        return;
+    points->count -= points->count && array_last(points).offset == generator->code->at;
+    points->items[points->count++] = (struct point){generator->code->at, generator->block, generator->saved,
+                                                    generator->count, flags | generator->is_swapped};
 }
 
 /* Gives r11 to the program, or takes it back. It changes hands only when it must. */
@@ -74,7 +99,3 @@ struct memory reach_operand(struct generator *generator, int scratch);
 void copy_instruction(struct generator *generator);
 /* The same with another memory operand, which has a base and no index. */
 void copy_with_operand(struct generator *generator, struct memory operand);
-/* The same with the copy of its operand. */
-void run_on_copy(struct generator *generator);
-void make_checkpoint(struct generator *generator, unsigned kind);
-void log_value(struct generator *generator, const struct logged_value *value);

@@ -1,9 +1,6 @@
+/* Making the form of an instruction. */
 #include "base/util.h"
-#include "recorder/translate/decoded.h"
-
-enum {
-    LONGEST_HEAD = 7, /* that fits in a key, beside its length */
-};
+#include "translator/decoded.h"
 
 static bool uses_gs(const struct decoded *decoded)
 {
@@ -106,31 +103,93 @@ static void describe_meaning(const struct decoded *decoded, struct form *form)
     form->may_change_code |= mnemonic == ZYDIS_MNEMONIC_CPUID || mnemonic == ZYDIS_MNEMONIC_SERIALIZE;
 }
 
-static struct form describe(const struct decoded *decoded)
+static bool is_unpredictable(const ZydisDecodedInstruction *instruction)
 {
-    const ZydisDecodedInstruction *instruction = &decoded->instruction;
-    struct form form = {.length = instruction->length,
-                        flow_of(instruction),
-                        instruction->opcode,
-                        .first_register = NO_REGISTER};
-    form.refusal = refusal_of(decoded, form.flow);
-    describe_encoding(instruction, &form);
-    for_each_operand (operand, decoded) {
-        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
-            describe_memory(decoded, operand, &form);
-        if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
-            continue;
-        form.used |= register_bit(operand->reg.value);
-        form.written |=
-            operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ? register_bit(operand->reg.value) : 0;
-        if (operand == decoded->operands)
-            form.first_register = (int8_t)general_register(operand->reg.value);
+    switch (instruction->mnemonic) {
+    case ZYDIS_MNEMONIC_CPUID:
+    case ZYDIS_MNEMONIC_LAR:
+    case ZYDIS_MNEMONIC_LSL:
+    case ZYDIS_MNEMONIC_RDPID:
+    case ZYDIS_MNEMONIC_RDPKRU:
+    case ZYDIS_MNEMONIC_RDPMC:
+    case ZYDIS_MNEMONIC_RDPRU:
+    case ZYDIS_MNEMONIC_RDRAND:
+    case ZYDIS_MNEMONIC_RDSEED:
+    case ZYDIS_MNEMONIC_RDTSC:
+    case ZYDIS_MNEMONIC_RDTSCP:
+    case ZYDIS_MNEMONIC_SGDT:
+    case ZYDIS_MNEMONIC_SIDT:
+    case ZYDIS_MNEMONIC_SLDT:
+    case ZYDIS_MNEMONIC_SMSW:
+    case ZYDIS_MNEMONIC_STR:
+    case ZYDIS_MNEMONIC_TPAUSE:
+    case ZYDIS_MNEMONIC_UMWAIT:
+    case ZYDIS_MNEMONIC_XGETBV:
+    /* These store which parts of the state are in use, or the address of translated code. */
+    case ZYDIS_MNEMONIC_FXSAVE:
+    case ZYDIS_MNEMONIC_FXSAVE64:
+    case ZYDIS_MNEMONIC_XSAVE:
+    case ZYDIS_MNEMONIC_XSAVE64:
+    case ZYDIS_MNEMONIC_XSAVEC:
+    case ZYDIS_MNEMONIC_XSAVEC64:
+    case ZYDIS_MNEMONIC_XSAVEOPT:
+    case ZYDIS_MNEMONIC_XSAVEOPT64:
+        return true;
+    default:
+        return false;
     }
-    describe_meaning(decoded, &form);
-    return form;
 }
 
-/* How many bytes decide the form. */
+static enum hidden_access hidden_access_of(const ZydisDecodedInstruction *instruction,
+                                           const ZydisDecodedOperand *operand)
+{
+    switch (instruction->mnemonic) {
+    case ZYDIS_MNEMONIC_CALL:
+    case ZYDIS_MNEMONIC_PUSH:
+    case ZYDIS_MNEMONIC_PUSHFQ:
+        return HIDDEN_PUSH;
+    case ZYDIS_MNEMONIC_POP:
+    case ZYDIS_MNEMONIC_POPFQ:
+    case ZYDIS_MNEMONIC_RET:
+        return HIDDEN_POP;
+    case ZYDIS_MNEMONIC_LEAVE:
+        return HIDDEN_LEAVE;
+    default:
+        return instruction->meta.category == ZYDIS_CATEGORY_STRINGOP && instruction->address_width == 64 &&
+                       operand->mem.segment != ZYDIS_REGISTER_FS
+                   ? HIDDEN_STRING
+                   : HIDDEN_ANYWHERE;
+    }
+}
+
+static void describe_access(const struct decoded *decoded, const ZydisDecodedOperand *operand,
+                            struct form *form)
+{
+    const ZydisDecodedInstruction *instruction = &decoded->instruction;
+    bool reads = is_access(operand, ZYDIS_OPERAND_ACTION_MASK_READ),
+         writes = is_access(operand, ZYDIS_OPERAND_ACTION_MASK_WRITE);
+    if (!reads && !writes)
+        return;
+    form->reads_memory |= reads;
+    form->writes_memory |= writes;
+    form->is_atomic =
+        instruction->attributes & ZYDIS_ATTRIB_HAS_LOCK || instruction->mnemonic == ZYDIS_MNEMONIC_XCHG;
+    /* A bit test may reach beyond its operand, and `pop` moves rsp before it takes its address. */
+    bool is_plain =
+        is_explicit_memory(operand) && operand->mem.type == ZYDIS_MEMOP_TYPE_MEM && operand->size <= 512 &&
+        instruction->mnemonic != ZYDIS_MNEMONIC_POP &&
+        instruction->meta.category != ZYDIS_CATEGORY_AMX_TILE &&
+        !(instruction->meta.category == ZYDIS_CATEGORY_BITBYTE && has_irregular_access(instruction));
+    enum hidden_access hidden = is_plain                      ? HIDDEN_NONE
+                                : is_explicit_memory(operand) ? HIDDEN_ANYWHERE
+                                                              : hidden_access_of(instruction, operand);
+    form->hidden_access = MAX(form->hidden_access, hidden);
+    if (is_plain || hidden == HIDDEN_STRING)
+        form->operand_size = MAX(operand->size / 8, 1);
+    form->reads_operand |= is_plain && reads;
+    form->writes_operand |= is_plain && writes;
+}
+
 static unsigned head_length(const ZydisDecodedInstruction *instruction, const struct form *form)
 {
     if (instruction->encoding == ZYDIS_INSTRUCTION_ENCODING_3DNOW ||
@@ -141,62 +200,51 @@ static unsigned head_length(const ZydisDecodedInstruction *instruction, const st
                                    : form->length;
 }
 
-static uint64_t key_of(uint64_t word, unsigned length)
+struct form describe_form(const struct decoded *decoded)
 {
-    return word << (64 - 8 * length) | length;
+    const ZydisDecodedInstruction *instruction = &decoded->instruction;
+    struct form form = {.length = instruction->length,
+                        flow_of(instruction),
+                        instruction->opcode,
+                        .first_register = NO_REGISTER};
+    form.refusal = refusal_of(decoded, form.flow);
+    describe_encoding(instruction, &form);
+    form.head_length = head_length(instruction, &form);
+    unsigned read = 0;
+    for_each_operand (operand, decoded) {
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+            describe_memory(decoded, operand, &form);
+        describe_access(decoded, operand, &form);
+        if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
+            continue;
+        form.used |= register_bit(operand->reg.value);
+        read |= operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ ? register_bit(operand->reg.value) : 0;
+        form.written |=
+            operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ? register_bit(operand->reg.value) : 0;
+        if (operand == decoded->operands)
+            form.first_register = (int8_t)general_register(operand->reg.value);
+    }
+    describe_meaning(decoded, &form);
+    form.is_unpredictable = is_unpredictable(instruction);
+    form.is_repeated =
+        instruction->meta.category == ZYDIS_CATEGORY_STRINGOP &&
+        instruction->attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
+    form.switches_stack = form.written == 1 << R_RSP && form.flow == FLOW_NEXT && !(read & 1 << R_RSP) &&
+                          !(form.used & (1 << R_RBP | 1 << R_RBX)) &&
+                          !(form.touches_memory && form.operand.base == R_RSP);
+    return form;
 }
 
-/* Returns its index, counting from 1, or 0. */
-static uint32_t learn(struct forms *forms, const uint8_t *bytes, size_t size, uint64_t word)
+bool decode_instruction(const uint8_t *bytes, size_t size, struct decoded *decoded)
 {
-    struct decoded decoded;
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    /* Only the first Xeon Phi had MVEX. */
     if (ZYAN_FAILED(
-            ZydisDecoderDecodeFull(&forms->decoder, bytes, size, &decoded.instruction, decoded.operands)))
-        return 0;
-    /* Only the first Xeon Phi had these. */
-    if (decoded.instruction.encoding == ZYDIS_INSTRUCTION_ENCODING_MVEX)
-        return 0;
-    if (decoded.instruction.meta.category == ZYDIS_CATEGORY_WIDENOP)
-        decoded.instruction.operand_count = 0;
-    struct form *form = &forms->all.items[forms->all.count++];
-    *form = describe(&decoded);
-    form->first_value = forms->values.count;
-    form->value_count = choose_values(forms->logging, &decoded, forms->values.items + form->first_value);
-    forms->values.count += form->value_count;
-    unsigned length = head_length(&decoded.instruction, form);
-    if (length <= LONGEST_HEAD)
-        map_put(&forms->by_head, key_of(word, length), forms->all.count);
-    return forms->all.count;
-}
-
-/* No instruction's head begins another's, so the first that is found is right. */
-const struct form *form_of(struct forms *forms, const uint8_t *bytes, size_t size)
-{
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    uint8_t *shortest = &forms->shortest_head[(uint16_t)word];
-    uint32_t index = 0;
-    for (unsigned length = *shortest ?: 1; !index && length <= LONGEST_HEAD; length++)
-        if ((index = map_get(&forms->by_head, key_of(word, length))))
-            *shortest = MIN(length, 3);
-    index = index ?: learn(forms, bytes, size, word);
-    return index && forms->all.items[index - 1].length <= size ? &forms->all.items[index - 1] : NULL;
-}
-
-void forms_init(struct forms *forms, struct logging logging)
-{
-    ZydisDecoderInit(&forms->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    forms->logging = logging;
-}
-
-bool forms_reserve(struct forms *forms, size_t count)
-{
-    return array_reserve(&forms->all, count) && array_reserve(&forms->values, count * MOST_VALUES);
-}
-
-void forms_free(struct forms *forms)
-{
-    array_free(&forms->all);
-    array_free(&forms->values);
-    map_free(&forms->by_head);
+            ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded->instruction, decoded->operands)) ||
+        decoded->instruction.encoding == ZYDIS_INSTRUCTION_ENCODING_MVEX)
+        return false;
+    if (decoded->instruction.meta.category == ZYDIS_CATEGORY_WIDENOP)
+        decoded->instruction.operand_count = 0;
+    return true;
 }

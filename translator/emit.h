@@ -3,8 +3,10 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
-#include "recorder/translate/layout.h"
+#include "translator/slot.h"
 
 struct code_buffer {
     uint8_t *arena;

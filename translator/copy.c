@@ -1,5 +1,5 @@
 /* Moving an instruction to the arena, from where operands relative to rip are out of reach. */
-#include "recorder/translate/generator.h"
+#include "translator/generator.h"
 
 enum {
     REX = 0x40,
@@ -60,7 +60,7 @@ static void copy_relative(struct generator *generator, uint64_t address)
         emit_constant(code, replaced, form->is_wide ? address : (uint32_t)address);
         return;
     }
-    bool is_low = address <= INT32_MAX && form->length < ZYDIS_MAX_INSTRUCTION_LENGTH;
+    bool is_low = address <= INT32_MAX && form->length < LONGEST_INSTRUCTION;
     int base = replaced != NO_REGISTER && replaced != CURSOR && (replaced & 7) != MODRM_SIB
                    ? replaced
                    : free_register(generator);

@@ -1,5 +1,6 @@
-#include "recorder/translate/emit.h"
+#include "translator/emit.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/util.h"

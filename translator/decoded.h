@@ -1,7 +1,8 @@
 /* An instruction as Zydis describes it. Only the making of forms looks this closely. */
 #pragma once
 
-#include "recorder/translate/form.h"
+#include "base/instruction_kinds.h"
+#include "translator/form.h"
 
 struct decoded {
     ZydisDecodedInstruction instruction;
@@ -34,6 +35,6 @@ static inline bool is_explicit_memory(const ZydisDecodedOperand *operand)
            operand->encoding != ZYDIS_OPERAND_ENCODING_MODRM_REG;
 }
 
-/* Fills in kind, register and size, in order of kind, and returns how many. */
-unsigned choose_values(struct logging logging, const struct decoded *decoded,
-                       struct logged_value values[MOST_VALUES]);
+/* False unless the `size` bytes begin with a whole instruction. */
+bool decode_instruction(const uint8_t *bytes, size_t size, struct decoded *decoded);
+struct form describe_form(const struct decoded *decoded);
