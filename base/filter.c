@@ -4,7 +4,7 @@
 
 enum {
     KEYS_A_WORD = 4,
-    MOST_BITS_A_WORD = 18, /* on average */
+    MOST_BITS_A_WORD = 12, /* on average */
 };
 
 bool filter_open(struct filter *filter, size_t keys)

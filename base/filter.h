@@ -1,4 +1,4 @@
-/* A Bloom filter: a set of keys that may seem to hold one that it does not, about once in a hundred times. */
+/* A Bloom filter: a set of keys that may seem to hold one that it does not, a few times in a thousand. */
 #pragma once
 
 #include <stdbool.h>

@@ -17,6 +17,7 @@ emulator_sources = files(
   'lift/vector_arithmetic.c',
   'lift/vector_move.c',
   'lift/x87.c',
+  'machine/concrete.c',
   'machine/execute.c',
   'machine/machine.c',
   'machine/signal.c',

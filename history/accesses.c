@@ -73,7 +73,8 @@ static bool may_find(struct sweep *sweep, const struct access_search *search)
     struct segment *segment = sweep->segment;
     if (segment->analysis && !covers_segment(sweep))
         return true;
-    struct addresses wanted = {search->start, search->end, search->reads, search->writes};
+    struct addresses wanted = {search->start, search->end, search->reads, search->writes,
+                               .checks_filter = true};
     if (!segment->summary && footprints_miss(sweep->history, segment, &wanted, sweep->reach))
         return false;
     const struct summary *summary = segment_summary(sweep->history, segment, 0);

@@ -1,12 +1,13 @@
 #include "history/footprint.h"
 
 #include "base/util.h"
-#include "history/play.h"
+#include "history/page_accesses.h"
 #include "history/workers.h"
 
 enum {
     LONGEST_FILTERED = 256, /* in bytes */
     MOST_RANGES = 1 << 10,
+    RECENT_KEYS = 1 << 10,
 };
 
 struct footprint {
@@ -20,39 +21,39 @@ struct footprint {
     bool is_kept; /* the history's spill owns its filter */
 };
 
-static void note_access(void *context, const struct access_report *access)
+/* Most words come again soon, and are found here at less cost than in the filter. */
+struct noting {
+    struct footprint *footprint;
+    uint64_t recent_keys[RECENT_KEYS];
+};
+
+static __attribute__((noinline)) void note_new_access(struct noting *noting,
+                                                      const struct access_report *access)
 {
-    struct footprint *footprint = context;
+    struct footprint *footprint = noting->footprint;
     bool is_noted = access->resolved;
-    if (is_noted && access->size > LONGEST_FILTERED)
+    if (is_noted && access->size > LONGEST_FILTERED) {
         is_noted =
             footprint->ranges.count < MOST_RANGES &&
             array_push(&footprint->ranges,
                        (struct long_access){access->address, access->address + access->size, access->writes});
-    else if (is_noted && access->size)
-        for (uint64_t word = access->address / 8; word <= (access->address + access->size - 1) / 8; word++)
-            filter_add(&footprint->words, access->writes ? ~word : word);
-    *(access->writes ? &footprint->writes_anywhere : &footprint->reads_anywhere) |= !is_noted;
+    } else if (is_noted && access->size) {
+        for (uint64_t word = access->address / 8; word <= (access->address + access->size - 1) / 8; word++) {
+            uint64_t key = access->writes ? ~word : word;
+            filter_add(&footprint->words, noting->recent_keys[key % RECENT_KEYS] = key);
+        }
+    }
+    if (!is_noted)
+        *(access->writes ? &footprint->writes_anywhere : &footprint->reads_anywhere) = true;
 }
 
-static void ignore_access(void *context UNUSED, const struct access_report *access UNUSED)
+static void note_access(void *context, const struct access_report *access)
 {
-}
-
-static bool play_page(struct player *player, const struct page *page, struct footprint *footprint)
-{
-    const struct timeline *timeline = &player->history->timeline;
-    step_index first = last_checkpoint(timeline, &timeline->threads.items[player->thread],
-                                       page->first - MIN(page->first, CHECKPOINT_REACH), page->first);
-    struct final_memory final = core_memory_as_final(&player->history->core);
-    final.exposure_count = 0;
-    memory_set_final(player->memory, &final);
-    memory_only_report(player->memory, ignore_access, NULL);
-    if (!play_steps(player, first, page->first - first, 0))
-        return false;
-    memory_only_report(player->memory, note_access, footprint);
-    return play_steps(player, page->first, page->count, page->first - first) &&
-           !machine_failed(player->machine);
+    struct noting *noting = context;
+    uint64_t key = access->address / 8 ^ -(uint64_t)access->writes;
+    if (!access->resolved || !key || access->size > 8 - access->address % 8 ||
+        noting->recent_keys[key % RECENT_KEYS] != key)
+        note_new_access(noting, access);
 }
 
 static void footprint_free(struct footprint *footprint)
@@ -69,20 +70,16 @@ static void make_footprint(struct history *history, uint32_t thread, struct page
     if (page->footprint)
         return;
     struct footprint *footprint = calloc(1, sizeof *footprint);
-    struct graph *graph = graph_create();
-    struct player player = {history, thread, .memory = graph ? memory_create(graph) : NULL};
-    if (footprint && player.memory && filter_open(&footprint->words, page->count) &&
-        (player.machine = machine_for(history, graph, player.memory)) &&
-        play_page(&player, page, footprint) && !graph_failed(graph) && !history->work.has_failed) {
+    if (!footprint || !filter_open(&footprint->words, page->count / 2)) {
+        work_lacks_memory(&history->work);
+    } else if (page_report_accesses(history, thread, page,
+                                    (struct access_listener){note_access, &(struct noting){footprint}})) {
         filter_shrink(&footprint->words);
         page->footprint = TAKE(footprint);
-    } else {
-        work_lacks_memory(&history->work);
+        /* Whoever stops beyond the page will need it, and the page is at hand. */
+        outline_make(history, thread, page);
     }
     footprint_free(footprint);
-    machine_free(player.machine);
-    memory_free(player.memory);
-    graph_free(graph);
 }
 
 static const struct footprint *footprint_of(struct history *history, const struct thread *thread,
@@ -106,21 +103,48 @@ static const struct footprint *footprint_of(struct history *history, const struc
     return page->footprint;
 }
 
-static bool misses(const struct footprint *footprint, const struct addresses *wanted)
+static bool is_wanted(const struct addresses *wanted, uint64_t start, uint64_t end, bool writes)
 {
+    return (writes ? wanted->writes : wanted->reads) && start < wanted->end && end > wanted->start;
+}
+
+struct check {
+    const struct addresses *wanted;
+    bool is_found;
+};
+
+static void check_access(void *context, const struct access_report *access)
+{
+    struct check *check = context;
+    check->is_found |=
+        is_wanted(check->wanted, access->address, access->address + access->size, access->writes);
+}
+
+static bool filter_misses(const struct filter *words, const struct addresses *wanted)
+{
+    for (uint64_t word = wanted->start / 8; wanted->start < wanted->end && word <= (wanted->end - 1) / 8;
+         word++)
+        if ((wanted->writes && filter_may_have(words, ~word)) ||
+            (wanted->reads && filter_may_have(words, word)))
+            return false;
+    return true;
+}
+
+static bool misses(struct history *history, uint32_t thread, const struct page *page,
+                   const struct addresses *wanted)
+{
+    const struct footprint *footprint = page->footprint;
     if (footprint->writes_anywhere || (wanted->reads && footprint->reads_anywhere && !wanted->placed_only) ||
         wanted->end - wanted->start > PAGE_BYTES)
         return false;
     array_for_each (range, &footprint->ranges)
-        if ((range->writes ? wanted->writes : wanted->reads) && range->start < wanted->end &&
-            range->end > wanted->start)
+        if (is_wanted(wanted, range->start, range->end, range->writes))
             return false;
-    for (uint64_t word = wanted->start / 8; wanted->start < wanted->end && word <= (wanted->end - 1) / 8;
-         word++)
-        if ((wanted->writes && filter_may_have(&footprint->words, ~word)) ||
-            (wanted->reads && filter_may_have(&footprint->words, word)))
-            return false;
-    return true;
+    struct check check = {wanted};
+    return filter_misses(&footprint->words, wanted) ||
+           (wanted->checks_filter &&
+            page_report_accesses(history, thread, page, (struct access_listener){check_access, &check}) &&
+            !check.is_found);
 }
 
 bool footprints_miss(struct history *history, const struct segment *segment, const struct addresses *wanted,
@@ -142,8 +166,8 @@ bool footprints_miss(struct history *history, const struct segment *segment, con
             /* The last may end in a half-done instruction, which its outline leaves out. */
             if (page->outline && !page->outline->accesses_memory && page != &array_last(&thread->pages))
                 continue;
-            const struct footprint *footprint = footprint_of(history, thread, page, own_reach);
-            if (!footprint || !misses(footprint, wanted))
+            if (!footprint_of(history, thread, page, own_reach) ||
+                !misses(history, thread - timeline->threads.items, page, wanted))
                 return false;
         }
     }

@@ -16,6 +16,7 @@ history_sources = files(
   'merge.c',
   'modules.c',
   'outline.c',
+  'page_accesses.c',
   'pages.c',
   'play.c',
   'privacy.c',

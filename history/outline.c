@@ -73,7 +73,7 @@ static bool fill_outline(struct history *history, const struct thread *thread, c
     return is_listed;
 }
 
-static void make_outline(struct history *history, uint32_t number, struct page *wanted)
+void outline_make(struct history *history, uint32_t number, struct page *wanted)
 {
     if (wanted->outline)
         return;
@@ -92,7 +92,7 @@ const struct outline *history_outline(struct history *history, const struct thre
                                       const struct page *page, int64_t reach)
 {
     if (!page->outline)
-        workers_visit_pages(history, make_outline, thread, page, reach);
+        workers_visit_pages(history, outline_make, thread, page, reach);
     return page->outline;
 }
 

@@ -19,6 +19,8 @@ struct outline {
  * if it is negative; those outlines are made in parallel. */
 const struct outline *history_outline(struct history *history, const struct thread *thread,
                                       const struct page *page, int64_t reach);
+/* For one page, as a page_job. */
+void outline_make(struct history *history, uint32_t number, struct page *wanted);
 void history_forget_outlines(struct history *history);
 
 bool outline_may_run(const struct outline *outline, uint64_t start, uint64_t end);

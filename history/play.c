@@ -115,8 +115,8 @@ bool play_steps(const struct player *player, step_index index, uint32_t count, u
     return true;
 }
 
-step_index last_checkpoint(const struct timeline *timeline, const struct thread *thread, step_index floor,
-                           step_index index)
+static step_index last_logging_of(unsigned reg, const struct timeline *timeline, const struct thread *thread,
+                                  step_index floor, step_index index)
 {
     for (step_index at = MIN(index + 1, thread->step_count); at > floor;) {
         const struct page *page = timeline_page_with_facts(timeline, thread, at - 1);
@@ -125,9 +125,22 @@ step_index last_checkpoint(const struct timeline *timeline, const struct thread 
         const struct fact *facts = page->facts.items;
         for (size_t i = FIRST_WHERE(j, page->facts.count, page->first + facts[j].index >= at);
              i-- && page->first + facts[i].index >= floor;)
-            if (facts[i].kind == FACT_REGISTER_BEFORE && facts[i].slot == R_RSP)
+            if (facts[i].kind == FACT_REGISTER_BEFORE && facts[i].slot == reg)
                 return page->first + facts[i].index;
         at = page->first;
     }
     return index;
+}
+
+step_index last_checkpoint(const struct timeline *timeline, const struct thread *thread, step_index floor,
+                           step_index index)
+{
+    return last_logging_of(R_RSP, timeline, thread, floor, index);
+}
+
+step_index last_whole_checkpoint(const struct timeline *timeline, const struct thread *thread,
+                                 step_index floor, step_index index)
+{
+    return last_checkpoint(timeline, thread, floor,
+                           last_logging_of(R_FS_BASE, timeline, thread, floor, index));
 }

@@ -24,6 +24,9 @@ bool play_steps(const struct player *player, step_index index, uint32_t count, u
  */
 step_index last_checkpoint(const struct timeline *timeline, const struct thread *thread, step_index floor,
                            step_index index);
+/* The same for one that has more than the general registers, if there is such. */
+step_index last_whole_checkpoint(const struct timeline *timeline, const struct thread *thread,
+                                 step_index floor, step_index index);
 
 enum {
     /* A recorder that logs values logs all registers more often than this. */

@@ -10,7 +10,7 @@
 
 enum {
     LEAST_SHARED_STEPS = 1 << 22,
-    PAGES_A_JOB = 4,         /* since each needs a little of its neighbour */
+    PAGES_A_JOB = 8,         /* since each needs a little of its neighbour */
     MOST_PAGES_AHEAD = 64,   /* for each processor */
     WORKER_SIZE = 192 << 20, /* about what a segment and its pages take */
 };

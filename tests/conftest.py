@@ -1,6 +1,7 @@
 """Fixtures that every end-to-end test shares."""
 import os
 import signal
+import sys
 
 import pytest
 
@@ -9,6 +10,10 @@ import support
 # With these, GDB and Reverse would ask a server for debug files, or another GDB would run.
 for variable in ("DEBUGINFOD_URLS", "GDB"):
     os.environ.pop(variable, None)
+
+# `import reverse` gives this build's package.
+os.environ["REVERSE_LIBRARY"] = str(support.BUILD / "libreverse" / "libreverse.so")
+sys.path.insert(0, str(support.ROOT / "python"))
 
 # A shell ignores these in a background job, and the programs under test would inherit that.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):

@@ -151,16 +151,25 @@ static bool find_hit_to_finish(struct session *session, const struct move *move,
     return is_found;
 }
 
+/* At its own breakpoints in the loader, GDB would read a list of libraries that may be unknown. */
+static bool is_passed_over(const struct session *session, uint64_t pc)
+{
+    return session->stride.kind == STRIDE_CONTINUE && is_in_loader(&session->stride, pc) &&
+           !includes(&session->stride.stops, pc);
+}
+
 static bool find_wanted_hit(struct session *session, const struct move *move, rv_position *at)
 {
     if (is_finishing(session) && move->direction == RV_BACKWARD)
         return find_hit_to_finish(session, move, at);
-    for (; find_hit(session, move, &session->breakpoints, at); *at += move->direction == RV_FORWARD) {
+    bool may_stop = false;
+    array_for_each (breakpoint, &session->breakpoints)
+        may_stop |= !is_passed_over(session, breakpoint->start);
+    for (; may_stop && find_hit(session, move, &session->breakpoints, at);
+         *at += move->direction == RV_FORWARD) {
         rv_step step;
         rv_get_step(session->history, *at, &step);
-        /* At its own breakpoints in the loader, GDB would read a list of libraries that may be unknown. */
-        if (session->stride.kind != STRIDE_CONTINUE || !is_in_loader(&session->stride, step.pc) ||
-            includes(&session->stride.stops, step.pc))
+        if (!is_passed_over(session, step.pc))
             return true;
     }
     return false;

@@ -1,15 +1,10 @@
 """What happens on one side of a cut is not lost on the other."""
-import os
-import sys
 from pathlib import Path
 
 import pytest
 
+import reverse
 import support
-
-os.environ["REVERSE_LIBRARY"] = str(support.BUILD / "libreverse" / "libreverse.so")
-sys.path.insert(0, str(support.ROOT / "python"))
-import reverse  # noqa: E402
 
 
 @pytest.fixture

@@ -5,15 +5,11 @@ import os
 import random
 import re
 import signal
-import sys
 
 import pytest
 
+import reverse
 import support
-
-os.environ["REVERSE_LIBRARY"] = str(support.BUILD / "libreverse" / "libreverse.so")
-sys.path.insert(0, str(support.ROOT / "python"))
-import reverse  # noqa: E402
 
 SMALL = {"segment": 20000, "cache": 1}
 PHASES = range(8)
@@ -81,6 +77,17 @@ def test_searches_pass_over_no_write(history, backward):
     assert [changes("marks", 8 * phase) for phase in PHASES] == [[(0, 100 + phase)] for phase in PHASES]
     assert [new for _, new in changes("piped")] == [77]
     assert len(list(history.reads(history.symbol("setting"), backward=backward))) == 1
+
+
+def test_plain_numbers_give_the_addresses_that_a_machine_gives(tmp_path):
+    script = """$SIG{USR1} = sub { $seen++ }; open F, ">", "/dev/null";
+                for (1..200) { $h{$_ * 7} = sprintf "%s %f", "x" x ($_ * 20), $_ / 3; syswrite F, $_;
+                               kill "USR1", $$ if $_ % 20 == 0 }
+                @a = sort values %h; unpack "p", pack "Q", 8"""
+    dump = support.record(tmp_path / "a.dump", ["perl", "-e", script], "--backend", "translate")
+    compared = support.run(support.BUILD / "tests" / "history" / "compare_accesses", dump)
+    pages, plain, different = map(int, compared.stdout.split())
+    assert pages >= 6 and plain >= pages - 2 and different == 0
 
 
 def described(value):

@@ -1,17 +1,12 @@
 """Where a writer outside the trace may have written, a value is right or unknown. Others stay known."""
-import os
 import re
 import struct
-import sys
 
 import pytest
 
 import cores
+import reverse
 import support
-
-os.environ["REVERSE_LIBRARY"] = str(support.BUILD / "libreverse" / "libreverse.so")
-sys.path.insert(0, str(support.ROOT / "python"))
-import reverse  # noqa: E402
 
 CASES = re.findall(r"CASE\((\w+)\)[,\n]", (support.ROOT / "tests/programs/writers.c").read_text())
 OLDER_THAN_THE_RING = ["memory_file", "memory_file_sought", "file_written", "file_written_by_another",

@@ -7,12 +7,9 @@ import sys
 
 import pytest
 
+import reverse
 import support
 from support import line_of
-
-os.environ["REVERSE_LIBRARY"] = str(support.BUILD / "libreverse" / "libreverse.so")
-sys.path.insert(0, str(support.ROOT / "python"))
-import reverse  # noqa: E402
 
 BUILDS = ["-O0", "-O2", "-O2 -gdwarf-4", "-O2 -gz -static", "-O1 -fdebug-types-section -gdwarf-4",
           "-O2 -gsplit-dwarf"]

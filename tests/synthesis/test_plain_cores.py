@@ -1,20 +1,15 @@
 """The end of the path, synthesised from a core that has no trace."""
 import json
-import os
 import re
 import shutil
 import struct
-import sys
 
 import pytest
 
 import cores
 import hardware
+import reverse
 import support
-
-os.environ["REVERSE_LIBRARY"] = str(support.BUILD / "libreverse" / "libreverse.so")
-sys.path.insert(0, str(support.ROOT / "python"))
-import reverse  # noqa: E402
 
 FORKS = ["memory", "nothing", "table", "callee", "range", "state"]
 XCR0 = 48  # its offset in the summary note
