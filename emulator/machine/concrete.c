@@ -133,8 +133,8 @@ static enum concrete_outcome run_rare(struct concrete *concrete, const struct me
     case UOP_CLOBBER:
     case UOP_FILL:
     case UOP_COPY:
-        is_placed = access_memory(concrete, a, 0, b, uop->kind != UOP_READ_RANGE) &&
-                    (uop->kind != UOP_COPY || access_memory(concrete, c, 0, b, false));
+        is_placed = (uop->kind != UOP_COPY || access_memory(concrete, c, 0, b, false)) &&
+                    access_memory(concrete, a, 0, b, uop->kind != UOP_READ_RANGE);
         break;
     case UOP_REPORT:
         break;
