@@ -12,6 +12,7 @@ struct rv_history {
     rv_trust least_trust;
     struct window *window; /* once one is solved */
     rv_process process;
+    rv_replay replay;
     ARRAY(rv_thread) threads;
     ARRAY(rv_module) modules; /* by their numbers in the dump */
     ARRAY(rv_region) regions;

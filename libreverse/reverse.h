@@ -65,6 +65,7 @@ typedef struct {
     uint64_t memory; /* about the most to use for what can be worked out again, in bytes; 0 for 768 MiB */
     uint64_t segment_steps; /* 0 for the default: see docs/internals/segments.md */
     bool is_interactive;    /* make the newest segment short, so that the first answer comes quickly */
+    bool no_replay;         /* run none of the dump's code, and use only its ring: see rv_get_replay */
 } rv_options;
 
 #define RV_NO_PREEMPTIONS (-1)
@@ -175,6 +176,53 @@ rv_position rv_next_module_change(const rv_history *history, rv_position from, r
 /* For a module with no file: the path of one that is made from the dump, with its exported names and its
  * unwind table; or NULL. */
 const char *rv_get_stand_in(rv_history *history, const rv_module *module);
+
+/* Replay
+ *
+ * A dump's ring holds the end of the run, and its log lets the whole run be replayed, in a sandbox. A history
+ * comes from the ring or from a replay that has reproduced the core, never from both. rv_open waits for the
+ * replay, unless the run is long and the caller has set `is_interactive`, or a `last` that the ring covers.
+ * Then the history starts on the ring, and stays there until rv_use_replay. The options that are about
+ * inference (`paper_rules`, `ignore_values`, `ignore_trace` and `segment_steps`) imply `no_replay`. */
+
+typedef enum {
+    RV_REPLAY_NONE,    /* the ring is all that there is */
+    RV_REPLAY_PENDING, /* it is going on in the background */
+    RV_REPLAY_READY,   /* rv_use_replay will not have to wait */
+    RV_REPLAY_IN_USE,
+} rv_replay_state;
+
+typedef struct {
+    rv_replay_state state;
+    uint64_t instruction_count; /* of the run, by its log; 0 without one */
+    double seconds;             /* about how long that took; negative if it is not known */
+    const char *problem; /* with RV_REPLAY_NONE, completes "it cannot be replayed, since ..."; or NULL */
+} rv_replay;
+
+/* As things stand now. It never waits. */
+const rv_replay *rv_get_replay(rv_history *history);
+
+/* Waits for the replay, with progress, and makes the history the replayed one. False if there is none or the
+ * wait was interrupted, and then nothing has changed. True at once if it is in use.
+ *
+ * Each of the `count` positions is changed to name the same moment; one that lies before a gap moves to the
+ * end of that gap. All other positions, and calls, are void. Earlier variables read as unknown, and have no
+ * children. A solution is forgotten. Get the process, threads and modules again: there may be more, and a
+ * module keeps its index. */
+bool rv_use_replay(rv_history *history, rv_position *positions, size_t count, rv_error *error);
+
+/* A write to the standard output or error. */
+typedef struct {
+    rv_position position; /* of the system call */
+    int tid;
+    int descriptor;
+    uint64_t size;
+    const char *text; /* its first `text_size` bytes, with no NUL: all, unless the run wrote very much */
+    size_t text_size;
+} rv_output;
+
+/* Oldest first. False after the last. Only a replayed history has any. */
+bool rv_get_output(const rv_history *history, size_t index, rv_output *output);
 
 /* The path */
 

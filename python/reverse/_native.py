@@ -38,7 +38,7 @@ class rv_options(Structure):
                        (c_char_p, "sysroot"), (rv_progress, "progress"), (c_void_p, "progress_context"),
                        (ctypes.c_double, "search_seconds"), (c_size_t, "path"), (c_bool, "ignore_trace"),
                        (ctypes.c_int64, "preemptions"), (c_uint64, "memory segment_steps"),
-                       (c_bool, "is_interactive"))
+                       (c_bool, "is_interactive no_replay"))
 
 
 class rv_path(Structure):
