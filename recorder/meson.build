@@ -4,6 +4,8 @@ recorder_sources = files(
   'code_log.c',
   'dumping.c',
   'kernel_notes.c',
+  'log/log.c',
+  'log/store.c',
   'module_log.c',
   'monitor.c',
   'occurrences.c',

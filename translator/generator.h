@@ -36,6 +36,7 @@ struct generator {
     const struct form *form;
     const uint8_t *bytes;
     unsigned count;      /* of those that have completed */
+    unsigned counted;    /* and of those that the slot's count includes, which may be more */
     unsigned first_exit; /* of the tag that the record has */
     uint16_t saved;
     int scratch;                     /* stays saved from one instruction to the next; or NO_REGISTER */

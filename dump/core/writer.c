@@ -63,6 +63,20 @@ void writer_add_note(struct writer *writer, const char *owner, uint32_t type, co
     add_parts(writer, owner, type, &(struct part){bytes, size}, 1);
 }
 
+static void flush_if_large(struct writer *writer)
+{
+    if (writer->file.exists && writer->notes.count >= FLUSHED_SIZE)
+        writer_flush(writer);
+}
+
+void writer_add_own(struct writer *writer, enum note_type type, void *note, uint32_t size, const void *tail,
+                    size_t tail_size)
+{
+    memcpy(note, &size, sizeof size);
+    add_parts(writer, NOTE_OWNER, type, (struct part[]){{note, size}, {tail, tail_size}}, 2);
+    flush_if_large(writer);
+}
+
 void writer_add_segment(struct writer *writer, struct writer_segment segment)
 {
     writer->out_of_memory |= !array_push(&writer->segments, segment);
@@ -94,8 +108,7 @@ void writer_add_chunk(struct writer *writer, const struct chunk *chunk)
     }
     ADD_OWN(writer, NOTE_CHUNK, note, {chunk->trace, note.trace_size}, {chunk->facts, note.facts_size},
             {chunk->index, note.index_size});
-    if (writer->file.exists && writer->notes.count >= FLUSHED_SIZE)
-        writer_flush(writer);
+    flush_if_large(writer);
 }
 
 void writer_add_region(struct writer *writer, struct note_region note, const char *path)

@@ -56,6 +56,9 @@ void writer_free(struct writer *writer);
 
 /* Any note, such as the kernel's. GDB takes the first NT_PRSTATUS for the current thread. */
 void writer_add_note(struct writer *writer, const char *owner, uint32_t type, const void *bytes, size_t size);
+/* One of ours: a struct of `size` bytes that opens with its size, and a tail. */
+void writer_add_own(struct writer *writer, enum note_type type, void *note, uint32_t size, const void *tail,
+                    size_t tail_size);
 void writer_add_segment(struct writer *writer, struct writer_segment segment);
 
 void writer_add_summary(struct writer *writer, struct note_summary note, const char *backend,

@@ -57,7 +57,10 @@
 #define SLOT_STACK_TOP 344
 #define SLOT_STACK_SIZE 352
 #define SLOT_LOCK_ORDER 360
-#define SLOT_LOCKS 640
+#define SLOT_COUNT 640
+#define SLOT_EVENTS_AT 648
+#define SLOT_EVENTS_LIMIT 656
+#define SLOT_LOCKS 1024
 #define SLOT_RING 69632
 
 #define RING_STEP 0x40000 /* by which a ring grows */
@@ -109,6 +112,7 @@
 #include <stdint.h>
 
 #include "base/registers.h"
+#include "recorder/log/log.h"
 
 enum {
     TABLE_ENTRIES = 1 << 16,
@@ -166,6 +170,10 @@ struct slot {
     uint64_t stack_top, stack_size;  /* of the thread's own stack, which is safe to read */
     uint64_t lock_order[MOST_LOCKS]; /* the addresses of those at SLOT_LOCKS: the held ones oldest first, then
                                         the free */
+
+    /* For the event log. The buffer follows the ring. */
+    _Alignas(64) uint64_t count; /* of completed instructions, but for those that a point or site says */
+    struct event_buffer events;
 };
 
 struct held_lock {
@@ -249,6 +257,8 @@ AGREES(slot, state, SLOT_STATE);
 AGREES(slot, cpu, SLOT_CPU);
 AGREES(slot, awaited, SLOT_AWAITED);
 AGREES(slot, lock_order, SLOT_LOCK_ORDER);
+AGREES(slot, count, SLOT_COUNT);
+AGREES(slot, events.limit, SLOT_EVENTS_LIMIT);
 AGREES(held_lock, rbp, HELD_RBP);
 AGREES(held_lock, stack, HELD_STACK);
 static_assert(sizeof(struct slot) <= SLOT_LOCKS &&

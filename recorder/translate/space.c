@@ -214,13 +214,10 @@ struct translated_thread *space_add_thread(struct space *space, struct tracee *t
         error_set(error, "there is no memory for another thread's ring: %m");
         return NULL;
     }
-    *thread = (struct translated_thread){space,
-                                         tracee,
-                                         slot,
-                                         index,
-                                         ARENA_ADDRESS + slot_offset(space, index),
-                                         size,
-                                         ring_size_at(space, index)};
+    *thread = (struct translated_thread){space, tracee,
+                                         slot,  NULL,
+                                         index, ARENA_ADDRESS + slot_offset(space, index),
+                                         size,  ring_size_at(space, index)};
     slot->interval = space->interval;
     slot->logs_registers = space->cache.logging.policy != LOG_NONE;
     slot->state_address = slot_address(thread) + SLOT_STATE;

@@ -28,6 +28,7 @@ struct translated_thread {
     struct space *space;
     struct tracee *tracee;
     struct slot *slot;
+    struct stream *stream; /* NULL unless a log was kept as it began */
     unsigned slot_index;
     uint64_t address; /* of the slot, in the program */
     size_t slot_size, ring_size;
@@ -63,6 +64,7 @@ struct space {
     ARRAY(struct translated_thread *) threads; /* by slot; NULL where it is free */
     struct cache cache;
     struct code_log code_log;
+    struct log *log;
     unsigned users;
     pthread_t server;
     bool has_server;

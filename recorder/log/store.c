@@ -1,0 +1,122 @@
+#include "recorder/log/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <zstd.h>
+
+#include "base/util.h"
+
+enum {
+    MOST_IN_MEMORY = 32 << 20,
+    COMPRESSION_LEVEL = 1,
+};
+
+void store_init(struct log_store *store, uint64_t limit, const char *near_path)
+{
+    *store = (struct log_store){PTHREAD_MUTEX_INITIALIZER, limit, near_path, .file = -1};
+}
+
+/* Returns the size of the frame, or 0. Making a compressor takes longer than a small chunk does. */
+static size_t compress(struct log_store *store, void *frame, size_t room, const void *bytes, size_t length)
+{
+    pthread_mutex_lock(&store->lock);
+    ZSTD_CCtx *compressor = store->idle_compressors.count
+                                ? store->idle_compressors.items[--store->idle_compressors.count]
+                                : ZSTD_createCCtx();
+    pthread_mutex_unlock(&store->lock);
+    if (!compressor)
+        return 0;
+    size_t size = ZSTD_compressCCtx(compressor, frame, room, bytes, length, COMPRESSION_LEVEL);
+    pthread_mutex_lock(&store->lock);
+    if (!array_push(&store->idle_compressors, compressor))
+        ZSTD_freeCCtx(compressor);
+    pthread_mutex_unlock(&store->lock);
+    return ZSTD_isError(size) ? 0 : size;
+}
+
+static int create_file(const char *near_path)
+{
+    AUTO_FREE char *copy = strdup(near_path);
+    const char *folders[] = {copy ? dirname(copy) : NULL, getenv("TMPDIR"), "/var/tmp", "/tmp"};
+    int file = -1;
+    for (size_t i = 0; i < COUNT_OF(folders) && file < 0; i++)
+        if (folders[i])
+            file = open(folders[i], O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+    return file;
+}
+
+static void find_place(struct log_store *store, struct stored_chunk *chunk)
+{
+    pthread_mutex_lock(&store->lock);
+    if ((chunk->is_in_file = store->size_in_memory + chunk->size > MOST_IN_MEMORY)) {
+        store->file = store->file < 0 ? create_file(store->near_path) : store->file;
+        chunk->offset = store->file_end;
+        store->file_end += roundup(chunk->size, PAGE_BYTES);
+    } else {
+        store->size_in_memory += chunk->size;
+    }
+    pthread_mutex_unlock(&store->lock);
+}
+
+static void free_chunk(struct log_store *store, struct stored_chunk *chunk)
+{
+    pthread_mutex_lock(&store->lock);
+    if (chunk->is_in_file)
+        fallocate(store->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)chunk->offset,
+                  roundup(chunk->size, PAGE_BYTES));
+    else
+        store->size_in_memory -= chunk->size;
+    pthread_mutex_unlock(&store->lock);
+    free(chunk);
+}
+
+struct stored_chunk *store_add(struct log_store *store, struct stored_chunk *previous, const void *bytes,
+                               size_t length)
+{
+    size_t room = ZSTD_compressBound(length);
+    AUTO_FREE struct stored_chunk *chunk = malloc(sizeof *chunk + room);
+    size_t size = chunk ? compress(store, chunk->frame, room, bytes, length) : 0;
+    if (!size) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    *chunk = (struct stored_chunk){previous, 1, length, size};
+    find_place(store, chunk);
+    if (chunk->is_in_file && store->file < 0)
+        return NULL;
+    errno = ENOSPC; /* for a short write */
+    if (chunk->is_in_file && pwrite(store->file, chunk->frame, size, (off_t)chunk->offset) != (ssize_t)size) {
+        int cause = errno;
+        free_chunk(store, TAKE(chunk));
+        errno = cause;
+        return NULL;
+    }
+    size_t kept = sizeof *chunk + (chunk->is_in_file ? 0 : size);
+    struct stored_chunk *smaller = malloc(kept);
+    return smaller ? memcpy(smaller, chunk, kept) : TAKE(chunk);
+}
+
+struct stored_chunk *store_share(struct stored_chunk *chunk)
+{
+    if (chunk)
+        chunk->users++;
+    return chunk;
+}
+
+void store_release(struct log_store *store, struct stored_chunk *chunk)
+{
+    while (chunk && !--chunk->users) {
+        struct stored_chunk *previous = chunk->previous;
+        free_chunk(store, chunk);
+        chunk = previous;
+    }
+}
+
+bool store_read(const struct log_store *store, const struct stored_chunk *chunk, void *into)
+{
+    if (chunk->is_in_file)
+        return pread(store->file, into, chunk->size, (off_t)chunk->offset) == chunk->size;
+    memcpy(into, chunk->frame, chunk->size);
+    return true;
+}
