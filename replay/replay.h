@@ -86,6 +86,12 @@ struct replay_range {
     uint64_t start, end;
 };
 
+/* For condition_may_hold, in base/condition.h. */
+struct replay_condition {
+    const uint8_t *code;
+    size_t size;
+};
+
 #define ANY_THREAD UINT32_MAX
 #define NOT_FOUND UINT64_MAX
 
@@ -101,6 +107,8 @@ struct replay_search {
      * have. */
     struct replay_range memory;
     bool reads, writes;
+    /* NULL, or one for each range of code, which then counts only where that may hold. */
+    const struct replay_condition *conditions;
 };
 
 bool replay_find(struct replay *replay, const struct replay_search *search, uint64_t *found,
