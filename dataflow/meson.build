@@ -30,7 +30,10 @@ dataflow_sources = files(
   'strict.c',
 )
 
+# Under the sanitizers most of the time goes here, so that optimising this folder alone repays its cost.
+dataflow_options = get_option('b_sanitize') != 'none' and get_option('optimization') == '0' ? ['optimization=1'] : []
+
 dataflow_dep = declare_dependency(
   dependencies: base_dep,
-  link_with: static_library('dataflow', dataflow_sources, dependencies: base_dep),
+  link_with: static_library('dataflow', dataflow_sources, dependencies: base_dep, override_options: dataflow_options),
 )
