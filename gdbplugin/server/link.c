@@ -51,6 +51,13 @@ char *link_receive(struct link *link)
     return NULL;
 }
 
+bool link_has_input_within(const struct link *link, int other, int milliseconds)
+{
+    struct pollfd inputs[] = {{link->input, POLLIN}, {other, POLLIN}};
+    return link->received_at < link->received_count ||
+           (poll(inputs, COUNT_OF(inputs), milliseconds) > 0 && inputs[0].revents);
+}
+
 bool link_await(struct link *link, int other)
 {
     for (;;) {

@@ -24,6 +24,8 @@ struct link {
 char *link_receive(struct link *link);
 /* Waits for a packet or the end, or for input on `other`, which may be -1. False for the last. */
 bool link_await(struct link *link, int other);
+/* Whether GDB sends something in that time, and before `other` can be read. */
+bool link_has_input_within(const struct link *link, int other, int milliseconds);
 /* Whether the user has pressed Ctrl-C since the last packet. */
 bool link_is_interrupted(struct link *link);
 

@@ -42,6 +42,8 @@ bool tell_progress(struct session *session, const char *work, uint64_t done, uin
 bool report_progress(void *context, uint64_t done, uint64_t total)
 {
     struct session *session = context;
+    if (session->is_unprepared && session->history)
+        return true;
     if (!session->sweep.length)
         return tell_progress(session, "Analysing", done, total);
     session->sweep.done = MAX(session->sweep.done, done);

@@ -205,10 +205,26 @@ static void answer(struct session *session, char *text)
     link_send_reply(&session->link);
 }
 
+/* What the first prompt needs. It is done while GDB is busy reading symbols, or else before the plugin's
+ * first query. If it fails, so will the question that needs it. */
+static void prepare_when_idle(struct session *session)
+{
+    enum {
+        IDLE_MILLISECONDS = 50
+    };
+    if (!session->is_unprepared ||
+        link_has_input_within(&session->link, session->plugin.queries, IDLE_MILLISECONDS))
+        return;
+    rv_get_stack(session->history, 0, session->tid, &(rv_frame){0}, 1);
+    rv_analyse(session->history, 0, NULL);
+    session->is_unprepared = false;
+}
+
 static void converse(struct session *session)
 {
     while (!session->has_left) {
         char *packet;
+        prepare_when_idle(session);
         if (!link_await(&session->link, session->plugin.queries))
             session->has_left = !answer_queries(session);
         else if ((packet = link_receive(&session->link)))
@@ -233,6 +249,7 @@ bool gdb_serve(const char *dump, rv_options options, rv_trust trust, const char 
     options.progress_context = session;
     session->dump = dump;
     session->options = options;
+    options.defer_analysis = session->is_unprepared = pipes;
     if (!(session->history = rv_open(dump, &options, error)))
         return false;
     session->process = rv_get_process(session->history);

@@ -83,7 +83,8 @@ struct session {
     int resumed_tid; /* or 0 for all */
     bool has_left, is_multiprocess, reads_xml, may_print, has_told_of_order, has_told_of_guess;
     double next_progress_time;
-    bool was_stopped; /* by the user, in the present work */
+    bool was_stopped;   /* by the user, in the present work */
+    bool is_unprepared; /* the newest steps have not been analysed yet */
     struct {
         uint64_t done, length;
     } sweep; /* of a move that searches in strides */
