@@ -122,9 +122,6 @@ unsigned region_flags_of(uint32_t permissions);
 size_t thread_index(struct dump *dump, int tid, struct error *error);
 /* Text that lives as long as the dump. "" if memory ran out. */
 const char *dump_text(struct dump *dump, const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* Says that so many bytes of the file have been read, and will not be needed soon. Without that, a pass over
- * a long trace would leave all of it in the resident set. */
-void dump_pass_over(struct dump *dump, uint64_t size);
 /* The value of an entry in the auxiliary vector, or 0. */
 uint64_t dump_auxiliary(const struct dump *dump, uint64_t type);
 

@@ -45,6 +45,11 @@ void dump_pass_over(struct dump *dump, uint64_t size)
     madvise((void *)dump->file.bytes, dump->file.size, MADV_DONTNEED);
 }
 
+bool dump_is_cut_short(const struct dump *dump)
+{
+    return dump->missing_size;
+}
+
 uint64_t dump_auxiliary(const struct dump *dump, uint64_t type)
 {
     struct cursor entries = cursor_over(dump->summary.auxv, dump->summary.auxv_size);

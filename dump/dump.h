@@ -175,6 +175,11 @@ const char *dump_warning(const struct dump *dump, size_t index);
  * the core, or from a module where the core leaves its unchanged pages out. NULL if they are not known. */
 const uint8_t *dump_memory(struct dump *dump, uint64_t address, size_t *size);
 
+/* Says that so many bytes of the file have been read, and will not be needed soon. Without that, a pass over
+ * a long trace would leave all of it in the resident set. */
+void dump_pass_over(struct dump *dump, uint64_t size);
+bool dump_is_cut_short(const struct dump *dump);
+
 /* Whether the byte comes from its module's file, which the process never wrote over. */
 bool dump_is_as_in_file(const struct dump *dump, uint64_t address);
 /* Whether every chunk of every trace says how many instructions it holds, and when. */

@@ -25,6 +25,7 @@ dump_sources = files(
   'import/perf_pieces.c',
   'import/perf_record.c',
   'import/threads.c',
+  'log/check.c',
   'log/log.c',
   'pack/libarchive.c',
   'pack/unpack.c',

@@ -118,3 +118,32 @@ bool replay_find(struct replay *replay, const struct replay_search *search, uint
  * unpredictable instruction stored. It lasts until the next question. */
 bool replay_effects(struct replay *replay, uint64_t step, const struct replay_range **ranges, size_t *count,
                     struct error *error);
+
+/* An *excursion* runs one thread on from a step in a way of the caller's choosing, on a copy of the process,
+ * as when a debugger calls a function. replay_register and replay_read tell of the latest when they are given
+ * this step. After a question about the run itself, it is made again from its start. */
+#define EXCURSION UINT64_MAX
+
+bool replay_begin_excursion(struct replay *replay, uint64_t step, uint32_t thread, struct error *error);
+bool replay_set_register(struct replay *replay, unsigned reg, uint64_t value, struct error *error);
+/* False, with the error, also if it is not all mapped. */
+bool replay_write(struct replay *replay, uint64_t address, const void *bytes, size_t size,
+                  struct error *error);
+
+enum excursion_end {
+    EXCURSION_ARRIVED,
+    EXCURSION_FAULTED,  /* the detail is the address; the registers are no longer right */
+    EXCURSION_CALLED,   /* a system call that cannot be imitated, whose number is the detail */
+    EXCURSION_TOO_LONG, /* it has run some billions of instructions */
+};
+
+struct excursion_result {
+    enum excursion_end end;
+    uint64_t detail;
+    const uint8_t *output; /* to the standard output and error; it lasts until the next question */
+    size_t output_size;
+};
+
+/* Runs until the thread comes to an instruction within one of the ranges, beyond the first that it runs. */
+bool replay_run_excursion(struct replay *replay, const struct replay_range *stops, size_t count,
+                          struct excursion_result *result, struct error *error);

@@ -1,6 +1,6 @@
 # Each folder adds {program name: [sources, dependencies]}.
 unit_tests = {}
-foreach folder : ['base', 'dataflow', 'diagnose', 'dump', 'emulator', 'history', 'linux', 'recorder', 'solver', 'synthesis']
+foreach folder : ['base', 'dataflow', 'diagnose', 'dump', 'emulator', 'history', 'linux', 'recorder', 'replay', 'solver', 'synthesis']
   subdir(folder)
 endforeach
 

@@ -14,7 +14,7 @@ enum {
     SIB_ABSOLUTE = 0x25,
 };
 
-static uint64_t absolute_address(const struct generator *generator)
+uint64_t absolute_address(const struct generator *generator)
 {
     const struct form *form = generator->form;
     uint64_t address = (form->is_relative ? end_of(generator->original) : 0) +

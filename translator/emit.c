@@ -26,9 +26,12 @@ enum opcode {
     MOV_LOAD = 0x8b,
     LEA = 0x8d,
     LODSB = 0xac,
+    MOV_CONSTANT_BYTE = 0xb0,
     MOV_CONSTANT = 0xb8,
+    MOV_STORE_CONSTANT_BYTE = 0xc6,
     MOV_STORE_CONSTANT = 0xc7,
     JRCXZ = 0xe3,
+    CALL = 0xe8,
     JMP = 0xe9,
     JMP_SHORT = 0xeb,
     GROUP_5 = 0xff,
@@ -152,6 +155,12 @@ void emit_store_constant(struct code_buffer *code, struct memory target, uint32_
     put_32(code, value);
 }
 
+void emit_store_zero_byte(struct code_buffer *code, struct memory target)
+{
+    put_with_memory(code, MOV_STORE_CONSTANT_BYTE, false, 0, target);
+    put(code, 0);
+}
+
 enum {
     VEX = 0xc4,
     EVEX = 0x62,
@@ -231,6 +240,21 @@ void emit_move(struct code_buffer *code, int to, int from, unsigned size)
     put(code, REGISTER_FORM | (to & 7) << 3 | (from & 7));
 }
 
+void emit_move_low_word(struct code_buffer *code, int to, int from)
+{
+    put_rex(code, false, extension_bits(to, 0, from));
+    put_opcode(code, MOVZX_WORD);
+    put(code, REGISTER_FORM | (to & 7) << 3 | (from & 7));
+}
+
+void emit_clear_bottom(struct code_buffer *code, int reg, unsigned size)
+{
+    if (size == 2)
+        put(code, OPERAND_SIZE);
+    put(code, (size == 2 ? MOV_CONSTANT : MOV_CONSTANT_BYTE) | reg);
+    emit_bytes(code, &(uint16_t){0}, size);
+}
+
 void emit_top_byte(struct code_buffer *code, int reg)
 {
     put_rex(code, true, 0);
@@ -299,6 +323,12 @@ uint32_t emit_branch(struct code_buffer *code, unsigned condition, uint32_t targ
     put_opcode(code, condition == ALWAYS ? JMP : JCC | condition);
     put_32(code, target - (code->at + 4));
     return code->at - 4;
+}
+
+void emit_call(struct code_buffer *code, uint32_t target)
+{
+    put(code, CALL);
+    put_32(code, target - (code->at + 4));
 }
 
 void emit_short_jump(struct code_buffer *code, int8_t distance)

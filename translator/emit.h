@@ -55,6 +55,7 @@ void emit_operand(struct code_buffer *code, int reg, struct memory memory, bool 
 void emit_load(struct code_buffer *code, int reg, struct memory source, unsigned size);
 void emit_store(struct code_buffer *code, struct memory target, int reg, unsigned size);
 void emit_store_constant(struct code_buffer *code, struct memory target, uint32_t value);
+void emit_store_zero_byte(struct code_buffer *code, struct memory target);
 /* Of its lowest 4 to 64 bytes. Mixing SSE with AVX is slow, so the encoding should be that of the code around
  * it. */
 void emit_store_vector(struct code_buffer *code, struct memory target, int vector, unsigned size,
@@ -65,6 +66,10 @@ void emit_prefetch(struct code_buffer *code, struct memory source);
 void emit_address(struct code_buffer *code, int reg, struct memory source);
 void emit_constant(struct code_buffer *code, int reg, uint64_t value);
 void emit_move(struct code_buffer *code, int to, int from, unsigned size);
+/* Extends with zeros. */
+void emit_move_low_word(struct code_buffer *code, int to, int from);
+/* Of 1 or 2 bytes. `reg` is rax, rcx, rdx or rbx. */
+void emit_clear_bottom(struct code_buffer *code, int reg, unsigned size);
 /* Leaves only the register's top byte, at its bottom. `reg` is rax, rcx, rdx or rbx. */
 void emit_top_byte(struct code_buffer *code, int reg);
 void emit_push_constant(struct code_buffer *code, int32_t value);
@@ -84,6 +89,7 @@ void emit_read_clock(struct code_buffer *code);
 
 /* Returns the offset of the displacement. */
 uint32_t emit_branch(struct code_buffer *code, unsigned condition, uint32_t target);
+void emit_call(struct code_buffer *code, uint32_t target);
 void emit_short_jump(struct code_buffer *code, int8_t distance);
 void emit_skip_if_rcx_is_zero(struct code_buffer *code, int8_t distance);
 void emit_jump_through(struct code_buffer *code, struct memory source);

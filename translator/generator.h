@@ -94,6 +94,8 @@ static inline int free_register(const struct generator *generator)
     return __builtin_ctz(~(generator->form->used | generator->saved | 1 << R_RSP | 1 << CURSOR));
 }
 
+/* That of the explicit memory operand, if it has no base and no index. */
+uint64_t absolute_address(const struct generator *generator);
 /* The explicit memory operand, changed to work from the arena, perhaps through `scratch`. */
 struct memory reach_operand(struct generator *generator, int scratch);
 /* Emits the current instruction, which does not branch. */

@@ -27,7 +27,7 @@ static bool read_piece(struct dump *dump, const struct log_piece *piece, uint64_
     return true;
 }
 
-bool log_read_file(struct dump *dump, uint32_t file, uint64_t offset, void *into, uint64_t *size)
+enum log_reading log_read_file(struct dump *dump, uint32_t file, uint64_t offset, void *into, uint64_t *size)
 {
     const struct log_piece *pieces = dump->log.pieces.items;
     size_t next =
@@ -35,12 +35,12 @@ bool log_read_file(struct dump *dump, uint32_t file, uint64_t offset, void *into
                     pieces[i].note.file != file ? pieces[i].note.file > file
                                                 : pieces[i].note.offset + pieces[i].note.length > offset);
     if (next == dump->log.pieces.count || pieces[next].note.file != file)
-        return false;
+        return FILE_ABSENT;
     const struct note_log_piece *note = &pieces[next].note;
     if (note->offset > offset) {
         *size = MIN(*size, note->offset - offset);
-        return false;
+        return FILE_ABSENT;
     }
     *size = MIN(MIN(*size, LARGEST_LOG_CHUNK), note->offset + note->length - offset);
-    return read_piece(dump, &pieces[next], offset - note->offset, into, *size);
+    return read_piece(dump, &pieces[next], offset - note->offset, into, *size) ? FILE_READ : FILE_DAMAGED;
 }

@@ -33,6 +33,16 @@ struct event_log {
 const struct event_log *dump_log(const struct dump *dump);
 /* False if it is damaged. `into` has room for its length. */
 bool log_unpack_chunk(const struct log_chunk *chunk, void *into);
-/* Of the `*size` bytes of a file from `offset` on, takes as many as are alike in being there or not, at most
- * LARGEST_LOG_CHUNK, and says how many. True if they are, and were copied. */
-bool log_read_file(struct dump *dump, uint32_t file, uint64_t offset, void *into, uint64_t *size);
+/* Whether the bytes are whole events, each with the size that its kind needs and with ranges that make sense.
+ */
+bool log_check_events(const uint8_t *bytes, size_t size);
+
+enum log_reading {
+    FILE_READ,
+    FILE_ABSENT, /* the process never read those pages */
+    FILE_DAMAGED,
+};
+
+/* Of the `*size` bytes of a file from `offset` on, takes as many as are alike, and says how many. It copies
+ * at most LARGEST_LOG_CHUNK. */
+enum log_reading log_read_file(struct dump *dump, uint32_t file, uint64_t offset, void *into, uint64_t *size);

@@ -1,0 +1,210 @@
+/* What each mode adds to the code. None of it changes the flags. */
+#include "replay/replayer/code.h"
+
+enum {
+    /* longjmp and exceptions jump within this many instructions of setting rsp. */
+    STACK_SWITCH_REACH = 5,
+};
+
+static void store_number(struct code_buffer *code, struct memory target, uint64_t number)
+{
+    emit_store_constant(code, target, number);
+    target.displacement += 4;
+    emit_store_constant(code, target, number >> 32);
+}
+
+/* With rcx at the end of the trace. */
+static void move_trace(struct code_buffer *code, int distance)
+{
+    emit_address(code, R_RCX, at_register(R_RCX, distance));
+    emit_store(code, in_slot(SLOT_TRACE), R_RCX, 8);
+}
+
+void instrument_block(struct generator *generator)
+{
+    if (generator->cache->instrumentation.mode != MODE_PATH)
+        return;
+    save(generator, R_RCX);
+    emit_load(generator->code, R_RCX, in_slot(SLOT_TRACE), 8);
+    emit_store_constant(generator->code, at_register(R_RCX, 0), generator->cache->blocks.count - 1);
+    move_trace(generator->code, sizeof(uint32_t));
+    restore(generator, R_RCX);
+}
+
+static bool follows_switch(const struct generator *generator)
+{
+    for (unsigned back = 1; back < STACK_SWITCH_REACH && back <= generator->count; back++)
+        if (generator->plan->forms[generator->count - back]->switches_stack)
+            return true;
+    return false;
+}
+
+/* With rcx free. For all but a call, the address is in rdx. */
+static void trace_frame(const struct generator *generator, struct code_buffer *code,
+                        enum replayed_frame_kind kind)
+{
+    emit_load(code, R_RCX, in_slot(SLOT_TRACE), 8);
+    emit_store(code, at_register(R_RCX, offsetof(struct traced_frame, counter)), CURSOR, 4);
+    emit_store_constant(code, at_register(R_RCX, offsetof(struct traced_frame, kind)),
+                        kind | follows_switch(generator) << 16);
+    struct memory address = at_register(R_RCX, offsetof(struct traced_frame, address));
+    if (kind == REPLAYED_CALL) {
+        /* In one store, so that the return's load can be forwarded from it. */
+        emit_constant(code, CURSOR, -end_of(generator->original));
+        emit_store(code, address, CURSOR, 8);
+        emit_load(code, CURSOR, in_slot(SLOT_CURSOR), 8);
+    } else {
+        emit_store(code, address, BRANCH_TARGET, 8);
+    }
+    move_trace(code, sizeof(struct traced_frame));
+}
+
+static void trace_call(struct generator *generator)
+{
+    emit_store(generator->code, in_slot(SLOT_CURSOR), CURSOR, 8);
+    trace_frame(generator, generator->code, REPLAYED_CALL);
+}
+
+static void trace_return(struct generator *generator)
+{
+    struct code_buffer *code = generator->code, *stubs = &generator->cache->stubs_end;
+    emit_load(code, R_RCX, in_slot(SLOT_TRACE), 8);
+    emit_load(code, R_RCX, at_register(R_RCX, -(int)sizeof(uint64_t)), 8);
+    emit_address(code, R_RCX, (struct memory){R_RCX, BRANCH_TARGET, 1});
+    emit_skip_if_rcx_is_zero(code, JUMP_LENGTH);
+    emit_branch(code, ALWAYS, stubs->at);
+    emit_load(code, R_RCX, in_slot(SLOT_TRACE), 8);
+    move_trace(code, -(int)sizeof(struct traced_frame));
+    trace_frame(generator, stubs, REPLAYED_RETURN);
+    emit_branch(stubs, ALWAYS, code->at);
+}
+
+void instrument_indirect_branch(struct generator *generator)
+{
+    if (generator->cache->instrumentation.mode != MODE_FRAMES)
+        return;
+    if (generator->form->flow == FLOW_INDIRECT_CALL)
+        trace_call(generator);
+    else if (generator->form->flow == FLOW_RETURN)
+        trace_return(generator);
+    else if (follows_switch(generator))
+        trace_frame(generator, generator->code, REPLAYED_JUMP);
+}
+
+static void trace_row(struct generator *generator)
+{
+    struct code_buffer *code = generator->code;
+    swap_cursor(generator, false);
+    store_number(code, in_slot(SLOT_ADDRESS), generator->original->address);
+    save(generator, R_RSP);
+    emit_load(code, R_RSP, in_slot(SLOT_OWN_STACK), 8);
+    emit_call(code, arena_offset(trace_registers));
+    restore(generator, R_RSP);
+}
+
+/* The search then looks at the instruction itself. Returns the exit, whose `resume` is yet to be set. */
+static struct exit *exit_to_search(struct generator *generator, struct code_buffer *code)
+{
+    struct exit exit = {generator->original->address, .unrun = generator->plan->count - generator->count};
+    uint32_t number = generate_exit(generator->cache, code, exit);
+    generator->has_stored_cursor = false;
+    return &generator->cache->exits.items[number];
+}
+
+static void always_exit(struct generator *generator)
+{
+    swap_cursor(generator, false);
+    struct exit *exit = exit_to_search(generator, generator->code);
+    exit->resume = generator->code->at;
+}
+
+/* Leaves zero in rcx, which is saved, if the low half of the address less `base` fits in `size` bytes. The
+ * address is `offset` from the register, or with NO_REGISTER the operand's. */
+static void compare_address(struct generator *generator, int reg, int offset, uint64_t base, unsigned size)
+{
+    struct code_buffer *code = generator->code;
+    swap_cursor(generator, reg == NO_REGISTER && generator->form->used >> CURSOR & 1);
+    struct memory memory = reg == NO_REGISTER ? reach_operand(generator, R_RCX) : at_register(reg, offset);
+    emit_address(code, R_RCX,
+                 (struct memory){memory.base, memory.index, memory.scale,
+                                 (int32_t)(memory.displacement - base), .is_narrow = true});
+    if (memory.segment) {
+        save(generator, R_RDX);
+        emit_load(code, R_RDX, in_slot(SLOT_FS_BASE), 8);
+        emit_address(code, R_RCX, (struct memory){R_RCX, R_RDX, 1, .is_narrow = true});
+        restore(generator, R_RDX);
+    }
+    emit_clear_bottom(code, R_RCX, size);
+    swap_cursor(generator, false);
+}
+
+/* The watched addresses are the first of one window of 2^8 or 2^16 bytes, and the last of another. */
+static void watch_address(struct generator *generator, int reg, int offset, unsigned size)
+{
+    struct replay_range watched = generator->cache->instrumentation.memory;
+    struct code_buffer *code = generator->code, *stubs = &generator->cache->stubs_end;
+    uint64_t first = watched.start - (size - 1);
+    if (watched.end - first > UINT16_MAX) {
+        always_exit(generator);
+        return;
+    }
+    unsigned window = watched.end - first > UINT8_MAX ? 2 : 1;
+    save(generator, R_RCX);
+    compare_address(generator, reg, offset, first, window);
+    emit_branch_if_rcx_is_zero(code, stubs->at);
+    uint32_t missed = code->at;
+    restore(generator, R_RCX);
+
+    struct generator aside = *generator;
+    aside.code = stubs;
+    emit_load(stubs, R_RCX, in_slot(SLOT_SAVED(R_RCX)), 8);
+    compare_address(&aside, reg, offset, watched.end - (UINT64_C(1) << 8 * window), window);
+    emit_skip_if_rcx_is_zero(stubs, JUMP_LENGTH);
+    emit_branch(stubs, ALWAYS, missed);
+    emit_load(stubs, R_RCX, in_slot(SLOT_SAVED(R_RCX)), 8);
+    exit_to_search(generator, stubs)->resume = code->at;
+}
+
+static void watch_operand(struct generator *generator)
+{
+    const struct form *form = generator->form;
+    struct replay_range watched = generator->cache->instrumentation.memory;
+    uint64_t address = absolute_address(generator);
+    if (form->operand.base != NO_REGISTER || form->operand.index != NO_REGISTER || form->operand.segment)
+        watch_address(generator, NO_REGISTER, 0, form->operand_size);
+    else if (address < watched.end && address + form->operand_size > watched.start)
+        always_exit(generator);
+}
+
+static void watch(struct generator *generator)
+{
+    const struct instrumentation *wanted = &generator->cache->instrumentation;
+    const struct form *form = generator->form;
+    bool may_access = (wanted->reads && form->reads_memory) || (wanted->writes && form->writes_memory);
+    if (is_wanted_code(wanted, generator->original->address) ||
+        (may_access && form->hidden_access >= HIDDEN_STRING)) {
+        always_exit(generator);
+        return;
+    }
+    if ((wanted->reads && form->reads_operand) || (wanted->writes && form->writes_operand))
+        watch_operand(generator);
+    if (wanted->writes && form->hidden_access == HIDDEN_PUSH)
+        watch_address(generator, R_RSP, -8, 8);
+    if (wanted->reads && (form->hidden_access == HIDDEN_POP || form->hidden_access == HIDDEN_LEAVE))
+        watch_address(generator, form->hidden_access == HIDDEN_POP ? R_RSP : R_RBP, 0, 8);
+}
+
+void instrument_instruction(struct generator *generator)
+{
+    enum mode mode = generator->cache->instrumentation.mode;
+    if (mode == MODE_REGISTERS) {
+        trace_row(generator);
+    } else if (mode == MODE_SEARCH) {
+        watch(generator);
+    } else if (mode == MODE_FRAMES && generator->form->flow == FLOW_CALL) {
+        swap_cursor(generator, false);
+        save(generator, R_RCX);
+        trace_call(generator);
+        restore(generator, R_RCX);
+    }
+}

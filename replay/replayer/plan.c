@@ -1,0 +1,109 @@
+/* Cutting the program's code into blocks. */
+#include "replay/replayer/code.h"
+#include "replay/replayer/mappings.h"
+#include "replay/replayer/memory.h"
+
+enum {
+    FREQUENT_STOPS = 3,
+};
+
+/* The client describes the instructions that follow too, which saves most of the asking. */
+static struct {
+    uint64_t address; /* of what is being fetched */
+    uint8_t bytes[DESCRIBED_BYTES + FETCHED_BYTES];
+    struct form forms[DESCRIBED_BYTES];
+    size_t count;
+} described;
+
+static struct map stop_counts;
+
+static bool find_described(const uint8_t *bytes, struct form *form)
+{
+    for (size_t i = 0, offset = 0; i < described.count; offset += described.forms[i++].length)
+        if (memcmp(described.bytes + offset, bytes, described.forms[i].length) == 0)
+            return *form = described.forms[i], true;
+    return false;
+}
+
+static bool describe(void *context UNUSED, const uint8_t *bytes, size_t size UNUSED, struct form *form)
+{
+    if (find_described(bytes, form))
+        return true;
+    memory_read(described.address, described.bytes, DESCRIBED_BYTES);
+    memcpy(PAYLOAD, described.bytes, DESCRIBED_BYTES);
+    struct message answer = exchange((struct message){NEED_FORMS, DESCRIBED_BYTES});
+    memcpy(described.forms, PAYLOAD, answer.size);
+    described.count = answer.size / sizeof *form;
+    return find_described(bytes, form);
+}
+
+static struct form_cache forms;
+
+static const struct form *fetch(uint64_t address, uint8_t *bytes)
+{
+    forms.describe = describe;
+    described.address = address;
+    memory_read(address, bytes, FETCHED_BYTES);
+    const struct form *form = form_of(&forms, bytes, FETCHED_BYTES);
+    return form && !form->refusal ? form : NULL;
+}
+
+const struct form *form_at(uint64_t address, uint8_t *bytes)
+{
+    SURELY(array_reserve(&forms.all, 1));
+    return fetch(address, bytes);
+}
+
+bool stops_often_at(uint64_t address)
+{
+    return map_get(&stop_counts, address) >= FREQUENT_STOPS;
+}
+
+void code_note_stop(uint64_t address)
+{
+    uint32_t count = map_get(&stop_counts, address);
+    if (count < FREQUENT_STOPS && map_put(&stop_counts, address, ++count) && count == FREQUENT_STOPS)
+        code_forget_page(address);
+}
+
+bool is_wanted_code(const struct instrumentation *instrumentation, uint64_t address)
+{
+    size_t index = FIRST_WHERE(i, instrumentation->code_count, instrumentation->code[i].end > address);
+    return index < instrumentation->code_count && instrumentation->code[index].start <= address;
+}
+
+static bool only_exits(const struct instrumentation *instrumentation, const struct form *form,
+                       uint64_t address)
+{
+    if (instrumentation->mode == MODE_EXCURSION)
+        return form->flow == FLOW_SYSTEM_CALL || is_wanted_code(instrumentation, address);
+    return form->is_system_call || form->is_unpredictable;
+}
+
+const struct plan *plan_block(const struct instrumentation *instrumentation, uint64_t address, unsigned most)
+{
+    static struct plan plan;
+    SURELY(array_reserve(&forms.all, MOST_BLOCK_STEPS + 1));
+    const struct mapping *mapping = array_find_range(&mappings, address);
+    plan.count = plan.size = 0;
+    plan.only_exits = true;
+    plan.often_stops = stops_often_at(address);
+    while (mapping && plan.count < most) {
+        const struct form *form = fetch(address, plan.bytes + plan.size);
+        bool exits = !form || only_exits(instrumentation, form, address);
+        if (!form || (plan.count && (exits || stops_often_at(address))))
+            break;
+        plan.only_exits = exits;
+        plan.forms[plan.count] = form;
+        plan.originals[plan.count++] =
+            (struct original){address, (int32_t)read_field(plan.bytes + plan.size, form->immediate),
+                              plan.size, form->length, form->flow};
+        plan.size += form->length;
+        address += form->length;
+        /* A store may change the instructions after it. */
+        if (exits || form->flow != FLOW_NEXT || form->always_faults ||
+            (form->writes_memory && mapping->flags & REGION_WRITE && form->hidden_access != HIDDEN_PUSH))
+            break;
+    }
+    return &plan;
+}

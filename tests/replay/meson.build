@@ -1,0 +1,1 @@
+executable('check_replay', 'check_replay.c', dependencies: replay_dep)

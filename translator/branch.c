@@ -1,0 +1,66 @@
+#include "translator/branch.h"
+
+#include "base/util.h"
+
+void push_return_address(struct generator *generator, struct code_buffer *constants)
+{
+    uint64_t address = end_of(generator->original);
+    mark(generator, 0);
+    if (address <= INT32_MAX) {
+        emit_push_constant(generator->code, address);
+        return;
+    }
+    constants->at = roundup(constants->at, sizeof address);
+    emit_push(generator->code, at_register(IN_ARENA, constants->at));
+    emit_bytes(constants, &address, sizeof address);
+}
+
+void take_indirect_branch(struct generator *generator, struct code_buffer *constants)
+{
+    const struct form *form = generator->form;
+    struct code_buffer *code = generator->code;
+    swap_cursor(generator, form->used >> CURSOR & 1);
+    save(generator, BRANCH_TARGET);
+    if (form->flow == FLOW_RETURN) {
+        mark(generator, 0);
+        emit_pop(code, BRANCH_TARGET);
+        if (generator->original->immediate)
+            emit_address(code, R_RSP, at_register(R_RSP, (uint16_t)generator->original->immediate));
+    } else if (form->first_register != NO_REGISTER) {
+        mark(generator, 0);
+        emit_move(code, BRANCH_TARGET, form->first_register, 8);
+    } else {
+        struct memory memory = reach_operand(generator, BRANCH_TARGET);
+        mark(generator, 0);
+        emit_load(code, BRANCH_TARGET, memory, 8);
+    }
+    if (form->flow == FLOW_INDIRECT_CALL)
+        push_return_address(generator, constants);
+    swap_cursor(generator, false);
+    save(generator, BRANCH_SCRATCH);
+}
+
+void generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t next)
+{
+    if (address <= INT32_MAX) {
+        emit_address(code, BRANCH_SCRATCH, at_register(BRANCH_TARGET, -(int32_t)address));
+    } else {
+        emit_constant(code, BRANCH_SCRATCH, -address);
+        emit_address(code, BRANCH_SCRATCH, (struct memory){BRANCH_SCRATCH, BRANCH_TARGET, 1});
+    }
+    emit_skip_if_rcx_is_zero(code, JUMP_LENGTH);
+    emit_branch(code, ALWAYS, next);
+    emit_load(code, BRANCH_SCRATCH, in_slot(SLOT_SAVED(BRANCH_SCRATCH)), 8);
+    emit_load(code, BRANCH_TARGET, in_slot(SLOT_SAVED(BRANCH_TARGET)), 8);
+}
+
+unsigned begin_conditional_branch(struct generator *generator)
+{
+    if (!(generator->form->used >> R_RCX & 1))
+        return generator->form->opcode & 0xf;
+    /* jrcxz and loop have only short forms. */
+    emit_bytes(generator->code, generator->bytes, generator->original->length - 1);
+    emit_bytes(generator->code, &(uint8_t){2}, 1);
+    emit_short_jump(generator->code, JUMP_LENGTH);
+    return ALWAYS;
+}

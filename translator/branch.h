@@ -1,0 +1,20 @@
+/* The parts of branches that the recorder and the replayer have in common. */
+#pragma once
+
+#include "translator/generator.h"
+
+/* While an indirect branch looks for its entry in a table. Both are saved. */
+enum {
+    BRANCH_TARGET = R_RDX,
+    BRANCH_SCRATCH = R_RCX,
+};
+
+/* `constants` takes the address, if it is too wide for the instruction. */
+void push_return_address(struct generator *generator, struct code_buffer *constants);
+/* Does all but go there: it leaves the target in its register, the scratch register free, and r11 the cursor.
+ */
+void take_indirect_branch(struct generator *generator, struct code_buffer *constants);
+/* Emits what takes an indirect branch to `address` on to the code that follows, and others to `next`. */
+void generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t next);
+/* Returns the condition for the branch that must follow at once, with no padding before it. */
+unsigned begin_conditional_branch(struct generator *generator);
