@@ -12,6 +12,7 @@
 #include "recorder/truth.h"
 
 static const char usage[] = "Usage: score DUMP TRUTH [--last N] [--paper-rules] [--ignore-values] [--list]\n"
+                            "                        [--segment N] [--interactive]\n"
                             "Prints one JSON object. --list also names each wrong value on standard error.\n";
 
 enum {
@@ -184,10 +185,13 @@ static uint64_t peak_memory(void)
 
 int main(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"last", required_argument, NULL, 'n'},    {"paper-rules", no_argument, NULL, 'p'},
-        {"ignore-values", no_argument, NULL, 'i'}, {"list", no_argument, NULL, 'l'},
-        {"segment", required_argument, NULL, 's'}, {0}};
+    static const struct option known[] = {{"last", required_argument, NULL, 'n'},
+                                          {"paper-rules", no_argument, NULL, 'p'},
+                                          {"ignore-values", no_argument, NULL, 'i'},
+                                          {"list", no_argument, NULL, 'l'},
+                                          {"segment", required_argument, NULL, 's'},
+                                          {"interactive", no_argument, NULL, 'a'},
+                                          {0}};
     rv_options options = {sizeof options, .defer_analysis = true};
     struct scoring scoring = {0};
     int option;
@@ -196,6 +200,7 @@ int main(int argc, char **argv)
         options.paper_rules |= option == 'p';
         options.ignore_values |= option == 'i';
         options.segment_steps = option == 's' ? strtoull(optarg, NULL, 10) : options.segment_steps;
+        options.is_interactive |= option == 'a';
         scoring.lists |= option == 'l';
     }
     if (option == '?' || optind + 2 != argc)

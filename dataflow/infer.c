@@ -113,8 +113,8 @@ void state_presumptions(struct inference *inference)
         uint8_t *state = &inference->presumption_states[i];
         if (*state != PRESUMPTION_UNTRIED)
             continue;
-        blame_id blame =
-            assume(inference, RISK_FRAME, (struct record){.kind = ASSUMED_PRESUMED, .culprit = i});
+        blame_id blame = assume(inference, MAX(RISK_FRAME, presumption->basis >> BLAME_RISK_SHIFT),
+                                (struct record){.kind = ASSUMED_PRESUMED, .culprit = i});
         graph_begin_trial(graph);
         graph_link(graph,
                    (struct link){presumption->a, presumption->b, blame, blame & BLAME_NUMBER_MASK, 0xff});

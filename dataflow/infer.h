@@ -28,7 +28,9 @@ struct final_word {
     uint64_t value;
     bool maps_file;    /* it changes when some file is written: see memory_note_file_write */
     bool is_in_module; /* said only of PLACE_READ_ONLY: the loader has protected it for good */
-    bool is_inferred;  /* the value is */
+    /* Of the known bytes, those that rest on assumptions, and those that rest on risky ones. */
+    uint8_t inferred, doubtful;
+    bool was_written; /* by the steps beyond */
 };
 
 /* A writer that the path does not show may have changed [start, end) at any time from `begin` to `until`.
@@ -56,6 +58,8 @@ struct final_memory {
     /* Optional: turns a word of that memory into what it was after the last step, if later steps lie between.
      */
     void (*amend)(void *amend_context, uint64_t aligned_address, struct final_word *word);
+    /* Optional: fills in what a word is inferred to have held before the first step. */
+    void (*inherit)(void *amend_context, uint64_t aligned_address, struct final_word *word);
     void *amend_context;
 };
 
@@ -88,11 +92,12 @@ struct privacy_question {
     uint32_t first_step, last_step, first_site, last_site;
 };
 
-/* Two values that are equal unless the program breaks a convention. */
+/* Two values that are equal unless the program breaks a convention, or another inference erred. */
 struct presumption {
     node_id a, b;
     uint32_t first_step, last_step;
-    uint32_t tag; /* the caller's name for the convention */
+    uint32_t tag;   /* the caller's name for the convention */
+    uint32_t basis; /* the assumption of another inference that it rests on, or 0 */
 };
 
 struct inference_options {

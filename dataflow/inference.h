@@ -176,3 +176,6 @@ enum {
 
 struct partial_value inference_recall_at(struct inference *inference, struct end moment, uint64_t word,
                                          uint8_t bytes);
+/* What a link across the moment would be offered from one side, however risky. */
+struct partial_value inference_suggest_at(struct inference *inference, struct end moment, uint64_t word,
+                                          uint8_t bytes, bool later);

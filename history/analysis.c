@@ -116,7 +116,7 @@ static void meet_core(struct builder *builder, uint32_t number)
         thread->core->system_call != __NR_restart_syscall)
         machine_observe_system_call(machine, thread->core->system_call, thread->core->registers);
     if (unfinished && (is_blocked || (!analysis->threads[number].end && unfinished->is_repeated))) {
-        bool is_newest = analysis->segment->end == builder->timeline->step_count;
+        bool is_newest = analysis->end == builder->timeline->step_count;
         memory_begin_step(analysis->memory, analysis->step_count - is_newest,
                           local_site(builder, thread->next_site));
         machine_interrupt(machine, analysis->step_count - 1, unfinished);
@@ -148,9 +148,10 @@ static bool create_parts(struct analysis *analysis)
         !array_push(&analysis->sites, timeline_site(timeline, 0)) ||
         !array_push(&analysis->site_uses_frame, false))
         return false;
-    bool is_newest = analysis->segment->end == timeline->step_count;
+    bool is_newest = analysis->end == timeline->step_count;
     struct final_memory final = core_memory_as_final(&history->core);
     final.amend = is_newest ? NULL : amend_final_word;
+    final.inherit = segment_inherits(analysis->segment) ? inherit_word : NULL;
     final.amend_context = analysis;
     memory_set_final(analysis->memory, &final);
     for (uint32_t i = 0; i < timeline->threads.count; i++) {
@@ -185,7 +186,7 @@ static bool run_analysis(struct builder *builder)
         if (played->machine &&
             (!played->end || played->end == builder->timeline->threads.items[i].step_count))
             meet_core(builder, i);
-        if (played->machine && machine_failed(played->machine))
+        if (played->machine && (machine_failed(played->machine) || !inherit_registers(analysis, i)))
             return false;
     }
     if (builder->lacks_memory || (!options->paper_rules && !presume_conventions(analysis)))

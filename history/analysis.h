@@ -16,7 +16,7 @@ enum convention {
     CONVENTION_FRAME_SIZE = 0x200,
     CONVENTION_ROUNDING = 0x300, /* the controls in MXCSR, across a call */
     CONVENTION_UNWOUND = 0x400,  /* at a call that is still on the stack */
-    CONVENTION_CARRIED = 0x500,  /* from the segment after it */
+    CONVENTION_CARRIED = 0x500,  /* from another segment */
     CONVENTION_MASK = 0xff00,
 };
 
@@ -64,6 +64,8 @@ bool choose_runs(struct analysis *analysis, step_id first);
 /* States the conventions of the ABI. */
 bool presume_conventions(struct analysis *analysis);
 bool presume(struct analysis *analysis, struct presumption presumption);
+/* The general registers, a bit each, that are after a frame's end as they were before its call. */
+unsigned preserved_by(const struct frame *frame);
 
 /* For a step of the stretch, or its end. */
 static inline uint32_t local_step(const struct analysis *analysis, step_id step)

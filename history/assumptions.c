@@ -13,7 +13,7 @@ enum {
 struct published {
     struct assumption assumption;
     bool is_carried;     /* from `first_step`, in another segment */
-    bool may_be_carried; /* its segment took inferred values from the next */
+    bool may_be_carried; /* its segment took inferred values from others */
 };
 
 struct assumptions {
@@ -60,8 +60,9 @@ struct partial_value publish(const struct analysis *analysis, struct partial_val
     struct history *history = analysis->history;
     uint32_t local = value.known == value.exact ? 0 : value.assumption;
     uint64_t key = (uint64_t)analysis->serial << 32 | local;
-    struct published published = {.may_be_carried = analysis->end < history->timeline.step_count &&
-                                                    analysis->segment->is_chained};
+    struct published published = {
+        .may_be_carried = segment_inherits(analysis->segment) ||
+                          (analysis->end < history->timeline.step_count && analysis->segment->is_chained)};
     struct assumption *assumption = &published.assumption;
     value.assumption = local ? map_get(&history->assumptions->of_analysis, key) : 0;
     if (!local || value.assumption || !inference_assumption(analysis->inference, local, assumption))
@@ -118,7 +119,7 @@ static void describe_convention(struct history *history, const struct assumption
     else if ((assumption->tag & CONVENTION_MASK) == CONVENTION_UNWOUND)
         snprintf(text, size, "the call at %s had the frame that unwinding the core gives it", first.text);
     else if ((assumption->tag & CONVENTION_MASK) == CONVENTION_CARRIED)
-        snprintf(text, size, "%s held what is inferred of it from %s on", name, first.text);
+        snprintf(text, size, "at %s, %s held what is inferred of it from other steps", first.text, name);
     else if (assumption->tag == CONVENTION_ROUNDING)
         snprintf(text, size, "the call or signal at %s left the rounding mode alone, as the ABI says",
                  first.text);
@@ -153,7 +154,7 @@ bool history_describe(struct history *history, uint32_t id, char *text, size_t s
     case ASSUMED_ALONE:
         snprintf(text, size, "no unseen thread, other process or the kernel wrote %s%s",
                  place(&assumption).text,
-                 published->may_be_carried ? ", and what is inferred of it at later positions is right" : "");
+                 published->may_be_carried ? ", and what is inferred of it at other positions is right" : "");
         break;
     case ASSUMED_ADDRESS:
         snprintf(text, size, "the access at %s had the address %#lx, the candidate that fits best by far",

@@ -1,4 +1,5 @@
-/* The state in which a segment ends: the core, as the segments after it show it to have been by then. */
+/* Memory across a cut. A segment ends in the core, as the segments after it show that to have been by then.
+ * It may begin with the outcomes of those before it. */
 #include "base/util.h"
 #include "history/segment.h"
 
@@ -30,24 +31,46 @@ const struct segment *rewind_place(const struct history *history, const struct s
     return last_change;
 }
 
+/* Takes a word across a segment, from one of its edges. False once no segment farther off has a say. */
+static bool cross_segment(const struct memory_summary *summary, uint64_t address, bool from_first,
+                          const struct final_word *place, struct final_word *word)
+{
+    const struct summarised_word *seen = summarised_word_at(summary, address);
+    struct trusted_bytes bytes = !seen        ? summary_kept(summary, address, place)
+                                 : from_first ? seen->first_trust
+                                              : seen->last_trust;
+    word->known &= bytes.known | bytes.doubtful;
+    word->inferred |= ~bytes.exact;
+    word->doubtful |= bytes.doubtful;
+    if (seen) {
+        word->value = from_first ? seen->first : seen->last;
+        word->was_written = seen->written;
+    }
+    return !seen && word->known;
+}
+
 static void carry_word(const struct analysis *analysis, uint64_t address, struct final_word *word)
 {
     const struct segment *newest = analysis->history->segments->list.items;
     const struct final_word in_core = *word;
     const struct segment *last_change =
         rewind_place(analysis->history, analysis->segment, address, &word->kind);
-    for (const struct segment *segment = analysis->segment; segment-- > newest;) {
-        const struct memory_summary *summary = &segment->summary->memory;
-        const struct summarised_word *seen = summarised_word_at(summary, address);
-        struct trusted_bytes bytes =
-            seen ? seen->first_trust
-                 : summary_kept(summary, address, segment > last_change ? word : &in_core);
-        word->value = seen ? seen->first : word->value;
-        word->known = seen ? bytes.known : word->known & bytes.known;
-        word->is_inferred |= bytes.exact != bytes.known;
-        if (seen || !word->known)
+    word->known = UINT8_MAX;
+    for (const struct segment *segment = analysis->segment; segment-- > newest;)
+        if (!cross_segment(&segment->summary->memory, address, true, segment > last_change ? word : &in_core,
+                           word))
             return;
-    }
+    word->known &= in_core.known;
+}
+
+void inherit_word(void *context, uint64_t address, struct final_word *word)
+{
+    const struct segment *own = ((const struct analysis *)context)->segment;
+    word->known = UINT8_MAX;
+    for (const struct segment *segment = own + 1; segment <= own->horizon; segment++)
+        if (!cross_segment(&segment->outcome->memory, address, false, word, word))
+            return;
+    word->known = 0;
 }
 
 void amend_final_word(void *context, uint64_t address, struct final_word *word)
@@ -63,37 +86,8 @@ void amend_final_word(void *context, uint64_t address, struct final_word *word)
 
 void carry_doubt_of_protection(struct analysis *analysis)
 {
-    const struct segment *segment = analysis->segment;
-    if (segment > analysis->history->segments->list.items &&
-        !segment[-1].summary->memory.kept[PLACE_IMAGE][false].exact)
+    if (analysis->end < analysis->history->timeline.step_count &&
+        !analysis->segment[-1].summary->memory.kept[PLACE_IMAGE][false].exact)
         memory_protect(analysis->memory, graph_unknown(analysis->graph, 64),
                        graph_unknown(analysis->graph, 64));
-}
-
-static bool carry_register(struct analysis *analysis, struct machine *machine,
-                           const struct carried_register *carried)
-{
-    machine_observe_bits(machine, carried->reg,
-                         (struct bits){carried->value & carried->exact, carried->exact});
-    if (carried->known == carried->exact || carried->reg >= R_GENERAL_COUNT)
-        return true;
-    node_id inferred = graph_unknown(analysis->graph, 64);
-    graph_assert(analysis->graph, inferred, (struct bits){carried->value, carried->known});
-    uint32_t cut = local_step(analysis, analysis->end);
-    return presume(analysis, (struct presumption){machine_node(machine, carried->reg, UINT32_MAX), inferred,
-                                                  cut, cut, CONVENTION_CARRIED | carried->reg});
-}
-
-bool carry_registers(struct analysis *analysis, uint32_t number)
-{
-    const struct timeline *timeline = &analysis->history->timeline;
-    const struct thread *thread = &timeline->threads.items[number];
-    step_id next = timeline_step_of(timeline, thread, timeline_index_at(timeline, thread, analysis->end));
-    if (!analysis->segment->is_chained || next == timeline->step_count)
-        return true;
-    array_for_each (carried, &segment_at(analysis->history, next)->summary->registers)
-        if (carried->thread == number &&
-            !carry_register(analysis, analysis->threads[number].machine, carried))
-            return false;
-    return true;
 }

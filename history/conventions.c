@@ -13,7 +13,7 @@ bool presume(struct analysis *analysis, struct presumption presumption)
     return says_nothing || array_push(&analysis->presumptions, presumption);
 }
 
-static unsigned preserved_by(const struct frame *frame)
+unsigned preserved_by(const struct frame *frame)
 {
     const unsigned by_call =
         1 << R_RSP | 1 << R_RBP | 1 << R_RBX | 1 << R_R12 | 1 << R_R13 | 1 << R_R14 | 1 << R_R15;

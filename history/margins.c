@@ -118,13 +118,13 @@ bool choose_runs(struct analysis *analysis, step_id first)
     const struct timeline *timeline = &analysis->history->timeline;
     const struct segment *segment = analysis->segment;
     uint64_t margin = segments_margin(analysis->history);
-    analysis->first = first == segment->first ? MAX(timeline->first_step, first - MIN(first, margin)) : first;
+    analysis->first = first == segment->first ? segment->lead_in : first;
     if (timeline->threads.count == 1 && first == segment->first && segments_have_values(analysis->history))
         analysis->first =
             MIN(analysis->first,
                 last_checkpoint(timeline, timeline->threads.items,
                                 MAX(timeline->first_step, first - MIN(first, CHECKPOINT_REACH)), first));
-    analysis->end = segment->is_chained ? segment->end : MIN(timeline->step_count, segment->end + margin);
+    analysis->end = segment->lead_out;
     struct choice choice = {analysis, timeline, .room = MAX(16 * margin, 4 * (uint64_t)CHECKPOINT_REACH),
                             .newer_since = UINT64_MAX};
     for (uint32_t i = 0; i < timeline->threads.count; i++) {

@@ -9,9 +9,10 @@ enum {
     STEPS_OF_PATH = 1 << 21,
     STEPS_WITH_VALUES = 1 << 19,
     LONGEST_SEGMENT = 1 << 25,
-    /* What takes about a third of a second. */
-    NEWEST_STEPS_OF_PATH = 1 << 17,
-    NEWEST_STEPS_WITH_VALUES = 1 << 18,
+    /* What takes about a third of a second. From the path alone, most of it is margin. */
+    PROMPT_STEPS = 1 << 18,
+    NEWEST_STEPS_OF_PATH = PROMPT_STEPS / 4,
+    NEWEST_STEPS_WITH_VALUES = PROMPT_STEPS,
     /* A window up to this long is one segment, unless somebody is waiting at a prompt. */
     SHORT_WINDOW = 5 << 19,
     CHAINED_SEGMENTS = 4,
@@ -20,6 +21,34 @@ enum {
     BYTES_PER_STEP_WITH_VALUES = 110,
     MOST_AHEAD = 4, /* for each processor */
 };
+
+static bool cut(struct segments *segments, const struct timeline *timeline)
+{
+    step_id end = timeline->step_count;
+    do {
+        uint64_t left = end - timeline->first_step;
+        uint64_t steps = MIN(left, segments->list.count ? segments->steps : segments->newest_steps);
+        bool is_chained = !segments->are_independent || segments->list.count < CHAINED_SEGMENTS;
+        if (!array_push(&segments->list,
+                        (struct segment){end - steps, end, end - MIN(left, steps + segments->margin),
+                                         is_chained ? end : end + segments->margin, is_chained}))
+            return false;
+        end -= steps;
+    } while (end > timeline->first_step);
+    return true;
+}
+
+/* A group is as long as a short window, and hears of one segment more. Segments of the usual length lose too
+ * little to be worth their drafts. */
+static void form_groups(struct segments *segments, bool is_interactive)
+{
+    bool needs_groups = !segments->have_values && segments->steps < STEPS_OF_PATH;
+    size_t size = howmany(SHORT_WINDOW, segments->steps), first = is_interactive;
+    for (size_t i = 0; i < segments->list.count; i++) {
+        size_t horizon = needs_groups && i >= first ? i - (i - first) % size + size : i;
+        segments->list.items[i].horizon = &segments->list.items[MIN(horizon, segments->list.count - 1)];
+    }
+}
 
 bool segments_open(struct history *history)
 {
@@ -40,20 +69,18 @@ bool segments_open(struct history *history)
                       : segments->have_values ? NEWEST_STEPS_WITH_VALUES
                                               : NEWEST_STEPS_OF_PATH;
     bool is_short =
-        !options->segment_steps && length <= (options->is_interactive ? 2 * newest : SHORT_WINDOW);
+        !options->segment_steps && length <= (options->is_interactive ? newest + PROMPT_STEPS : SHORT_WINDOW);
     segments->newest_steps = is_short || timeline->first_certain_step ? length : newest;
     segments->are_independent =
         segments->have_values && history->has_indexed_path && strcmp(dump->backend, "translate") == 0;
-    step_id end = timeline->step_count;
-    do {
-        uint64_t steps =
-            MIN(end - timeline->first_step, segments->list.count ? segments->steps : segments->newest_steps);
-        struct segment segment = {end - steps, end,
-                                  !segments->are_independent || segments->list.count < CHAINED_SEGMENTS};
-        if (!array_push(&segments->list, segment))
-            return false;
-        end -= steps;
-    } while (end > timeline->first_step);
+    if (!cut(segments, timeline))
+        return false;
+    /* The newest is made in haste, so the next plays its steps again rather than start from what it found. */
+    if (!segments->have_values && !options->segment_steps && segments->list.count > 1) {
+        segments->list.items[0].lead_in = timeline->step_count - MIN(length, PROMPT_STEPS);
+        segments->list.items[1].lead_out = timeline->step_count;
+    }
+    form_groups(segments, options->is_interactive);
     return true;
 }
 
@@ -72,8 +99,10 @@ void segments_close(struct history *history)
         return;
     while (segments->analysed.count)
         drop_analysis(segments, 0);
-    array_for_each (segment, &segments->list)
+    array_for_each (segment, &segments->list) {
         summary_free(segment->summary);
+        summary_free(segment->outcome);
+    }
     array_free(&segments->list);
     array_free(&segments->analysed);
     free(segments);
@@ -101,6 +130,8 @@ static bool analyse(struct history *history, struct segment *segment)
     make_room(history);
     if (!array_reserve(&segments->analysed, 1))
         return work_lacks_memory(&history->work);
+    if (segment < segment->horizon && !segment_inherits(segment) && !draft_group(history, segment))
+        return false;
     struct analysis *analysis = analysis_create(history, segment, segment->first);
     if (analysis && !segment->summary && find_rewritten_code(analysis)) {
         analysis_free(analysis);

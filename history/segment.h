@@ -3,33 +3,40 @@
  *
  * A *chained* segment takes the first state of the one after it for its core, so the newer ones come first.
  * Where the recorder logged all that a stretch needs, only the newest segments are chained. The others are
- * analysed by themselves, in any order and in parallel, and values cross them only as they are asked for. */
+ * analysed by themselves, in any order and in parallel, and values cross them only as they are asked for.
+ *
+ * From the path alone, a value may also rest on steps that are much older. So short segments form *groups*,
+ * in which each begins with the *outcomes* of the older ones: see drafts.c. */
 #pragma once
 
 #include "dataflow/memory/summary.h"
 #include "history/analysis.h"
 
 struct carried_register {
+    step_index call; /* that preserves it, or NO_INDEX for the state at the cut */
     uint32_t thread;
     uint32_t reg;
-    uint64_t value, known, exact;
+    struct partial_value value;
 };
 
 struct summary {
     struct memory_summary memory;
     bool is_kept; /* by the history, which has counted it and whose spill owns its words */
-    /* What a chained segment knows before each thread's first step in it, in order of thread. */
-    ARRAY(struct carried_register) registers;
+    ARRAY(struct carried_register) registers; /* of a chained segment, at its first step */
     contradiction_array contradictions;
     uint64_t contradiction_count;
 };
 
 struct segment {
     step_id first, end;
+    step_id lead_in, lead_out; /* the same with its margins */
     bool is_chained;
     struct analysis *analysis; /* or NULL */
     struct analysis *certain;  /* of the certain steps alone, if any step is guessed; or NULL */
     struct summary *summary;   /* or NULL */
+    /* Of a draft, from its own lead-in to that of the next newer one, with the registers there; or NULL. */
+    struct summary *outcome;
+    struct segment *horizon; /* the oldest whose outcome it hears of, or itself */
     uint64_t last_use;
 };
 
@@ -55,6 +62,11 @@ static inline struct segment *segment_at(const struct history *history, step_id 
                                      : 1 + (depth - segments->newest_steps - 1) / segments->steps];
 }
 
+static inline bool segment_inherits(const struct segment *segment)
+{
+    return segment < segment->horizon && segment[1].outcome;
+}
+
 static inline bool segments_have_values(const struct history *history)
 {
     return history->segments->have_values;
@@ -73,12 +85,17 @@ const struct summary *segment_summary(struct history *history, struct segment *s
 
 /* summary.c */
 struct summary *summarise(struct analysis *analysis, const struct analysis *certain);
+struct summary *summarise_outcome(struct analysis *analysis);
 /* False, after freeing it, if memory ran out. */
 bool summary_keep(struct history *history, struct summary *summary);
 void summary_free(struct summary *summary);
 
-/* carrying.c: the state in which a segment ends. */
+/* drafts.c. Makes the outcomes for the group that begins with this segment. False if work failed. */
+bool draft_group(struct history *history, struct segment *first);
+
+/* carrying.c: the memory in which a segment ends, and that with which it begins. */
 void amend_final_word(void *analysis, uint64_t address, struct final_word *word);
+void inherit_word(void *analysis, uint64_t address, struct final_word *word);
 /* Turns the kind of a place in the core into what it was before the segments that are newer than `end`, which
  * must be chained. Returns the newest that changed it, or `end`. */
 const struct segment *rewind_place(const struct history *history, const struct segment *end, uint64_t address,
@@ -86,8 +103,14 @@ const struct segment *rewind_place(const struct history *history, const struct s
 /* For a chained segment, after its steps: a later one may have changed the protection of unknown addresses.
  */
 void carry_doubt_of_protection(struct analysis *analysis);
-/* Tells a thread's machine, as it reaches the cut. False if memory ran out. */
+
+/* carried_registers.c. Each is false if memory ran out. This one lists them at either end of some steps. */
+bool summarise_registers(struct summary *summary, struct analysis *analysis, step_id first, step_id end,
+                         bool at_first);
+/* Tells a thread's machine what the newer segments know, as it reaches the cut. */
 bool carry_registers(struct analysis *analysis, uint32_t thread);
+/* And what the older ones know, after its last step. */
+bool inherit_registers(struct analysis *analysis, uint32_t thread);
 
 /* rewritten.c. True if it found code that was written, which changes the path. */
 bool find_rewritten_code(struct analysis *analysis);

@@ -6,29 +6,6 @@ enum {
     MOST_LISTED_CONTRADICTIONS = 256,
 };
 
-static bool add_registers(struct summary *summary, struct analysis *analysis)
-{
-    const struct timeline *timeline = &analysis->history->timeline;
-    const struct segment *segment = analysis->segment;
-    for (uint32_t number = 0; number < timeline->threads.count; number++) {
-        const struct thread *thread = &timeline->threads.items[number];
-        struct machine *machine = analysis->threads[number].machine;
-        if (!machine || timeline_index_at(timeline, thread, segment->first) ==
-                            timeline_index_at(timeline, thread, segment->end))
-            continue;
-        for (unsigned reg = 0; reg < R_ALL_COUNT; reg++) {
-            struct partial_value value =
-                reg == R_RIP ? (struct partial_value){0}
-                             : machine_read(machine, reg, local_step(analysis, segment->first));
-            if (value.known &&
-                !array_push(&summary->registers,
-                            (struct carried_register){number, reg, value.value, value.known, value.exact}))
-                return false;
-        }
-    }
-    return true;
-}
-
 static bool add_contradictions(struct summary *summary, const struct analysis *analysis)
 {
     const struct segment *segment = analysis->segment;
@@ -40,8 +17,9 @@ static bool add_contradictions(struct summary *summary, const struct analysis *a
         placed.first_step = global_step(analysis, found->first_step);
         placed.last_step = global_step(analysis, found->last_step);
         /* One in a margin is the neighbour's. */
-        bool is_own =
-            placed.last_step >= segment->first && (placed.last_step < segment->end || segment->is_chained);
+        bool is_own = placed.last_step >= segment->first &&
+                      (placed.last_step < segment->end || analysis->end == segment->end ||
+                       (segment->is_chained && placed.first_step < segment[-1].lead_in));
         summary->contradiction_count -= !is_own;
         if (is_own && !array_push(&summary->contradictions, placed))
             return false;
@@ -57,8 +35,23 @@ struct summary *summarise(struct analysis *analysis, const struct analysis *cert
     if (summary && add_contradictions(summary, certain ?: analysis) &&
         (is_alone || (inference_summarise(analysis->inference, local_step(analysis, segment->first),
                                           local_step(analysis, segment->end), &summary->memory) &&
-                      (!segment->is_chained || add_registers(summary, analysis)))) &&
+                      (!segment->is_chained ||
+                       summarise_registers(summary, analysis, segment->first, segment->end, true)))) &&
         !analysis->history->work.has_failed)
+        return summary;
+    summary_free(summary);
+    work_lacks_memory(&analysis->history->work);
+    return NULL;
+}
+
+struct summary *summarise_outcome(struct analysis *analysis)
+{
+    step_id first = analysis->first, end = analysis->segment[-1].lead_in;
+    struct summary *summary = calloc(1, sizeof *summary);
+    if (summary &&
+        inference_summarise(analysis->inference, local_step(analysis, first), local_step(analysis, end),
+                            &summary->memory) &&
+        summarise_registers(summary, analysis, first, end, false) && !analysis->history->work.has_failed)
         return summary;
     summary_free(summary);
     work_lacks_memory(&analysis->history->work);

@@ -50,6 +50,8 @@ struct access {
 
 /* The access of each chain's last entry. */
 #define CORE_ACCESS UINT32_MAX
+/* That of its first, if it inherits a value from older steps. It is never exact. */
+#define START_ACCESS 0
 
 /* An entry outlives the retraction of its address. Until its access resolves again it carries no value, but
  * if it is a store it still parts its neighbours: it may be what refuted the link between them. */
@@ -80,10 +82,11 @@ struct chain {
     uint32_t writers[CHAIN_WRITERS]; /* sites seen storing here that have unresolved stores too */
     uint16_t writing_thread;         /* its number plus 1, 0 for none, or MANY_THREADS */
     uint8_t kind;                    /* enum place_kind */
+    /* Bytes of the core's entry and of the inherited one, as in struct final_word. */
+    uint8_t ends_inferred, ends_doubtful, starts_doubtful;
     bool has_store : 1;
-    bool ends_inferred : 1; /* the value of its last entry is */
-    bool has_news : 1;      /* an access has joined it since the last review */
-    bool escaped : 1;       /* something but the stack or frame pointer has addressed it */
+    bool has_news : 1; /* an access has joined it since the last review */
+    bool escaped : 1;  /* something but the stack or frame pointer has addressed it */
     bool is_exposed : 1, maps_file : 1, is_in_module : 1;
 };
 

@@ -1,5 +1,17 @@
 #include "dataflow/memory/chain.h"
 
+static void inherit(struct memory *memory, uint32_t chain, struct final_word word)
+{
+    memory->final.inherit(memory->final.amend_context, memory->chains.items[chain].word, &word);
+    memory->chains.items[chain].starts_doubtful = word.doubtful;
+    if (word.known)
+        chain_insert(memory, (struct entry){.access = START_ACCESS,
+                                            .node = graph_constant(memory->graph, word.value),
+                                            .chain = chain,
+                                            .bytes = word.known,
+                                            .live = true});
+}
+
 uint32_t chain_of(struct memory *memory, uint64_t word)
 {
     uint32_t index = map_get(&memory->chain_of_word, word);
@@ -25,12 +37,18 @@ uint32_t chain_of(struct memory *memory, uint64_t word)
                                                    .root = last,
                                                    .last = last,
                                                    .kind = final.kind,
-                                                   .ends_inferred = final.is_inferred,
+                                                   .ends_inferred = final.inferred,
+                                                   .ends_doubtful = final.doubtful,
+                                                   .has_store = final.was_written,
                                                    .is_exposed = exposures_touch(&memory->exposures, word),
                                                    .maps_file = final.maps_file,
                                                    .is_in_module = final.is_in_module}) &&
         map_put(&memory->chain_of_word, word, index);
-    return graph_grew(memory->graph, grew) ? index : 0;
+    if (!graph_grew(memory->graph, grew))
+        return 0;
+    if (memory->final.inherit && !place_is_constant(final.kind))
+        inherit(memory, index, (struct final_word){final.kind, .maps_file = final.maps_file});
+    return index;
 }
 
 /* Top-down splaying. The new root is next to the gap between the entries before `access` and the rest.

@@ -17,6 +17,7 @@ struct question {
     struct inference *inference;
     uint32_t chain;
     struct end moment;
+    enum risk riskiest;
 };
 
 static blame_id cite(struct inference *inference, struct verdict verdict)
@@ -44,7 +45,7 @@ static void hear(const struct question *question, struct sighting sighting, bool
     struct stretch stretch = {question->chain, sighting.bytes, later ? question->moment : end,
                               later ? end : question->moment};
     struct verdict verdict = risk_of(inference->risks, &stretch);
-    if (verdict.risk > (enum risk)RISKIEST_RECALLED)
+    if (verdict.risk > question->riskiest)
         return;
 
     struct partial_value seen = graph_partial(inference->graph, sighting.node),
@@ -132,12 +133,23 @@ struct partial_value inference_recall_at(struct inference *inference, struct end
                                          uint8_t bytes)
 {
     struct memory *memory = inference->memory;
-    struct question question = {inference, chain_of(memory, word), moment};
+    struct question question = {inference, chain_of(memory, word), moment, (enum risk)RISKIEST_RECALLED};
     if (!question.chain)
         return (struct partial_value){0};
     uint32_t next = chain_seek(memory, question.chain, moment.access);
     return weigh(hear_side(&question, memory->entries.items[next].earlier, bytes, false),
                  hear_side(&question, next, bytes, true));
+}
+
+struct partial_value inference_suggest_at(struct inference *inference, struct end moment, uint64_t word,
+                                          uint8_t bytes, bool later)
+{
+    struct memory *memory = inference->memory;
+    struct question question = {inference, chain_of(memory, word), moment, RISK_WRITER};
+    if (!question.chain)
+        return (struct partial_value){0};
+    uint32_t next = chain_seek(memory, question.chain, moment.access);
+    return hear_side(&question, later ? next : memory->entries.items[next].earlier, bytes, later).partial;
 }
 
 struct partial_value inference_recall(struct inference *inference, uint32_t step, uint64_t address,

@@ -118,7 +118,8 @@ static void raise_risk(struct assessment *assessment, enum risk risk, uint32_t c
 
 static bool uses_frame(const struct risks *risks, struct end end)
 {
-    return !end.is_access || risks->memory->accesses.items[end.access].uses_frame;
+    return !end.is_access || end.access == START_ACCESS ||
+           risks->memory->accesses.items[end.access].uses_frame;
 }
 
 /* The risk from a write that could have gone anywhere. */
@@ -162,7 +163,7 @@ static void cross(struct assessment *assessment, uint32_t first, uint32_t end)
         /* A link may be what places it, and is taken back if it was wrong. A recalled value is not. */
         if ((is_moment(stretch->earlier) || is_moment(stretch->later)) && !assessment->is_private &&
             bitset_within(&assessment->risks->memory->unplaced, first, end))
-            raise_risk(assessment, RISK_FORBIDDEN, culprit);
+            raise_risk(assessment, RISK_PARTNER, culprit);
         if (assessment->ranks && (least > RISK_FRAME || assessment->chain->escaped)) {
             struct verdict worst = suspects_between(assessment->risks->suspects, stretch, first, end);
             raise_risk(assessment, worst.risk, worst.culprit);
@@ -299,13 +300,22 @@ bool is_exposed(const struct memory *memory, const struct stretch *stretch)
             is_exposed_totally(exposures, steps));
 }
 
+/* One end is what another inference left there. */
+static void cross_cut(struct assessment *assessment, uint8_t doubtful)
+{
+    bool is_doubtful = assessment->ranks && doubtful & assessment->stretch->bytes;
+    raise_risk(assessment, is_doubtful ? RISK_WRITER : baseline(assessment), 0);
+}
+
 static struct verdict assess(struct risks *risks, const struct stretch *stretch,
                              const struct bitset *unresolved, bool ranks)
 {
     const struct chain *chain = &risks->memory->chains.items[stretch->chain];
     struct assessment assessment = {risks, stretch, chain, unresolved, ranks, {RISK_NONE, 0}};
-    if (chain->ends_inferred && stretch->later.step == UINT32_MAX)
-        raise_risk(&assessment, ranks ? RISK_STRANGER : RISK_FRAME, 0);
+    if (stretch->later.step == UINT32_MAX && chain->ends_inferred & stretch->bytes)
+        cross_cut(&assessment, chain->ends_doubtful);
+    if (stretch->earlier.access == START_ACCESS)
+        cross_cut(&assessment, chain->starts_doubtful);
     if (is_exposed(risks->memory, stretch))
         return (struct verdict){RISK_FORBIDDEN, 0};
     if (chain->kind == PLACE_READ_ONLY || chain->kind == PLACE_IMAGE) {

@@ -17,8 +17,9 @@ uint8_t whole_bytes(uint64_t mask)
 
 static struct trusted_bytes kept_between(struct inference *inference, struct stretch stretch)
 {
-    if (risk_of(inference->risks, &stretch).risk > (enum risk)RISKIEST_RECALLED)
-        return (struct trusted_bytes){0};
+    enum risk risk = risk_of(inference->risks, &stretch).risk;
+    if (risk > (enum risk)RISKIEST_RECALLED)
+        return (struct trusted_bytes){.doubtful = risk < RISK_FORBIDDEN ? stretch.bytes : 0};
     return (struct trusted_bytes){stretch.bytes,
                                   risk_was_none(inference->risks, &stretch) ? stretch.bytes : 0};
 }
@@ -32,7 +33,7 @@ static struct trusted_bytes kept_in_chain(struct inference *inference, uint32_t 
          entry->access < end.access && stretch.bytes; entry = &memory->entries.items[entry->later])
         stretch.bytes &= entry->is_store ? ~entry->bytes : UINT8_MAX;
     struct trusted_bytes kept = stretch.bytes ? kept_between(inference, stretch) : (struct trusted_bytes){0};
-    if (kept.known || !(stretch.bytes & 0xf0) || !(stretch.bytes & 0x0f))
+    if (kept.known || kept.doubtful || !(stretch.bytes & 0xf0) || !(stretch.bytes & 0x0f))
         return kept;
     /* A rival or a long write may concern only the int beside this one. */
     struct trusted_bytes low =
@@ -126,6 +127,20 @@ static bool add_accesses(const struct memory *memory, uint32_t first, uint32_t e
     return true;
 }
 
+static struct trusted_bytes recall_at_edge(struct inference *inference, struct end edge, uint64_t word,
+                                           bool is_first, uint64_t *value)
+{
+    struct partial_value recalled = inference_recall_at(inference, edge, word, UINT8_MAX);
+    struct trusted_bytes trust = trusted_bytes_of(recalled);
+    *value = recalled.value;
+    if (trust.known == UINT8_MAX || inference->options.is_strict)
+        return trust;
+    struct partial_value suggested = inference_suggest_at(inference, edge, word, ~trust.known, is_first);
+    trust.doubtful = whole_bytes(suggested.known) & ~trust.known;
+    *value = (*value & ~byte_mask(trust.doubtful)) | (suggested.value & byte_mask(trust.doubtful));
+    return trust;
+}
+
 bool inference_summarise(struct inference *inference, uint32_t first, uint32_t end,
                          struct memory_summary *summary)
 {
@@ -141,12 +156,8 @@ bool inference_summarise(struct inference *inference, uint32_t first, uint32_t e
         join_ranges(lists[i]);
     struct end before = end_at_step(memory, first), after = end_at_step(memory, end);
     array_for_each (word, &summary->words) {
-        struct partial_value old = inference_recall_at(inference, before, word->address, UINT8_MAX);
-        struct partial_value new = inference_recall_at(inference, after, word->address, UINT8_MAX);
-        word->first = old.value;
-        word->last = new.value;
-        word->first_trust = trusted_bytes_of(old);
-        word->last_trust = trusted_bytes_of(new);
+        word->first_trust = recall_at_edge(inference, before, word->address, true, &word->first);
+        word->last_trust = recall_at_edge(inference, after, word->address, false, &word->last);
         uint32_t chain = chain_of(memory, word->address);
         if (chain && word->written != UINT8_MAX)
             word->kept = kept_in_chain(inference, chain, before, after);

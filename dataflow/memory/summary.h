@@ -8,6 +8,7 @@
 /* Some bytes of a word, a bit each. */
 struct trusted_bytes {
     uint8_t known, exact;
+    uint8_t doubtful; /* not known: too risky to show, but another inference may try them */
 };
 
 struct summarised_word {

@@ -114,14 +114,13 @@ def test_answers_do_not_depend_on_the_order_of_questions(record_phases, values):
     assert values == "none" or all(ours for ours, theirs in pairs if theirs)
 
 
-@pytest.mark.parametrize("values, shares", [("loads", ["correct", "exact"]), ("none", ["exact"])])
-def test_accuracy_holds_across_cuts(tmp_path, values, shares):
-    """What is only inferred from the path does fall: docs/internals/benchmarks.md says how far."""
+@pytest.mark.parametrize("values", ["loads", "none"])
+def test_accuracy_holds_across_cuts(tmp_path, values):
     dump = tmp_path / "a.dump"
     support.record(dump, support.crash_case("yasm-size", tmp_path), "--backend", "translate",
                    "--values", values, "--buffer", "2M", "--truth", dump.with_suffix(".truth"), cwd=tmp_path)
     whole, cut = (support.score(dump, "--last", 400000, *flags) for flags in ([], ["--segment", 50000]))
-    assert all(cut["uses"][share] > whole["uses"][share] - 0.5 for share in shares)
+    assert all(cut["uses"][share] > whole["uses"][share] - 0.5 for share in ("correct", "exact"))
     assert cut["uses"]["wrong"] < 0.5
     assert cut["wrong_stacks"] <= whole["wrong_stacks"]
 
