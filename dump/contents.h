@@ -104,6 +104,8 @@ bool dump_add_notes(struct dump *dump, struct cursor notes, struct error *error)
 bool open_pack(struct dump *dump, struct error *error);
 bool read_core_layout(struct dump *dump, struct error *error);
 bool read_own_notes(struct dump *dump, size_t first, struct error *error);
+/* Copies the struct that opens one, and leaves its tail. */
+bool read_struct(struct cursor *body, void *into, size_t size);
 bool read_kernel_notes(struct dump *dump, size_t first, struct error *error);
 bool find_regions(struct dump *dump, struct error *error);
 

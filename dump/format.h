@@ -31,6 +31,7 @@ enum note_type {
     NOTE_MAPPING = 0x52560007,
     NOTE_SEGMENT = 0x52560008,
     NOTE_WARNING = 0x52560009,
+    NOTE_DIRECTORY = 0x5256000a,
     NOTE_LOCK = 0x52560020,
     NOTE_EXPOSURES = 0x52560030,
     /* Empty. It stops readers that do not know CHUNK_RELATIVE_FACTS. */
@@ -118,6 +119,12 @@ struct note_chunk {
     uint32_t fact_count, facts_size;
     uint64_t trace_size;
     uint32_t index_count, index_size;
+};
+
+/* It lists the chunk notes that follow it at once, so that a reader need not look at them.
+ * Tail: for each, its struct note_chunk and its index again. */
+struct note_directory {
+    uint32_t size;
 };
 
 /* Kinds of stored facts beside enum fact_kind. A time is a TSC reading. Readers skip unknown kinds.

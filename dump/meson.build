@@ -2,6 +2,7 @@ dump_sources = files(
   'core/cache.c',
   'core/core.c',
   'core/debuginfod.c',
+  'core/directory.c',
   'core/elf_file.c',
   'core/file.c',
   'core/kernel_notes.c',

@@ -1,6 +1,7 @@
 /* The layout of an ELF core: its segments and its notes. */
 #include "base/util.h"
 #include "dump/contents.h"
+#include "dump/core/directory.h"
 
 #define CUT_SHORT                                                                                            \
     "the core is cut short or damaged, and its %s are missing; get another copy, or raise the core size "    \
@@ -36,7 +37,13 @@ static struct cursor stored_part(struct cursor file, uint64_t offset, uint64_t s
 bool list_notes(struct dump *dump, struct cursor notes, struct error *error)
 {
     for (struct note note; note_next(&notes, &note);) {
-        dump_pass_over(dump, note.body.left);
+        struct directory directory = {note.body};
+        if (note.type == NOTE_DIRECTORY && strcmp(note.owner, NOTE_OWNER) == 0 &&
+            !directory_open(&directory, note.body, &notes))
+            continue;
+        note.body = directory.entries;
+        note.listed = directory.chunks;
+        dump_pass_over(dump, note.body.left + note.listed.left);
         if (dump->notes.count == MAX_NOTES)
             return FAIL(error, "it has more than the limit of %d notes", MAX_NOTES);
         if (!array_push(&dump->notes, note))

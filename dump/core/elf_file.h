@@ -14,6 +14,7 @@ struct note {
     const char *owner;
     uint32_t type;
     struct cursor body;
+    struct cursor listed; /* by a directory: the notes after it, which it stands for */
 };
 
 /* False at the end, or where the notes are malformed, which sets `overrun`. */

@@ -1,13 +1,13 @@
 /* Reading the notes of dump/format.h. */
 #include "base/util.h"
 #include "dump/contents.h"
+#include "dump/core/directory.h"
 
 enum {
     MAX_PACKED_BYTES = 1 << 30,
 };
 
-/* Copies the struct that opens the note, and leaves its tail. */
-static bool read_struct(struct cursor *body, void *into, size_t size)
+bool read_struct(struct cursor *body, void *into, size_t size)
 {
     struct cursor peek = *body;
     struct cursor stored = cursor_slice(body, cursor_uint(&peek, 4));
@@ -72,6 +72,16 @@ static enum outcome read_thread(struct dump *dump, struct cursor body, struct er
     return NOTE_READ;
 }
 
+static enum outcome add_chunk(struct dump *dump, const struct chunk *chunk, struct error *error)
+{
+    dump->instruction_count += chunk->note.instruction_count;
+    size_t index = thread_index(dump, chunk->note.tid, error);
+    if (index == SIZE_MAX)
+        return NOTE_FAILED;
+    dump->threads.items[index].has_trace = true;
+    return stored(array_push(&dump->traces.items[index].chunks, *chunk), error);
+}
+
 static enum outcome read_chunk(struct dump *dump, struct cursor body, struct error *error)
 {
     struct chunk chunk;
@@ -80,14 +90,16 @@ static enum outcome read_chunk(struct dump *dump, struct cursor body, struct err
     chunk.trace = cursor_take(&body, chunk.note.trace_size);
     chunk.facts = cursor_take(&body, chunk.note.facts_size);
     chunk.index = cursor_take(&body, chunk.note.index_size);
-    if (body.overrun)
-        return NOTE_MALFORMED;
-    dump->instruction_count += chunk.note.instruction_count;
-    size_t index = thread_index(dump, chunk.note.tid, error);
-    if (index == SIZE_MAX)
-        return NOTE_FAILED;
-    dump->threads.items[index].has_trace = true;
-    return stored(array_push(&dump->traces.items[index].chunks, chunk), error);
+    return body.overrun ? NOTE_MALFORMED : add_chunk(dump, &chunk, error);
+}
+
+static enum outcome read_directory(struct dump *dump, const struct note *note, struct error *error)
+{
+    struct directory directory = {note->body, note->listed};
+    enum outcome outcome = NOTE_READ;
+    for (struct chunk chunk; outcome == NOTE_READ && directory_next(&directory, &chunk);)
+        outcome = add_chunk(dump, &chunk, error);
+    return outcome;
 }
 
 static enum outcome read_bytes(struct dump *dump, const struct note *note, struct error *error)
@@ -200,6 +212,8 @@ static enum outcome read_note(struct dump *dump, const struct note *note, struct
         return read_thread(dump, body, error);
     case NOTE_CHUNK:
         return read_chunk(dump, body, error);
+    case NOTE_DIRECTORY:
+        return read_directory(dump, note, error);
     case NOTE_CODE:
     case NOTE_SEGMENT:
         return read_bytes(dump, note, error);

@@ -7,7 +7,8 @@
 #include "base/util.h"
 
 enum {
-    FLUSHED_SIZE = 1 << 20
+    FLUSHED_SIZE = 1 << 20,
+    LISTED_SIZE = 8 << 20, /* of the chunks in one directory */
 };
 
 struct part {
@@ -54,6 +55,7 @@ static struct part text(const char *string)
 void writer_free(struct writer *writer)
 {
     array_free(&writer->notes);
+    array_free(&writer->directory);
     array_free(&writer->segments);
     staged_discard(&writer->file);
 }
@@ -99,6 +101,39 @@ void writer_add_thread(struct writer *writer, struct note_thread note)
     ADD_OWN(writer, NOTE_THREAD, note);
 }
 
+static uint64_t end_of_notes(const struct writer *writer)
+{
+    return writer->notes_end + writer->notes.count;
+}
+
+/* Puts it before its chunks, which are still in memory. */
+static void add_directory(struct writer *writer)
+{
+    size_t size = writer->run_end - writer->run_start;
+    AUTO_FREE uint8_t *chunks = malloc(size);
+    if ((writer->out_of_memory |= !chunks))
+        return;
+    memcpy(chunks, writer->notes.items + (writer->notes.count -= size), size);
+    struct note_directory note;
+    ADD_OWN(writer, NOTE_DIRECTORY, note, {writer->directory.items, writer->directory.count});
+    append(writer, chunks, size);
+}
+
+/* For the chunk that was just added at `start`. */
+static void list_chunk(struct writer *writer, uint64_t start, const struct note_chunk *note,
+                       const uint8_t *index)
+{
+    if (start != writer->run_end || writer->run_start < writer->notes_end) {
+        writer->run_start = start;
+        writer->directory.count = 0;
+    }
+    writer->run_end = end_of_notes(writer);
+    writer->out_of_memory |= !array_append(&writer->directory, (const uint8_t *)note, sizeof *note) ||
+                             !array_append(&writer->directory, index, note->index_size);
+    if (writer->run_end - writer->run_start >= LISTED_SIZE)
+        add_directory(writer);
+}
+
 void writer_add_chunk(struct writer *writer, const struct chunk *chunk)
 {
     struct note_chunk note = chunk->note;
@@ -106,9 +141,14 @@ void writer_add_chunk(struct writer *writer, const struct chunk *chunk)
         writer->has_relative_facts = true;
         add_parts(writer, NOTE_OWNER, NOTE_RELATIVE_FACTS, NULL, 0);
     }
+    uint64_t start = end_of_notes(writer);
     ADD_OWN(writer, NOTE_CHUNK, note, {chunk->trace, note.trace_size}, {chunk->facts, note.facts_size},
             {chunk->index, note.index_size});
-    flush_if_large(writer);
+    if (note.index_size)
+        list_chunk(writer, start, &note, chunk->index);
+    /* A run stays in memory until it has its directory, unless many short ones pile up. */
+    if (writer->run_end != end_of_notes(writer) || writer->run_start == start)
+        flush_if_large(writer);
 }
 
 void writer_add_region(struct writer *writer, struct note_region note, const char *path)

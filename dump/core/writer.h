@@ -44,6 +44,9 @@ struct writer {
     struct memory_source memory;
     byte_array notes;
     ARRAY(struct writer_segment) segments;
+    /* For the chunks that end the notes: where they lie in the file, and their directory so far. */
+    uint64_t run_start, run_end;
+    byte_array directory;
     bool out_of_memory, has_relative_facts;
     /* Once it is open. */
     struct staged_dump file;

@@ -7,7 +7,7 @@
 #include "base/util.h"
 
 enum {
-    LARGEST_INPUT = 1 << 20
+    LARGEST_INPUT = 16 << 20
 };
 
 void append(byte_array *bytes, const void *source, size_t size)

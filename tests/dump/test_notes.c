@@ -94,6 +94,61 @@ static struct writer own_notes(void)
     return notes;
 }
 
+enum {
+    MANY_CHUNKS = 200
+};
+
+/* About 10 MB, of odd sizes. Each chunk's trace and index begin with its number. */
+static byte_array core_with_many_chunks(void)
+{
+    static uint8_t bytes[60000];
+    struct writer notes = {0};
+    add_status(&notes, CORE_TID, SIGSTOP);
+    for (uint32_t i = 0; i < MANY_CHUNKS; i++) {
+        bytes[0] = i;
+        struct note_chunk note = {
+            .tid = CORE_TID, i, .facts_size = i % 7, .trace_size = 50000 + i, .index_size = 1 + i % 3};
+        writer_add_chunk(&notes, &(struct chunk){note, bytes, bytes, bytes});
+    }
+    return core_of(&notes);
+}
+
+/* Returns how many notes it had to read. */
+static size_t check_many_chunks(const byte_array *core)
+{
+    struct error error;
+    struct dump *dump = parse(core->items, core->count, &error);
+    assert_non_null(dump);
+    assert_int_equal(dump->traces.items->chunks.count, MANY_CHUNKS);
+    for (uint32_t i = 0; i < MANY_CHUNKS; i++) {
+        const struct chunk *chunk = &dump->traces.items->chunks.items[i];
+        assert_int_equal(chunk->note.trace_size, 50000 + i);
+        assert_ptr_equal(chunk->facts, chunk->trace + chunk->note.trace_size);
+        assert_int_equal(chunk->trace[0], i);
+        assert_int_equal(chunk->index[0], i);
+    }
+    size_t notes = dump->notes.count;
+    dump_close(dump);
+    return notes;
+}
+
+TEST(a_directory_stands_for_its_chunks_unless_it_does_not_fit)
+{
+    byte_array core = core_with_many_chunks();
+    size_t listed = check_many_chunks(&core);
+    assert_in_range(listed, 3, MANY_CHUNKS / 4);
+    uint8_t *type = memmem(core.items, core.count, &(uint32_t){NOTE_DIRECTORY}, 4);
+    uint8_t *first_entry = type + 4 + sizeof NOTE_OWNER + sizeof(struct note_directory);
+    first_entry[offsetof(struct note_chunk, trace_size)] += 8;
+    assert_true(check_many_chunks(&core) > listed + MANY_CHUNKS / 4);
+    for (size_t at = 0; at < sizeof(struct note_chunk); at += 3) {
+        first_entry[at] ^= 0xff;
+        try_as_dump(core.items, core.count);
+        first_entry[at] ^= 0xff;
+    }
+    array_free(&core);
+}
+
 TEST(the_kernel_tells_of_the_process)
 {
     struct writer notes = kernel_notes();
@@ -237,6 +292,7 @@ int main(void)
         cmocka_unit_test(a_struct_may_be_longer_or_shorter_than_ours),
         cmocka_unit_test(only_what_is_required_needs_a_newer_release),
         cmocka_unit_test(a_damaged_note_is_named_by_its_offset),
+        cmocka_unit_test(a_directory_stands_for_its_chunks_unless_it_does_not_fit),
         cmocka_unit_test(damage_is_survived),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
