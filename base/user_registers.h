@@ -19,6 +19,12 @@ static inline unsigned long long *user_register(struct user_regs_struct *registe
     return (unsigned long long *)((char *)registers + offsets[reg]);
 }
 
+static inline void general_registers(struct user_regs_struct registers, uint64_t general[R_GENERAL_COUNT])
+{
+    for (unsigned reg = 0; reg < R_GENERAL_COUNT; reg++)
+        general[reg] = *user_register(&registers, reg);
+}
+
 /* The kernel's own results for a system call that was interrupted, which never reach the program. */
 enum {
     RESTART_SYSTEM = -512,

@@ -17,7 +17,9 @@ static const char help[] =
     "  -o, --output DUMP    the dump's name (default: %e.%p.dump): %e is the program,\n"
     "                       %p its pid and %t the time; no file is overwritten\n"
     "  --backend NAME       auto (default), pt, translate or step\n"
-    "  --buffer SIZE        bytes of history for each thread, such as 16M\n"
+    "  --history SIZE       the most that the log for replaying a process may take\n"
+    "                       (translate; default: 512M); off keeps the rings alone\n"
+    "  --buffer SIZE        bytes of the ring of each thread, such as 16M\n"
     "  --total-buffer SIZE  and for all the threads of a process (translate; default: 256M)\n"
     "  --values WHICH       what is logged beside the path: none, loads, all, or\n"
     "                       a file with lines of MODULE+0xOFFSET REGISTER\n"
@@ -38,6 +40,7 @@ static const char default_output[] = "%e.%p.dump";
 
 enum {
     BACKEND = 256,
+    HISTORY,
     BUFFER,
     TOTAL_BUFFER,
     VALUES,
@@ -56,6 +59,7 @@ enum {
 static const struct option known_options[] = {
     {"output", required_argument, NULL, 'o'},
     {"backend", required_argument, NULL, BACKEND},
+    {"history", required_argument, NULL, HISTORY},
     {"buffer", required_argument, NULL, BUFFER},
     {"total-buffer", required_argument, NULL, TOTAL_BUFFER},
     {"values", required_argument, NULL, VALUES},
@@ -104,6 +108,11 @@ static void take_option(int option, struct record_options *options, const char *
         break;
     case BACKEND:
         *backend = backends[parse_choice("record", "--backend", optarg, backends)];
+        break;
+    case HISTORY:
+        options->history_size = strcmp(optarg, "off") == 0
+                                    ? 0
+                                    : parse_size("record", "--history", optarg, 4 << 10, UINT64_C(1) << 40);
         break;
     case BUFFER:
         options->buffer_size = parse_size("record", "--buffer", optarg, 4 << 10, UINT64_C(16) << 30);
@@ -163,7 +172,8 @@ static char *absolute_pattern(const char *pattern)
 
 int command_record(int argc, char **argv)
 {
-    struct record_options options = {.output = default_output, .quota = UINT64_C(16) << 30};
+    struct record_options options = {
+        .output = default_output, .quota = UINT64_C(16) << 30, .history_size = 512 << 20};
     const char *name = "auto";
     for (int option; (option = next_option(argc, argv, "+o:", known_options, help)) != -1;)
         take_option(option, &options, &name);

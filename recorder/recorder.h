@@ -14,6 +14,7 @@ struct record_options {
     uint64_t quota;           /* bytes on disk for all dumps that match the pattern */
     size_t buffer_size;       /* a thread; 0 for the back end's default */
     size_t total_buffer_size; /* a process's living threads together, under translation; or 0 */
+    uint64_t history_size;    /* of each process's event log, compressed; or 0 for none */
     enum logging_policy policy;
     bool has_policy;      /* otherwise the back end chooses */
     chosen_values chosen; /* for LOG_CHOSEN */

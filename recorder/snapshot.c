@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "base/xsave.h"
 #include "dump/core/elf_file.h"
+#include "recorder/log/log.h"
 
 /* A mapped file or shared memory may be a whole database, which a kernel's core leaves out too. */
 enum {
@@ -233,6 +234,10 @@ bool snapshot_stage(const struct snapshot *snapshot, const char *path, uint64_t 
     }
     if (snapshot->add_chunks)
         snapshot->add_chunks(snapshot, writer);
+    if (snapshot->add_log)
+        snapshot->add_log(snapshot, writer);
+    else
+        log_write_absence(writer, "only the translate back end keeps a log");
     array_for_each (lock, &snapshot->locks)
         writer_add_lock(writer, lock->note, lock->stack);
     if (snapshot->writers)

@@ -41,6 +41,8 @@ struct snapshot {
     const struct mapping_log *mappings; /* or NULL */
     /* Optional: adds chunks that are too many to hold in memory, and may fill in `code` meanwhile. */
     void (*add_chunks)(const struct snapshot *snapshot, struct writer *writer);
+    /* Optional: adds the event log, or why there is none. */
+    void (*add_log)(const struct snapshot *snapshot, struct writer *writer);
     void *context;
 };
 

@@ -22,6 +22,7 @@ enum opcode {
     POP = 0x58,
     GROUP_1_BYTE = 0x80,
     GROUP_1 = 0x81,
+    GROUP_1_SHORT = 0x83,
     MOV_STORE = 0x89,
     MOV_LOAD = 0x8b,
     LEA = 0x8d,
@@ -47,6 +48,7 @@ enum opcode {
 
 /* The members of groups. */
 enum {
+    GROUP_ADD = 0,
     GROUP_CMP = 7,
     GROUP_JMP = 4,
     GROUP_PUSH = 6,
@@ -294,6 +296,12 @@ void emit_compare_constant(struct code_buffer *code, struct memory left, uint32_
 {
     put_with_memory(code, size == 1 ? GROUP_1_BYTE : GROUP_1, false, GROUP_CMP, left);
     emit_bytes(code, &value, size);
+}
+
+void emit_add_constant(struct code_buffer *code, struct memory target, int8_t value)
+{
+    put_with_memory(code, GROUP_1_SHORT, true, GROUP_ADD, target);
+    put(code, value);
 }
 
 void emit_flags_from_ax(struct code_buffer *code)

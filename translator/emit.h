@@ -81,6 +81,8 @@ void emit_load_string_byte(struct code_buffer *code);
 /* These set the flags. Sizes of constants are 1 or 4. */
 void emit_compare(struct code_buffer *code, int reg, struct memory other);
 void emit_compare_constant(struct code_buffer *code, struct memory left, uint32_t value, unsigned size);
+/* To 8 bytes. */
+void emit_add_constant(struct code_buffer *code, struct memory target, int8_t value);
 void emit_flags_from_ax(struct code_buffer *code);
 void emit_flags_to_ax(struct code_buffer *code);
 

@@ -43,6 +43,7 @@ struct form {
     bool touches_memory : 1, may_change_code : 1, always_faults : 1;
     /* Its results do not follow from the program's state, as with rdtsc, cpuid and xsave. */
     bool is_unpredictable : 1;
+    bool stores_code_address : 1; /* fnstenv and fnsave, of the latest x87 instruction */
     bool is_repeated : 1, is_atomic : 1;
     bool switches_stack : 1; /* it loads rsp as longjmp does, and not from rbp or rbx as a frame's own code
                                 does */

@@ -21,6 +21,7 @@ struct point {
     uint16_t saved; /* a bit for each register that waits in the slot */
     uint8_t count;  /* of the block's instructions that have completed */
     uint8_t flags;
+    int8_t uncounted; /* what the slot's count lacks */
 };
 
 typedef ARRAY(struct point) point_array;
@@ -45,6 +46,11 @@ struct generator {
     bool has_stored_cursor, has_changed_r11; /* against what the slot holds */
 };
 
+static inline int8_t uncounted(const struct generator *generator)
+{
+    return (int8_t)(generator->count - generator->counted);
+}
+
 /* Lists the next place as a point. */
 static inline void mark(struct generator *generator, unsigned flags)
 {
@@ -52,8 +58,9 @@ static inline void mark(struct generator *generator, unsigned flags)
     if (!points)
         return;
     points->count -= points->count && array_last(points).offset == generator->code->at;
-    points->items[points->count++] = (struct point){generator->code->at, generator->block, generator->saved,
-                                                    generator->count, flags | generator->is_swapped};
+    points->items[points->count++] =
+        (struct point){generator->code->at,           generator->block,    generator->saved, generator->count,
+                       flags | generator->is_swapped, uncounted(generator)};
 }
 
 /* Gives r11 to the program, or takes it back. It changes hands only when it must. */

@@ -6,6 +6,7 @@
 #include <zstd.h>
 
 #include "base/util.h"
+#include "recorder/log/memory.h"
 #include "recorder/ptrace/tracee.h"
 
 enum {
@@ -36,7 +37,7 @@ struct stream *log_add_stream(struct log *log, int tid)
     struct stream *stream = array_reserve(&log->streams, 1) ? malloc(sizeof *stream) : NULL;
     if (!stream)
         return NULL;
-    *stream = (struct stream){log, {.tid = tid}};
+    *stream = (struct stream){log, log->streams.count, {.tid = tid}};
     return log->streams.items[log->streams.count++] = stream;
 }
 
@@ -136,12 +137,11 @@ struct log *log_copy(struct log *log)
     return copy;
 }
 
-void stream_attach(struct stream *stream, struct event_buffer *buffer, const uint8_t *bytes, uint64_t address)
+void stream_attach(struct stream *stream, struct event_buffer *buffer, const uint8_t *bytes)
 {
-    *buffer = (struct event_buffer){address, address + EVENT_BUFFER_SIZE};
     stream->buffer = buffer;
     stream->buffer_bytes = bytes;
-    stream->buffer_address = address;
+    stream->buffer_address = buffer->at;
 }
 
 void stream_detach(struct stream *stream)
@@ -203,20 +203,73 @@ void stream_append_write(struct stream *stream, uint64_t address, const void *by
     }
 }
 
-static void write_stream(const struct stream *stream, struct writer *writer, uint8_t *frame)
+/* Shows each stream, and then its frames, oldest first. False if one cannot be read, or is not liked. */
+struct visitor {
+    void (*begin_stream)(struct visitor *visitor, const struct stream *stream);
+    bool (*see_frame)(struct visitor *visitor, const struct stored_chunk *chunk, const void *frame);
+    struct writer *writer;
+    const struct log_memory *memory;
+    const char *objection;
+    uint64_t time;
+};
+
+static bool visit(struct log *log, struct visitor *visitor)
 {
     ARRAY(const struct stored_chunk *) chunks = {0};
-    for (const struct stored_chunk *chunk = stream->newest; chunk; chunk = chunk->previous)
-        writer->out_of_memory |= !array_push(&chunks, chunk);
-    struct note_log_stream note = stream->note;
-    writer_add_own(writer, NOTE_LOG_STREAM, &note, sizeof note, NULL, 0);
-    /* Without one of its chunks, a replay does not reproduce the core, and is not shown. */
-    while (chunks.count && store_read(stream->log->store, array_last(&chunks), frame)) {
-        const struct stored_chunk *chunk = chunks.items[--chunks.count];
-        writer_add_own(writer, NOTE_LOG_CHUNK, &(struct note_log_chunk){.length = chunk->length},
-                       sizeof(struct note_log_chunk), frame, chunk->size);
+    AUTO_FREE uint8_t *frame = malloc(ZSTD_compressBound(LARGEST_LOG_CHUNK));
+    bool is_well = frame;
+    for (size_t i = 0; is_well && i < log->streams.count; i++) {
+        const struct stream *stream = log->streams.items[i];
+        for (const struct stored_chunk *chunk = stream->newest; chunk; chunk = chunk->previous)
+            is_well &= array_push(&chunks, chunk);
+        visitor->begin_stream(visitor, stream);
+        for (; is_well && chunks.count; chunks.count--)
+            is_well = store_read(log->store, array_last(&chunks), frame) &&
+                      visitor->see_frame(visitor, array_last(&chunks), frame);
     }
     array_free(&chunks);
+    return is_well;
+}
+
+static void close_all_chunks(struct log *log)
+{
+    array_for_each (stream, &log->streams)
+        close_chunk(*stream);
+}
+
+static void examine_stream(struct visitor *visitor, UNUSED const struct stream *stream)
+{
+    visitor->time = 0;
+}
+
+static bool examine_frame(struct visitor *visitor, const struct stored_chunk *chunk, const void *frame)
+{
+    AUTO_FREE void *events = malloc(chunk->length);
+    return events && ZSTD_decompress(events, chunk->length, frame, chunk->size) == chunk->length &&
+           !(visitor->objection =
+                 memory_objection_to(visitor->memory, events, chunk->length, &visitor->time));
+}
+
+void log_examine(struct log *log, const struct log_memory *memory)
+{
+    LOCK_LOG(log);
+    close_all_chunks(log);
+    struct visitor visitor = {examine_stream, examine_frame, .memory = memory};
+    if (!visit(log, &visitor))
+        log_abandon(log, "%s", visitor.objection ?: "its log could not be read back");
+}
+
+static void write_stream(struct visitor *visitor, const struct stream *stream)
+{
+    struct note_log_stream note = stream->note;
+    writer_add_own(visitor->writer, NOTE_LOG_STREAM, &note, sizeof note, NULL, 0);
+}
+
+static bool write_frame(struct visitor *visitor, const struct stored_chunk *chunk, const void *frame)
+{
+    struct note_log_chunk note = {.length = chunk->length};
+    writer_add_own(visitor->writer, NOTE_LOG_CHUNK, &note, sizeof note, frame, chunk->size);
+    return true;
 }
 
 void log_write_absence(struct writer *writer, const char *why)
@@ -230,11 +283,9 @@ void log_write_absence(struct writer *writer, const char *why)
 void log_write(struct log *log, struct writer *writer)
 {
     LOCK_LOG(log);
-    array_for_each (stream, &log->streams)
-        close_chunk(*stream);
+    close_all_chunks(log);
     log_write_absence(writer, log->absence);
-    AUTO_FREE uint8_t *frame = malloc(ZSTD_compressBound(LARGEST_LOG_CHUNK));
-    writer->out_of_memory |= !frame;
-    for (size_t i = 0; frame && !log->is_abandoned && i < log->streams.count; i++)
-        write_stream(log->streams.items[i], writer, frame);
+    /* If this fails, a stream lacks its end, and nothing is replayed. The rest of the dump is still good. */
+    if (!log->is_abandoned)
+        visit(log, &(struct visitor){write_stream, write_frame, writer});
 }

@@ -11,15 +11,18 @@
 
 /* In the program's addresses. Whole events lie before `at`, so storing that commits one. */
 struct event_buffer {
-    uint64_t at, limit;
+    uint64_t at;
+    uint64_t limit; /* beyond it there is room for EVENT_BUFFER_SLACK bytes, and it is time to drain */
 };
 
 enum {
     EVENT_BUFFER_SIZE = 256 << 10,
+    EVENT_BUFFER_SLACK = 4096,
 };
 
 struct stream {
     struct log *log;
+    size_t index;
     struct note_log_stream note;
     struct stored_chunk *newest;
     byte_array open; /* the events that follow it */
@@ -58,9 +61,8 @@ void log_abandon(struct log *log, const char *why, ...) __attribute__((format(pr
 /* For --history: something beside the events will take so many bytes of a dump. */
 void log_charge(struct log *log, uint64_t size);
 
-/* Gives the stream a thread, whose buffer the monitor sees at `bytes` and the program at `address`. */
-void stream_attach(struct stream *stream, struct event_buffer *buffer, const uint8_t *bytes,
-                   uint64_t address);
+/* Gives the stream a thread, whose buffer is empty. The monitor sees that at `bytes`. */
+void stream_attach(struct stream *stream, struct event_buffer *buffer, const uint8_t *bytes);
 void stream_detach(struct stream *stream);
 /* Takes in what the thread has written. */
 void stream_drain(struct stream *stream);
@@ -71,6 +73,8 @@ void stream_append(struct stream *stream, void *event, size_t size, const void *
 /* As many LOGGED_WRITE as it takes. */
 void stream_append_write(struct stream *stream, uint64_t address, const void *bytes, size_t size);
 
+/* Abandons it if memory_objection_to any of its events. */
+void log_examine(struct log *log, const struct log_memory *memory);
 /* Adds NOTE_LOG and the streams, or why there are none. */
 void log_write(struct log *log, struct writer *writer);
 void log_write_absence(struct writer *writer, const char *why);

@@ -27,7 +27,10 @@ static size_t compress(struct log_store *store, void *frame, size_t room, const 
     pthread_mutex_unlock(&store->lock);
     if (!compressor)
         return 0;
-    size_t size = ZSTD_compressCCtx(compressor, frame, room, bytes, length, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    /* A damaged byte that never reaches the core would pass for exact. */
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, true);
+    size_t size = ZSTD_compress2(compressor, frame, room, bytes, length);
     pthread_mutex_lock(&store->lock);
     if (!array_push(&store->idle_compressors, compressor))
         ZSTD_freeCCtx(compressor);

@@ -53,7 +53,8 @@ struct cache {
     ARRAY(struct link) links;
     struct map head_of;   /* by address */
     struct map blocks_on; /* a list, by page */
-    bool is_full;
+    unsigned additions;   /* to a counter, that have been emitted */
+    bool counts, is_full;
 };
 
 void cache_init(struct cache *cache, uint8_t *arena, int memory, struct logging logging);
@@ -101,3 +102,12 @@ void generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t n
 void run_on_copy(struct generator *generator);
 void make_checkpoint(struct generator *generator, unsigned kind);
 void log_value(struct generator *generator, const struct logged_value *value);
+/* A register that stays saved until it is released. */
+int borrow_scratch(struct generator *generator);
+
+/* These bring the count up to the next exit, unless it is. The first returns whether it spoiled the flags.
+ * The second may be given a saved register. */
+bool count_with_flags(struct generator *generator);
+void count_without_flags(struct generator *generator, int scratch);
+/* After the current instruction: logs its result, if a replay could not compute that. */
+void report_result(struct generator *generator);

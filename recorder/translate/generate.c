@@ -44,7 +44,7 @@ static void tell_apart(struct generator *generator, unsigned index, uint64_t tar
 
 static struct stub_site *add_checkpoint(struct generator *generator, struct code_buffer *code, unsigned kind)
 {
-    struct stub_site site = {next_address(generator), .kind = kind, generator->count};
+    struct stub_site site = {next_address(generator), .kind = kind, generator->count, uncounted(generator)};
     generator->has_stored_cursor = false;
     return (struct stub_site *)(code->arena +
                                 cache_add_site(generator->cache, code, site, runtime_checkpoint));
@@ -174,6 +174,7 @@ static void branch_indirectly(struct generator *generator)
         push_return_address(generator);
     swap_cursor(generator, false);
     save(generator, SCRATCH);
+    count_without_flags(generator, SCRATCH);
     if (generator->cache->logging.wants_truth) {
         emit_constant(code, SCRATCH, (ARENA_ADDRESS + ARENA_TABLE) / 8);
     } else {
@@ -243,6 +244,8 @@ static void call_system(struct generator *generator)
 static void generate_instruction(struct generator *generator)
 {
     const struct form *form = generator->form;
+    if (form->flow == FLOW_CONDITIONAL)
+        count_without_flags(generator, NO_REGISTER);
     if (is_indirect(generator->original) || form->flow == FLOW_CONDITIONAL)
         release_scratch(generator);
     if (generator->copy)
@@ -286,10 +289,17 @@ void generate_block(struct cache *cache, const struct plan *plan)
             make_checkpoint(&generator, SITE_BEFORE_CALL);
         for (; value < end && value->instruction == i && value->kind < VALUE_LOADED; value++)
             log_value(&generator, value);
+        bool may_spoil_flags = has_spoiled_flags || (generator.form->replaces_flags &&
+                                                     (generator.copy || !generator.form->touches_memory));
+        if (may_spoil_flags && count_with_flags(&generator) && !has_spoiled_flags) {
+            has_spoiled_flags = true;
+            first_point = cache->points.count;
+        }
         generate_instruction(&generator);
         for (size_t point = first_point; has_spoiled_flags && point < cache->points.count; point++)
             cache->points.items[point].flags |= POINT_ONLY_FOR_FAULTS;
         generator.count = i + 1;
+        report_result(&generator);
         for (; value < end && value->instruction == i; value++)
             log_value(&generator, value);
     }
@@ -298,6 +308,7 @@ void generate_block(struct cache *cache, const struct plan *plan)
         return;
     /* A trap leaves the thread here, and a loop of jumps has no other point. */
     mark(&generator, 0);
+    count_without_flags(&generator, NO_REGISTER);
     release_scratch(&generator);
     tell_apart(&generator, plan->count - 1, successor_of(last), false);
     cache_branch(cache, ALWAYS, successor_of(last));

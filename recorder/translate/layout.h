@@ -13,7 +13,8 @@
 #define ARENA_LATE_TABLE                                                                                     \
     0x80000 /* is used instead once the cursor has passed its limit, and leads to a checkpoint */
 #define ARENA_RUNTIME 0x100000
-#define ARENA_BLOCKS 0x101000
+#define ARENA_QUICK_CALLS 0x104000
+#define ARENA_BLOCKS 0x110000
 #define ARENA_STUBS 0x10000000 /* code that seldom runs */
 #define ARENA_HEADER 0x18000000
 #define ARENA_SLOTS 0x18001000
@@ -23,6 +24,7 @@
 #define HEADER_SERVER_SLEEPS 68
 #define HEADER_PATIENCE 72
 #define HEADER_FREE_BYTES 80
+#define HEADER_KEEPS_LOG 88
 #define HEADER_WATCHED_CALLS 128
 #define WATCHED_CALL_COUNT 512
 #define WATCH_BEFORE 1
@@ -57,9 +59,12 @@
 #define SLOT_STACK_TOP 344
 #define SLOT_STACK_SIZE 352
 #define SLOT_LOCK_ORDER 360
-#define SLOT_COUNT 640
-#define SLOT_EVENTS_AT 648
-#define SLOT_EVENTS_LIMIT 656
+#define SLOT_COUNTERS 640
+#define SLOT_EVENTS_AT 704
+#define SLOT_EVENTS_LIMIT 712
+#define SLOT_TIME 720
+#define SLOT_OPERAND 728
+#define SLOT_CALL_IS_DUE 736
 #define SLOT_LOCKS 1024
 #define SLOT_RING 69632
 
@@ -85,6 +90,7 @@
 #define SITE_RESUME 8
 #define SITE_KIND 12
 #define SITE_COUNT 14
+#define SITE_UNCOUNTED 16
 
 #define SITE_EXIT 0  /* a branch that is not linked yet */
 #define SITE_STALE 1 /* a block whose code may have changed */
@@ -92,6 +98,12 @@
 #define SITE_BEFORE_CALL 3
 #define SITE_AFTER_CALL 4
 #define SITE_LOCK 5 /* its count is the kind of lock */
+#define SITE_RESULT                                                                                          \
+    6 /* after an unpredictable instruction; its count has a bit for each register written                   \
+       */
+#define SITE_STORED_RESULT 7 /* the same for one that wrote as many bytes as its count, or 0 for xsave */
+#define SITE_STORED_ADDRESS                                                                                  \
+    8 /* and for one that a replay runs, but which stored where the arena's code lies */
 
 #define RECORD_CHECKPOINT 0
 #define RECORD_ENTRY 1
@@ -115,6 +127,7 @@
 #include "recorder/log/log.h"
 
 enum {
+    COUNTER_COUNT = 8,
     TABLE_ENTRIES = 1 << 16,
     LARGEST_RECORD = 1020,
     LARGEST_USUAL_RECORD = 256,
@@ -135,6 +148,7 @@ struct header {
     _Atomic uint32_t server_sleeps;
     _Atomic uint32_t patience;  /* how long a thread spins for its answer */
     _Atomic int64_t free_bytes; /* that rings may still claim */
+    uint32_t keeps_log;
     _Alignas(64) uint8_t watched_calls[WATCHED_CALL_COUNT];
 };
 
@@ -172,8 +186,11 @@ struct slot {
                                         the free */
 
     /* For the event log. The buffer follows the ring. */
-    _Alignas(64) uint64_t count; /* of completed instructions, but for those that a point or site says */
+    _Alignas(64) uint64_t counters[COUNTER_COUNT]; /* together, of instructions: see counting.c */
     struct event_buffer events;
+    uint64_t time;        /* of the latest checkpoint */
+    uint64_t operand;     /* the address that an unpredictable instruction wrote to */
+    uint32_t call_is_due; /* the latest system call has yet to be logged */
 };
 
 struct held_lock {
@@ -188,7 +205,8 @@ struct stub_site {
     uint64_t address; /* where the program goes on */
     uint32_t resume;  /* the same in the arena, after a checkpoint */
     uint16_t kind;
-    uint16_t count; /* of the block's instructions that have completed */
+    uint16_t count;    /* of the block's instructions that have completed */
+    int16_t uncounted; /* what the slot's counters lack */
 };
 
 /* The runtime writes this, after the general registers if they are logged. The record that it interrupts is
@@ -257,7 +275,9 @@ AGREES(slot, state, SLOT_STATE);
 AGREES(slot, cpu, SLOT_CPU);
 AGREES(slot, awaited, SLOT_AWAITED);
 AGREES(slot, lock_order, SLOT_LOCK_ORDER);
-AGREES(slot, count, SLOT_COUNT);
+AGREES(header, keeps_log, HEADER_KEEPS_LOG);
+AGREES(slot, counters, SLOT_COUNTERS);
+AGREES(slot, call_is_due, SLOT_CALL_IS_DUE);
 AGREES(slot, events.limit, SLOT_EVENTS_LIMIT);
 AGREES(held_lock, rbp, HELD_RBP);
 AGREES(held_lock, stack, HELD_STACK);
@@ -265,11 +285,13 @@ static_assert(sizeof(struct slot) <= SLOT_LOCKS &&
                   SLOT_LOCKS + MOST_LOCKS * sizeof(struct held_lock) <= SLOT_RING,
               "room for locks");
 AGREES(stub_site, kind, SITE_KIND);
+AGREES(stub_site, uncounted, SITE_UNCOUNTED);
 
 /* The runtime's code (runtime.S), which is copied to ARENA_RUNTIME. */
 extern const uint8_t runtime_start[], runtime_end[];
 extern const uint8_t runtime_checkpoint[], runtime_ask[], runtime_miss[], runtime_late[], runtime_parked[],
     runtime_unparked[], runtime_lock[], runtime_unlock[];
+extern const uint8_t runtime_result[], runtime_logging[], runtime_logged[], runtime_give_up[];
 
 static inline uint32_t runtime_offset(const uint8_t *label)
 {

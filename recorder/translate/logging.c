@@ -33,7 +33,7 @@ static void log_register(struct generator *generator, const struct logged_value 
 
 /* Saving a register for each access would cost as much as the rest, so one stays saved. It is the one that
  * the program next needs last, of those that no instruction implies. */
-static int borrow_scratch(struct generator *generator)
+int borrow_scratch(struct generator *generator)
 {
     const struct plan *plan = generator->plan;
     if (generator->scratch != NO_REGISTER)

@@ -1,5 +1,5 @@
 /* Between a stopped thread's registers in the arena and the program's own. */
-#include "recorder/translate/space.h"
+#include "recorder/translate/events.h"
 
 enum {
     MOST_STEPS = 100000,
@@ -62,8 +62,20 @@ static bool has_faulted(const struct tracee *tracee)
            (signal.si_signo == SIGSEGV || signal.si_signo == SIGBUS) && signal.si_code > 0;
 }
 
+/* Leaves it to the monitor to log a system call, if the thread is in the middle of that. */
+static bool give_up_logging(struct tracee *tracee)
+{
+    uint64_t offset = tracee->registers.rip - ARENA_ADDRESS;
+    if (offset < runtime_offset(runtime_logging) || offset >= runtime_offset(runtime_logged))
+        return false;
+    tracee->registers.rip = ARENA_ADDRESS + runtime_offset(runtime_give_up);
+    tracee_set_registers(tracee);
+    return true;
+}
+
 static bool is_settled(struct tracee *tracee)
 {
+    give_up_logging(tracee);
     uint64_t offset = tracee->registers.rip - ARENA_ADDRESS, ignored;
     if (offset >= runtime_offset(runtime_parked) && offset <= runtime_offset(runtime_unparked))
         unpark(tracee);
@@ -151,50 +163,50 @@ static bool is_where_it_was_left(const struct translated_thread *thread, uint64_
     return thread->is_outside && (!distance || (thread->must_return && distance == SYSTEM_CALL_LENGTH));
 }
 
-struct user_regs_struct locate(struct tracee *tracee, bool *is_in_call)
+struct user_regs_struct locate(struct tracee *tracee)
 {
     struct translated_thread *thread = tracee->own;
     throttling_end(thread);
     if (tracee->state == TRACEE_STOPPED && stop_event(tracee->status) != PTRACE_EVENT_EXIT &&
         !is_settled(tracee))
         settle(tracee);
-    struct user_regs_struct registers = tracee->registers;
+    struct user_regs_struct *registers = &thread->own;
     struct point point;
     uint64_t next_address;
-    *is_in_call = false;
-    if (registers.gs_base == slot_address(thread))
-        registers.gs_base = 0;
-    if (!find_point(thread->space, registers.rip, &point, &next_address)) {
-        thread->is_lost |= !is_where_it_was_left(thread, registers.rip);
-        return registers;
+    *registers = tracee->registers;
+    thread->is_in_call = thread->has_entered_call = false;
+    if (registers->gs_base == slot_address(thread))
+        registers->gs_base = 0;
+    if (!find_point(thread->space, registers->rip, &point, &next_address)) {
+        thread->is_lost |= !is_where_it_was_left(thread, registers->rip);
+        return *registers;
     }
     bool is_swapped = point.flags & POINT_SWAPPED;
-    thread->cursor = is_swapped ? thread->slot->cursor : registers.r11;
+    thread->cursor = is_swapped ? thread->slot->cursor : registers->r11;
     thread->progress = (struct progress){next_address, point.count};
-    restore_registers(&registers, thread->slot, point.saved | !is_swapped << CURSOR);
+    thread->count = slot_count(thread->slot, point.uncounted);
+    thread->is_in_call = point.flags & POINT_IN_CALL && has_unfinished_call(tracee);
+    thread->has_entered_call = thread->is_in_call || (point.flags & POINT_AT_CALL &&
+                                                      registers->rcx == registers->rip + SYSTEM_CALL_LENGTH);
+    restore_registers(registers, thread->slot, point.saved | !is_swapped << CURSOR);
     if (point.flags & POINT_FLAGS_SAVED)
-        restore_flags(&registers, thread->slot->flags);
-    leave_point(&registers, point, next_address);
-    if (!(point.flags & POINT_IN_CALL))
-        return registers;
-    *is_in_call = has_unfinished_call(tracee);
-    if (!*is_in_call) {
+        restore_flags(registers, thread->slot->flags);
+    leave_point(registers, point, next_address);
+    if (point.flags & POINT_IN_CALL && !thread->is_in_call) {
         uint64_t general[R_GENERAL_COUNT];
-        for (unsigned reg = 0; reg < R_GENERAL_COUNT; reg++)
-            general[reg] = *user_register(&registers, reg);
+        general_registers(*registers, general);
         LOCK_SPACE(thread->space);
-        note_finished_call(thread, general);
+        note_finished_call(thread, general, thread->count);
     }
-    return registers;
+    return *registers;
 }
 
 void take_out(struct tracee *tracee)
 {
     struct translated_thread *thread = tracee->own;
-    bool is_in_call;
     if (!tracee_get_registers(tracee))
         return;
-    tracee->registers = locate(tracee, &is_in_call);
+    tracee->registers = locate(tracee);
     tracee_set_registers(tracee);
     thread->is_outside = true;
 }
@@ -241,6 +253,9 @@ void put_in(struct tracee *tracee, int signal, uint64_t resume_address)
     struct space *space = thread->space;
     LOCK_SPACE(space);
     log_entry(thread, signal, resume_address);
+    memset(thread->slot->counters, 0, sizeof thread->slot->counters);
+    thread->slot->counters[0] = thread->count;
+    follow_log(space);
     space->cache.source.tid = tracee->tid;
     uint32_t entry = cache_enter(&space->cache, registers->rip, ARRIVE_DIRECTLY, &thread->why);
     thread->progress = (struct progress){registers->rip};
@@ -288,6 +303,8 @@ bool pass_own_fault(struct tracee *tracee)
     struct space *space = ((struct translated_thread *)tracee->own)->space;
     if (!has_faulted(tracee) || !tracee_get_registers(tracee))
         return false;
+    if (give_up_logging(tracee))
+        return true;
     if (!is_own_misalignment(tracee, space))
         return skip_probe(tracee, space);
     settle(tracee);

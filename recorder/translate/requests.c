@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "recorder/translate/space.h"
+#include "recorder/translate/events.h"
 
 enum {
     ENABLE_SHADOW_STACK = 0x5001,
@@ -23,6 +23,7 @@ static void send_outside(struct translated_thread *thread, struct progress progr
     thread->slot->leaves = true;
     thread->progress = progress;
     thread->cursor = thread->slot->cursor;
+    thread->count = slot_count(thread->slot, 0);
     thread->is_outside = true;
 }
 
@@ -41,6 +42,11 @@ static bool undo_branch(struct translated_thread *thread)
                                  : branch->flow == FLOW_INDIRECT_CALL ? 8
                                                                       : 0;
     send_outside(thread, (struct progress){branch->address, block->count - 1});
+    thread->count--;
+    if (branch->flow == FLOW_INDIRECT_CALL && is_logged(thread)) {
+        log_stop(thread, thread->count, branch->address, thread->slot->saved[R_RCX]);
+        memory_log_bytes(thread->space->log->memory, thread->stream, thread->slot->saved[R_RSP], 8);
+    }
     return true;
 }
 
@@ -86,6 +92,7 @@ static void look_before_call(struct translated_thread *thread)
     uint64_t number = thread->slot->call, first = saved[R_RDI];
     struct made_call call = call_in_registers(number, saved);
     writers_before_call(thread->tracee->process->writers, thread->tracee->tid, &call);
+    log_before_call(thread, &call);
     if (number == SYS_clone3 &&
         pread(thread->space->cache.source.memory, &first, sizeof first, (off_t)first) < 0)
         return;
@@ -135,8 +142,10 @@ static void invalidate_code(struct cache *cache, const struct made_call *call, e
     }
 }
 
-void note_finished_call(struct translated_thread *thread, const uint64_t registers[R_GENERAL_COUNT])
+void note_finished_call(struct translated_thread *thread, const uint64_t registers[R_GENERAL_COUNT],
+                        uint64_t count)
 {
+    log_call(thread, registers, count);
     struct writers *writers = thread->tracee->process->writers;
     struct made_call call = call_in_registers(thread->slot->call, registers);
     call.has_result = true;
@@ -156,16 +165,19 @@ void answer_request(struct translated_thread *thread)
     struct slot *slot = thread->slot;
     slot->stack_change = slot->leaves = 0;
     space->cache.source.tid = thread->tracee->tid;
-    uint32_t offset = slot->site;
-    if (!offset || offset > ARENA_HEADER - sizeof(struct stub_site)) {
-        answer_branch(thread, ARRIVE_INDIRECTLY);
-        return;
-    }
-    unsigned kind = ((const struct stub_site *)(space->arena + offset))->kind;
-    if (kind == SITE_BEFORE_CALL)
+    struct stub_site site = site_of(thread);
+    if (site.resume)
+        slot->answer = ARENA_ADDRESS + site.resume;
+    if (site.kind == SITE_BEFORE_CALL)
         look_before_call(thread);
-    else if (kind == SITE_AFTER_CALL)
-        note_finished_call(thread, slot->saved);
-    else
-        answer_branch(thread, kind == SITE_STALE ? ARRIVE_STALE : ARRIVE_DIRECTLY);
+    else if (site.kind == SITE_AFTER_CALL)
+        note_finished_call(thread, slot->saved, count_at_site(thread));
+    else if (site.kind == SITE_STORED_RESULT || site.kind == SITE_STORED_ADDRESS)
+        log_store(thread, site);
+    else if (!site.resume)
+        answer_branch(thread, !slot->site               ? ARRIVE_INDIRECTLY
+                              : site.kind == SITE_STALE ? ARRIVE_STALE
+                                                        : ARRIVE_DIRECTLY);
+    drain_events(thread);
+    follow_log(space);
 }

@@ -1,7 +1,10 @@
 /* The only code of ours that runs inside the program, beside its translated blocks. It uses no stack. */
+#include <asm/errno.h>
 #include <asm/unistd.h>
 
+#include "dump/log/event.h"
 #include "recorder/translate/layout.h"
+#include "recorder/translate/quick_calls.h"
 
 #define FUTEX_WAIT 0
 #define FUTEX_WAKE 1
@@ -10,7 +13,8 @@
 #define MAP_FIXED 0x10
 #define MAP_ANONYMOUS 0x20
 #define O_ACCMODE 3
-#define EOWNERDEAD 130
+#define INT_MAX 0x7fffffff
+#define RFLAGS_NUMBER 17
 
 #define ARENA(offset) [rip + .Lstart - ARENA_RUNTIME + offset]
 #define HEADER(field) ARENA(ARENA_HEADER + field)
@@ -27,6 +31,7 @@
     .section .rodata
     .globl runtime_start, runtime_end, runtime_checkpoint, runtime_ask, runtime_miss, runtime_late
     .globl runtime_parked, runtime_unparked, runtime_lock, runtime_unlock
+    .globl runtime_result, runtime_logging, runtime_logged, runtime_give_up
 
 /* Not pushf, which would catch the trap flag while the monitor steps. */
 .macro save_rax_and_flags
@@ -40,6 +45,32 @@
     mov RCX, rcx
     mov RDX, rdx
     save_rax_and_flags
+.endm
+
+/* Those of a system call, but for rdx. */
+.macro save_arguments
+    mov RSI, rsi
+    mov RDI, rdi
+    .irp index, 8, 9, 10
+    mov gs:[SLOT_SAVED(\index)], r\index
+    .endr
+.endm
+
+.macro restore_arguments
+    mov rsi, RSI
+    mov rdi, RDI
+    .irp index, 8, 9, 10
+    mov r\index, gs:[SLOT_SAVED(\index)]
+    .endr
+.endm
+
+.macro save_others
+    mov gs:[SLOT_SAVED(3)], rbx
+    mov gs:[SLOT_SAVED(4)], rsp
+    mov gs:[SLOT_SAVED(5)], rbp
+    .irp index, 12, 13, 14, 15
+    mov gs:[SLOT_SAVED(\index)], r\index
+    .endr
 .endm
 
 /* Points rdx to the site, and has the thread resume where that says. */
@@ -255,6 +286,9 @@ runtime_checkpoint:
     lfence
     mov [r11], eax
     mov [r11 + 4], edx
+    shl rdx, 32
+    or rax, rdx
+    mov gs:[SLOT_TIME], rax
 
     find_site
     mov eax, [rdx + SITE_KIND]
@@ -278,23 +312,24 @@ runtime_checkpoint:
     mov gs:[SLOT_HEADROOM_BASE], rax
     be_late_from rcx
 
-    mov ecx, WATCH_AFTER
     cmp word ptr [rdx + SITE_KIND], SITE_BEFORE_CALL
     jb .Lresume
+    save_arguments
+    mov ecx, WATCH_AFTER
     ja 3f
     test dword ptr HEADER(HEADER_OWNER), FUTEX_OWNER_DIED
     jnz .Lask_about_site
     mov ecx, WATCH_BEFORE
     mov eax, RAX
     mov gs:[SLOT_CALL], rax
+    mov eax, HEADER(HEADER_KEEPS_LOG)
+    mov gs:[SLOT_CALL_IS_DUE], eax
 3:  cmp qword ptr gs:[SLOT_CALL], WATCHED_CALL_COUNT
-    jae .Lresume
+    jae .Lunwatched
     lea rax, HEADER(HEADER_WATCHED_CALLS)
     add rax, gs:[SLOT_CALL]
     test [rax], cl
-    jz .Lresume
-    mov gs:[SLOT_SAVED(8)], r8
-    mov gs:[SLOT_SAVED(9)], r9
+    jz .Lunwatched
     /* Of these three, only some matter: a mapping that replaces another, is shared or has a file, and a file
      * that is opened to write. */
     mov rax, gs:[SLOT_CALL]
@@ -311,8 +346,13 @@ runtime_checkpoint:
     jne .Lask_about_site
 5:  and ecx, O_ACCMODE
 4:  test ecx, ecx
-    jz .Lresume
-    jmp .Lask_about_site
+    jnz .Lask_about_site
+.Lunwatched:
+    cmp word ptr [rdx + SITE_KIND], SITE_BEFORE_CALL
+    je .Lenter_call
+    jmp .Lleave_call
+
+#include "recorder/translate/runtime_events.S"
 
 /* The end of every chain of entries in the table. rcx and rdx are saved, and rdx is the target. */
 runtime_miss:
@@ -322,6 +362,7 @@ runtime_miss:
 
 runtime_ask:
     save_scratch
+.Lask_again:
     lea rdx, ARENA(0)
     mov eax, gs:[SLOT_SITE]
     add rdx, rax
@@ -329,9 +370,8 @@ runtime_ask:
     mov rdx, [rdx + SITE_ADDRESS]
 .Lask:
     mov gs:[SLOT_TARGET], rdx
-    mov RSI, rsi
-    mov RDI, rdi
-    mov R10, r10
+    save_arguments
+    save_others
     mov gs:[SLOT_CURSOR], r11
     mov dword ptr gs:[SLOT_STATE], STATE_ASKING
 

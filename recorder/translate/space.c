@@ -7,6 +7,8 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "recorder/translate/events.h"
+
 enum {
     TRUTH_GROWTH = 48, /* of a ring that holds the true registers too */
     FEWEST_CHECKPOINTS = 8,
@@ -34,7 +36,8 @@ static size_t ring_size_at(const struct space *space, size_t index)
 
 static size_t slot_size_at(const struct space *space, size_t index)
 {
-    return roundup(SLOT_RING + ring_size_at(space, index) + space->interval + RING_SLACK, PAGE_BYTES);
+    return roundup(SLOT_RING + ring_size_at(space, index) + space->interval + RING_SLACK, PAGE_BYTES) +
+           EVENT_BUFFER_SIZE;
 }
 
 static size_t slot_offset(const struct space *space, size_t index)
@@ -181,6 +184,9 @@ void space_leave(struct space *space)
     if (space->arena != MAP_FAILED)
         munmap(space->arena, ARENA_SLOTS);
     close_descriptor(&space->file);
+    if (space->log)
+        memory_free(space->log->memory);
+    log_free(space->log);
     cache_free(&space->cache);
     code_log_free(&space->code_log);
     array_free(&space->threads);
@@ -214,10 +220,13 @@ struct translated_thread *space_add_thread(struct space *space, struct tracee *t
         error_set(error, "there is no memory for another thread's ring: %m");
         return NULL;
     }
-    *thread = (struct translated_thread){space, tracee,
-                                         slot,  NULL,
-                                         index, ARENA_ADDRESS + slot_offset(space, index),
-                                         size,  ring_size_at(space, index)};
+    *thread = (struct translated_thread){space,
+                                         tracee,
+                                         slot,
+                                         index,
+                                         ARENA_ADDRESS + slot_offset(space, index),
+                                         size - EVENT_BUFFER_SIZE,
+                                         ring_size_at(space, index)};
     slot->interval = space->interval;
     slot->logs_registers = space->cache.logging.policy != LOG_NONE;
     slot->state_address = slot_address(thread) + SLOT_STATE;
@@ -236,10 +245,11 @@ static void free_slot(struct translated_thread *thread)
         return;
     }
     LOCK_SPACE(space);
+    end_stream(thread, count_at_site(thread));
     ring_refund(thread);
     space->threads.items[thread->slot_index] = NULL;
-    madvise(thread->slot, thread->slot_size, MADV_REMOVE);
-    munmap(thread->slot, thread->slot_size);
+    madvise(thread->slot, thread->slot_size + EVENT_BUFFER_SIZE, MADV_REMOVE);
+    munmap(thread->slot, thread->slot_size + EVENT_BUFFER_SIZE);
 }
 
 size_t space_retire_thread(struct translated_thread *thread, size_t most)

@@ -28,11 +28,12 @@ struct translated_thread {
     struct space *space;
     struct tracee *tracee;
     struct slot *slot;
-    struct stream *stream; /* NULL unless a log was kept as it began */
     unsigned slot_index;
-    uint64_t address; /* of the slot, in the program */
-    size_t slot_size, ring_size;
-    bool is_retired; /* it has exited, and `slot` is a copy of our own */
+    uint64_t address;            /* of the slot, in the program */
+    size_t slot_size, ring_size; /* its buffer of events follows `slot_size` */
+    struct stream *stream;       /* NULL unless a log was kept as it began */
+    int vfork_child;             /* its latest */
+    bool is_retired;             /* it has exited, and `slot` is a copy of our own */
     /* As of the latest rationing of memory. */
     size_t ring_extent, wanted_size; /* how far its ring may hold pages, and how much it would use */
     uint64_t last_limit;
@@ -44,6 +45,9 @@ struct translated_thread {
     /* As of its latest stop, or of when it was sent to the program's own code. */
     struct progress progress;
     uint64_t cursor;
+    uint64_t count; /* of its instructions, with a system call that it is in */
+    struct user_regs_struct own;
+    bool is_in_call, has_entered_call; /* the second holds too if the kernel is about to restart it */
     bool is_outside, must_return, is_in_signal_return, is_lost;
     struct flood flood;
     /* As of the latest dump: how far it had completed, and by when. */
@@ -73,6 +77,7 @@ struct space {
 
 struct translator {
     struct logging logging;
+    struct log_store store;
     _Atomic bool has_ptrace_requests;
 };
 
@@ -127,13 +132,14 @@ void server_wake(struct space *space);
 void server_stop(struct space *space);
 /* With the lock held. It fills in the answer, and may set a ptrace request. */
 void answer_request(struct translated_thread *thread);
-/* With the lock held: a system call has ended with these registers. */
-void note_finished_call(struct translated_thread *thread, const uint64_t registers[R_GENERAL_COUNT]);
+/* With the lock held: a system call has ended with these registers and this count. */
+void note_finished_call(struct translated_thread *thread, const uint64_t registers[R_GENERAL_COUNT],
+                        uint64_t count);
 /* The block of a record's tag, or NULL. */
 const struct variant *variant_of(const struct cache *cache, uint32_t tag);
 
 /* Moves a stopped thread on to where the program's own state is known, and returns its registers. */
-struct user_regs_struct locate(struct tracee *tracee, bool *is_in_call);
+struct user_regs_struct locate(struct tracee *tracee);
 /* Gives a stopped thread the program's own registers. */
 void take_out(struct tracee *tracee);
 /* The same for a new thread, which stands where its parent does in `space`. */

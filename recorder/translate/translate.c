@@ -6,7 +6,13 @@
 #include <cpuid.h>
 #include <sys/syscall.h>
 
-#include "recorder/translate/space.h"
+#include "recorder/translate/events.h"
+
+#define LOGGING(thread, call)                                                                                \
+    do {                                                                                                     \
+        LOCK_SPACE(((struct translated_thread *)(thread))->space);                                           \
+        call;                                                                                                \
+    } while (0)
 
 static bool prepare(struct tracer *tracer, struct error *error)
 {
@@ -17,7 +23,14 @@ static bool prepare(struct tracer *tracer, struct error *error)
     enum logging_policy policy = options->has_policy ? options->policy : LOG_LOADS;
     translator->logging =
         (struct logging){policy, policy == LOG_CHOSEN ? &options->chosen : NULL, tracer->truth};
+    store_init(&translator->store, options->history_size, options->output);
     return true;
+}
+
+static bool start_logging(struct translated_thread *thread, enum origin origin, const struct tracee *parent)
+{
+    LOCK_SPACE(thread->space);
+    return begin_stream(thread, origin, parent ? parent->own : NULL);
 }
 
 static bool start(struct tracee *tracee, enum origin origin, struct tracee *parent, struct error *error)
@@ -43,6 +56,8 @@ static bool start(struct tracee *tracee, enum origin origin, struct tracee *pare
         return false;
     thread->start_flags = CHUNK_THREAD_START | (origin == ORIGIN_EXEC ? CHUNK_PROCESS_START : 0);
     prepare_locks(thread, parent ? parent->own : NULL);
+    if (!start_logging(thread, origin, parent))
+        return FAIL_NO_MEMORY(error);
     put_in(tracee, 0, 0);
     return true;
 }
@@ -57,6 +72,7 @@ static void return_to_arena(struct tracee *tracee)
         registers->rip -= SYSTEM_CALL_LENGTH;
         registers->rax = (int64_t)registers->rax == RESTART_BLOCK ? SYS_restart_syscall : registers->orig_rax;
     }
+    LOGGING(tracee->own, log_failed_signal(tracee->own));
     put_in(tracee, 0, 0);
 }
 
@@ -68,6 +84,8 @@ static void resume(struct tracee *tracee, int signal)
         return;
     }
     throttling_end(thread);
+    if (stop_event(tracee->status) == PTRACE_EVENT_VFORK_DONE)
+        LOGGING(thread, end_vfork(thread));
     if (thread->must_return)
         return_to_arena(tracee);
     LOCK_SPACE(thread->space);
@@ -89,20 +107,21 @@ static void set_ptrace_request(struct translated_thread *thread, enum ptrace_req
 static void follow_signal_return(struct tracee *tracee)
 {
     struct translated_thread *thread = tracee->own;
-    bool is_in_call;
     if (!tracee_get_registers(tracee))
         return;
     if (!thread->is_in_signal_return) {
         if ((thread->is_in_signal_return = tracee->registers.orig_rax == SYS_rt_sigreturn))
-            locate(tracee, &is_in_call);
+            locate(tracee);
         return;
     }
     thread->is_in_signal_return = false;
     /* A frame that could not be read leaves it where it was, with a SIGSEGV to come. */
-    if (is_in_arena(tracee->registers.rip))
+    if (is_in_arena(tracee->registers.rip)) {
         set_ptrace_request(thread, REQUEST_NONE);
-    else
+    } else {
+        LOGGING(thread, log_signal_return(thread));
         put_in(tracee, 0, 0);
+    }
     flood_note_return(thread);
 }
 
@@ -128,10 +147,15 @@ static uint64_t deliver(struct tracee *tracee, int signal)
     flood_note_signal(thread, signal);
     set_ptrace_request(thread, REQUEST_NONE);
     thread->must_return = true;
+    LOGGING(thread, log_broken_call(thread));
     uint64_t resume_address;
-    if (tracee->state != TRACEE_STOPPED || !tracee_enter_handler(tracee, signal, &resume_address))
+    if (tracee->state != TRACEE_STOPPED || !tracee_enter_handler(tracee, signal, &resume_address)) {
+        if (tracee_get_registers(tracee))
+            LOGGING(thread, log_failed_signal(thread));
         return 0;
+    }
     uint64_t frame = tracee->registers.rsp;
+    LOGGING(thread, log_signal(thread, signal));
     put_in(tracee, signal, resume_address);
     resume(tracee, 0);
     return frame;
@@ -149,13 +173,12 @@ static enum ptrace_request ptrace_request_of(struct translated_thread *thread)
 static bool run_ptrace_request(struct tracee *tracee)
 {
     struct translated_thread *thread = tracee->own;
-    bool is_in_call;
     if (!hold_thread(tracee))
         return true;
     if (!tracee->is_held || !tracee_get_registers(tracee))
         return false;
     enum ptrace_request ptrace_request = ptrace_request_of(thread);
-    locate(tracee, &is_in_call);
+    locate(tracee);
     if (ptrace_request && ptrace_request != REQUEST_SIGNAL_RETURN)
         set_ptrace_request(thread, REQUEST_NONE);
     struct tracee *other = ptrace_request == REQUEST_RELEASE_OTHER
@@ -189,18 +212,16 @@ static void attend(struct tracer *tracer)
 static void view(struct tracee *tracee, struct snapshot_thread *view)
 {
     struct translated_thread *thread = tracee->own;
-    bool is_in_call;
-    view->registers = locate(tracee, &is_in_call);
-    view->note.next_address = view->registers.rip - (is_in_call ? SYSTEM_CALL_LENGTH : 0);
-    view->note.flags |= is_in_call ? THREAD_IN_SYSTEM_CALL : thread->is_lost ? THREAD_RAN_ON : 0;
+    view->registers = locate(tracee);
+    view->note.next_address = view->registers.rip - (thread->is_in_call ? SYSTEM_CALL_LENGTH : 0);
+    view->note.flags |= thread->is_in_call ? THREAD_IN_SYSTEM_CALL : thread->is_lost ? THREAD_RAN_ON : 0;
 }
 
 static void finish(struct tracee *tracee)
 {
     struct translated_thread *thread = tracee->own;
-    bool is_in_call;
-    locate(tracee, &is_in_call);
-    if (is_in_call)
+    locate(tracee);
+    if (thread->is_in_call)
         thread->progress =
             (struct progress){thread->progress.next_address - SYSTEM_CALL_LENGTH, thread->progress.count - 1};
     /* It was killed in the translator's own code, so how far its ring is good is not known. */
@@ -208,6 +229,21 @@ static void finish(struct tracee *tracee)
         thread->cursor = 0;
     LOCK_SPACE(thread->space);
     thread->slot->state = STATE_RUNNING;
+    if (thread->is_lost && !tracee->process->has_ended)
+        log_abandon(thread->space->log, "a thread was killed where it could not be followed");
+    end_stream(thread, thread->count - thread->is_in_call);
+}
+
+/* Others may go on being recorded in the same memory. */
+static void release(struct tracee *tracee)
+{
+    struct translated_thread *thread = tracee->own;
+    take_out(tracee);
+    LOCK_SPACE(thread->space);
+    if (tracee->process->has_ended)
+        end_stream(thread, thread->count - thread->is_in_call);
+    else if (thread->space->log)
+        log_abandon(thread->space->log, "a child that shared its memory was not recorded");
 }
 
 static void describe(struct process *process, struct tracee **threads, struct snapshot *snapshot)
@@ -215,6 +251,7 @@ static void describe(struct process *process, struct tracee **threads, struct sn
     struct space *space = process->own;
     LOCK_SPACE(space);
     snapshot->add_chunks = dump_rings;
+    snapshot->add_log = dump_log_of_space;
     snapshot->context = threads;
     snapshot->code = &space->code_log;
     snapshot->policy = space->cache.logging.policy;
@@ -261,7 +298,7 @@ static const struct engine engine = {
     .view = view,
     .finish = finish,
     .describe = describe,
-    .release = take_out,
+    .release = release,
     .free_thread = free_thread,
     .free_process = free_process,
     .retire = retire,

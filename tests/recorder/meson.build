@@ -1,5 +1,7 @@
 # For test_locks.py.
 executable('list_locks', 'list_locks.c', dependencies: symbols_dep)
+# For test_log.py.
+executable('list_log', 'list_log.c', dependencies: symbols_dep)
 unit_tests += {'pt': [files('test_pt.c'), recorder_dep]}
 unit_tests += {'sideband': [files('test_sideband.c'), recorder_dep]}
 unit_tests += {'form': [files('test_form.c'), recorder_dep]}

@@ -1,0 +1,201 @@
+/* How the streams of translated threads begin and end: at exec, fork, a thread's birth or exit, and a dump.
+ */
+#include <sys/syscall.h>
+
+#include "recorder/translate/events.h"
+#include "recorder/translate/quick_calls.h"
+
+static void append_lead(struct stream *stream, unsigned kind, uint64_t count)
+{
+    stream_append(stream, &(struct event_lead){{.kind = kind}, count}, sizeof(struct event_lead), NULL, 0);
+}
+
+static void attach(struct translated_thread *thread, struct stream *stream)
+{
+    thread->stream = stream;
+    stream->note.tid = thread->tracee->tid;
+    stream_attach(stream, &thread->slot->events, (uint8_t *)thread->slot + thread->slot_size);
+}
+
+static bool add_stream(struct translated_thread *thread)
+{
+    struct stream *stream = log_add_stream(thread->space->log, thread->tracee->tid);
+    if (!stream)
+        return false;
+    attach(thread, stream);
+    append_lead(stream, LOGGED_START, 0);
+    return true;
+}
+
+static bool begin_log(struct translated_thread *thread)
+{
+    struct space *space = thread->space;
+    struct tracee *tracee = thread->tracee;
+    const struct record_options *options = space->tracer->options;
+    struct log *log = space->log = log_create(&((struct translator *)space->tracer->own)->store);
+    if (!log || !add_stream(thread))
+        return false;
+    if (!options->history_size)
+        log_abandon(log, "it was recorded with --history off");
+    else if (!logs_values(space->cache.logging))
+        log_abandon(log, "it was recorded with --values %s", space->cache.logging.chosen ? "FILE" : "none");
+    else
+        log->memory =
+            memory_begin(thread->stream, tracee->tid, space->cache.source.memory, tracee->registers.rsp);
+    return log->memory || log->is_abandoned;
+}
+
+/* A thread that is not in the copy has come as far as its latest event says. */
+static void end_others(struct log *copy, const struct stream *kept)
+{
+    array_for_each (stream, &copy->streams)
+        if (*stream != kept && !(*stream)->has_ended)
+            append_lead(*stream, LOGGED_EXIT, (*stream)->note.count);
+}
+
+/* The threads that do not run have whole events in their buffers, and leave them alone. */
+static struct log *copy_log(struct space *space)
+{
+    array_for_each (thread, &space->threads)
+        if (*thread && is_logged(*thread))
+            stream_drain((*thread)->stream);
+    return log_copy(space->log);
+}
+
+static bool inherit_log(struct translated_thread *thread, struct translated_thread *parent)
+{
+    struct space *space = thread->space;
+    LOCK_SPACE(parent->space);
+    struct log *log = space->log = copy_log(parent->space);
+    if (!log_is_kept(log))
+        return log;
+    attach(thread, log->streams.items[parent->stream->index]);
+    thread->count = count_at_site(parent) + 1;
+    uint64_t registers[R_GENERAL_COUNT];
+    general_registers(parent->tracee->registers, registers);
+    struct event_call event = {
+        {{.kind = LOGGED_CALL}, thread->count - 1}, 0, event_hash(registers), parent->slot->call};
+    struct made_call call = call_in_registers(event.number, registers);
+    call.has_result = true;
+    end_others(log, thread->stream);
+    stream_append(thread->stream, &event, sizeof event, NULL, 0);
+    log->memory = memory_fork(parent->space->log->memory, thread->stream, thread->tracee->tid,
+                              space->cache.source.memory);
+    if (log->memory)
+        memory_after_call(log->memory, thread->stream, thread->tracee->tid, &call);
+    return log->memory;
+}
+
+static bool join_log(struct translated_thread *thread, struct translated_thread *parent)
+{
+    if (stop_event(parent->tracee->status) != PTRACE_EVENT_VFORK)
+        log_abandon(thread->space->log, "it started a thread");
+    if (!is_logged(parent))
+        return true;
+    struct stub_site site = site_of(parent);
+    log_stop(parent, count_at_site(parent), site.address, 0);
+    uint64_t registers[R_GENERAL_COUNT];
+    general_registers(parent->tracee->registers, registers);
+    append_unfinished_call(parent->stream, parent, registers);
+    parent->vfork_child = thread->tracee->tid;
+    return add_stream(thread);
+}
+
+bool begin_stream(struct translated_thread *thread, enum origin origin, struct translated_thread *parent)
+{
+    struct space *space = thread->space;
+    bool is_first = !space->log;
+    drain_events(thread);
+    if (!(!is_first               ? join_log(thread, parent)
+          : origin == ORIGIN_FORK ? inherit_log(thread, parent)
+                                  : begin_log(thread))) {
+        if (space->log)
+            log_abandon(space->log, "the monitor ran out of memory for its log");
+        return space->log;
+    }
+    if (is_logged(thread))
+        append_registers(thread->stream, thread->tracee->registers,
+                         origin == ORIGIN_FORK ? 0 : thread->tracee->tid);
+    if (is_first && is_logged(thread)) {
+        write_quick_calls(space->arena + ARENA_QUICK_CALLS);
+        watch_logged_calls(space);
+    }
+    follow_log(space);
+    return true;
+}
+
+void end_stream(struct translated_thread *thread, uint64_t count)
+{
+    if (is_logged(thread))
+        append_lead(thread->stream, LOGGED_EXIT, count);
+    if (thread->stream)
+        stream_detach(thread->stream);
+}
+
+void end_vfork(struct translated_thread *parent)
+{
+    array_for_each (thread, &parent->space->threads)
+        if (*thread && (*thread)->tracee->tid == parent->vfork_child)
+            end_stream(*thread, count_at_site(*thread));
+}
+
+static void append_end(struct stream *stream, const struct translated_thread *thread,
+                       const struct snapshot_thread *view)
+{
+    struct event_stop end = {{{.kind = LOGGED_END}, thread->count - thread->is_in_call},
+                             view->note.next_address,
+                             view->registers.rcx};
+    stream_append(stream, &end, sizeof end, NULL, 0);
+    if (!thread->has_entered_call)
+        return;
+    uint64_t registers[R_GENERAL_COUNT];
+    general_registers(view->registers, registers);
+    append_unfinished_call(stream, thread, registers);
+    append_registers(stream, view->registers, 0);
+}
+
+static const char *objection_to_threads(const struct space *space, const struct process *process)
+{
+    array_for_each (place, &space->threads) {
+        const struct translated_thread *thread = *place;
+        if (!thread || !is_logged(thread))
+            continue;
+        if (thread->is_lost)
+            return "a thread ran where it was not recorded";
+        if (thread->tracee->process != process && thread->tracee->state != TRACEE_IN_VFORK)
+            return "another process was running in its memory";
+    }
+    return NULL;
+}
+
+void dump_log_of_space(const struct snapshot *snapshot, struct writer *writer)
+{
+    struct tracee **tracees = snapshot->context;
+    struct space *space = tracees[0]->process->own;
+    int tid = tracees[0]->tid;
+    LOCK_SPACE(space);
+    struct log_memory *memory = space->log->memory;
+    const char *objection = log_is_kept(space->log) ? objection_to_threads(space, tracees[0]->process)
+                                                          ?: memory_objection(memory, tid)
+                                                    : NULL;
+    /* The process may go on, so its ends go into a copy. */
+    struct log *copy = objection ? NULL : copy_log(space);
+    if (!copy) {
+        log_write_absence(writer, objection ?: "the monitor ran out of memory for its log");
+        return;
+    }
+    for (size_t i = 0; i < snapshot->threads.count; i++) {
+        const struct translated_thread *thread = tracees[i]->own;
+        if (is_logged(thread) && !(snapshot->threads.items[i].note.flags & THREAD_EXITED))
+            append_end(copy->streams.items[thread->stream->index], thread, &snapshot->threads.items[i]);
+    }
+    end_others(copy, NULL);
+    if (log_is_kept(copy) && memory_withholds(memory))
+        log_examine(copy, memory);
+    if (copy->size > writer->disk_limit / 2)
+        log_abandon(copy, "its log would have taken too much of --quota");
+    log_write(copy, writer);
+    if (log_is_kept(copy))
+        memory_add_notes(memory, tid, writer);
+    log_free(copy);
+}
