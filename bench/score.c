@@ -192,7 +192,7 @@ int main(int argc, char **argv)
                                           {"segment", required_argument, NULL, 's'},
                                           {"interactive", no_argument, NULL, 'a'},
                                           {0}};
-    rv_options options = {sizeof options, .defer_analysis = true};
+    rv_options options = {sizeof options, .defer_analysis = true, .no_replay = true};
     struct scoring scoring = {0};
     int option;
     while ((option = getopt_long(argc, argv, "", known, NULL)) != -1 && option != '?') {

@@ -107,6 +107,8 @@ static char *gdb_command(const struct reading *reading, const char *dump, const 
         fputs(" --sysroot", stream);
         print_word(stream, reading->options.sysroot);
     }
+    if (reading->options.no_replay)
+        fputs(" --no-replay", stream);
     print_word(stream, dump);
     const rv_note *note = explanation->culprit_count && !explanation->culprits->is_older
                               ? explanation->culprits
@@ -145,11 +147,12 @@ int command_explain(int argc, char **argv)
             reading_take_option(&reading, "explain", option);
     }
     const char *dump = only_operand(argc, argv, "DUMP");
+    reading.options.defer_replay = !reading.options.last;
     CLEANUP(close_history) rv_history *history = reading_open(&reading, dump);
     if (!history)
         return STATUS_FAILURE;
     rv_error error;
-    CLEANUP(free_explanation) rv_explanation *explanation = rv_explain(history, flags, &error);
+    CLEANUP(free_explanation) rv_explanation *explanation = reading_explain(history, flags, &error);
     AUTO_FREE char *command = explanation ? gdb_command(&reading, dump, explanation) : NULL;
     if (!command)
         return failure("%s", explanation ? "out of memory" : error.message);

@@ -138,6 +138,10 @@ static void print_notes(FILE *page, const char *title, const rv_note *notes, siz
         print_note(page, &notes[i], is_open);
 }
 
+enum {
+    LONGEST_CHART = 1 << 21 /* in steps, since each call in it is visited */
+};
+
 struct chart {
     FILE *page;
     rv_history *history;
@@ -174,7 +178,7 @@ static struct rows walk_calls(const struct chart *chart, int tid, unsigned hidde
     rv_position ends[MAX_ROWS * 16], runtime_end = INT64_MIN;
     unsigned depth = 0;
     struct rows rows = {0};
-    for (rv_position at = rv_get_process(chart->history)->start;
+    for (rv_position at = MAX(rv_get_process(chart->history)->start, chart->start - LONGEST_CHART);
          rv_find_call(chart->history, at, RV_FORWARD, tid, NULL, &call); at = call.position + 1) {
         while (depth && ends[depth - 1] < call.position)
             depth--;
@@ -198,12 +202,14 @@ static void print_timeline(FILE *page, rv_history *history, const rv_explanation
         LEAST_SPAN = 2000
     };
     rv_position first = explanation->step_count ? explanation->steps->position : 0;
-    struct chart chart = {page, history, MAX(first + first / 4 - LEAST_SPAN, rv_get_process(history)->start)};
+    struct chart chart = {
+        page, history,
+        MAX(MAX(first + first / 4 - LEAST_SPAN, -LONGEST_CHART), rv_get_process(history)->start)};
     if (!chart.start)
         return;
-    fprintf(page,
-            "<h2>Calls</h2>\n<p class=\"dim\">Positions %ld to 0. The red line is the likeliest cause.</p>\n",
-            chart.start);
+    bool shows_cause = explanation->culprit_count && explanation->culprits->position >= chart.start;
+    fprintf(page, "<h2>Calls</h2>\n<p class=\"dim\">Positions %ld to 0.%s</p>\n", chart.start,
+            shows_cause ? " The red line is the likeliest cause." : "");
     const rv_thread *thread;
     for (size_t i = 0, shown = 0; shown < SHOWN_THREADS && (thread = rv_get_thread(history, i)); i++) {
         struct rows rows = walk_calls(&chart, thread->tid, 0, false);
@@ -217,7 +223,7 @@ static void print_timeline(FILE *page, rv_history *history, const rv_explanation
                 "%d\">\n",
                 thread->tid, CHART_WIDTH, height, thread->tid);
         walk_calls(&chart, thread->tid, hidden, true);
-        if (explanation->culprit_count && explanation->culprits->tid == thread->tid) {
+        if (shows_cause && explanation->culprits->tid == thread->tid) {
             double x = x_of(&chart, explanation->culprits->position);
             fprintf(page, "<line x1=\"%.1f\" x2=\"%.1f\" y1=\"0\" y2=\"%u\"/>", x, x, height);
         }

@@ -54,6 +54,15 @@ static json_t *paths_as_json(rv_history *history)
     return paths;
 }
 
+static json_t *replay_as_json(rv_history *history)
+{
+    const rv_replay *replay = rv_get_replay(history);
+    return json_pack("{sb sI so so}", "used", replay->state == RV_REPLAY_IN_USE, "instructions",
+                     (json_int_t)replay->instruction_count, "seconds",
+                     replay->seconds < 0 ? json_null() : json_real(replay->seconds), "problem",
+                     json_text(replay->problem));
+}
+
 static void print_json(rv_history *history, rv_use_counts uses)
 {
     const rv_process *process = rv_get_process(history);
@@ -72,7 +81,7 @@ static void print_json(rv_history *history, rv_use_counts uses)
     for (size_t i = 0; rv_get_warning(history, i); i++)
         json_array_append_new(warnings, json_text(rv_get_warning(history, i)));
     json_print_line(json_pack(
-        "{so so si so ss ss si so sI so so s{sI sI sI} s{sf sf sf} so so so so sI}", "program",
+        "{so so si so ss ss si so sI so so s{sI sI sI} s{sf sf sf} so so so so sI so}", "program",
         json_text(process->program), "command", json_text(process->command_line), "pid", process->pid,
         "backend", json_text(process->backend), "values", process->values, "ending", endings[process->ending],
         "signal", process->signal, "fault_address",
@@ -81,7 +90,8 @@ static void print_json(rv_history *history, rv_use_counts uses)
         (json_int_t)uses.exact, "inferred", (json_int_t)uses.inferred, "unknown", (json_int_t)uses.unknown,
         "shares", "exact", share(uses.exact, uses), "inferred", share(uses.inferred, uses), "unknown",
         share(uses.unknown, uses), "modules", modules, "warnings", warnings, "paths", paths_as_json(history),
-        "seconds", json_age(history, process->start), "counted", (json_int_t)-first_counted(history)));
+        "seconds", json_age(history, process->start), "counted", (json_int_t)-first_counted(history),
+        "replay", replay_as_json(history)));
 }
 
 static void print_ending(const rv_process *process)
@@ -129,6 +139,24 @@ static void print_paths(rv_history *history)
     }
 }
 
+static void print_means(rv_history *history)
+{
+    const rv_replay *replay = rv_get_replay(history);
+    if (replay->state == RV_REPLAY_IN_USE) {
+        puts("History:   a replay of the whole run, which reproduced the core");
+        return;
+    }
+    fputs(rv_count_paths(history) ? "History:   the core alone; " : "History:   the ring; ", stdout);
+    fputs("the run", stdout);
+    if (replay->instruction_count)
+        printf(", of %lu instructions%s%s,", replay->instruction_count, replay->seconds < 0 ? "" : " in ",
+               replay->seconds < 0 ? "" : duration_text(replay->seconds).text);
+    fputs(replay->problem ? " is not replayed, since " : " is not replayed, since the ring covers --last",
+          stdout);
+    text_print(stdout, replay->problem ?: "");
+    putchar('\n');
+}
+
 static void print_text(rv_history *history, rv_use_counts uses)
 {
     const rv_process *process = rv_get_process(history);
@@ -143,6 +171,7 @@ static void print_text(rv_history *history, rv_use_counts uses)
     printf(", values: %s\nWindow:    positions %ld to 0", process->values, process->start);
     print_age(history, process->start);
     putchar('\n');
+    print_means(history);
     printf("Values:    %.1f%% exact, %.1f%% inferred, %.1f%% unknown, of %lu register uses",
            100 * share(uses.exact, uses), 100 * share(uses.inferred, uses), 100 * share(uses.unknown, uses),
            uses.exact + uses.inferred + uses.unknown);

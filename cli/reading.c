@@ -48,6 +48,8 @@ bool reading_take_option(struct reading *reading, const char *command, int optio
     case OPTION_SEGMENT:
         reading->options.segment_steps = parse_count(command, "--segment", optarg, 1 << 8, 1 << 25);
         return true;
+    case OPTION_NO_REPLAY:
+        return reading->options.no_replay = true;
     case OPTION_JSON:
         return reading->json = true;
     case OPTION_THREAD:
@@ -87,6 +89,38 @@ rv_history *reading_open(struct reading *reading, const char *path)
     for (size_t i = 0; rv_get_warning(history, i); i++)
         notice("warning: %s", rv_get_warning(history, i));
     return history;
+}
+
+rv_history *reading_open_listed(struct reading *reading, const char *path, rv_position *first)
+{
+    enum {
+        LISTED_STEPS = 2000000
+    };
+    reading->options.defer_replay = !reading->options.last;
+    rv_history *history = reading_open(reading, path);
+    if (!history)
+        return NULL;
+    const rv_replay *replay = rv_get_replay(history);
+    *first = rv_get_process(history)->start;
+    if (reading->options.last || replay->state == RV_REPLAY_NONE)
+        return history;
+    *first = MAX(*first, -LISTED_STEPS);
+    if ((uint64_t) - *first < replay->instruction_count)
+        notice("these are the last %ld of %lu instructions; --last N gives more", -*first,
+               replay->instruction_count);
+    return history;
+}
+
+rv_explanation *reading_explain(rv_history *history, unsigned flags, rv_error *error)
+{
+    rv_explanation *explanation = rv_explain(history, flags, error);
+    if (!explanation || !explanation->may_be_older || rv_get_replay(history)->state == RV_REPLAY_NONE ||
+        rv_get_replay(history)->state == RV_REPLAY_IN_USE)
+        return explanation;
+    rv_free_explanation(explanation);
+    return rv_use_replay(history, NULL, 0, error) || rv_get_replay(history)->state == RV_REPLAY_NONE
+               ? rv_explain(history, flags, error)
+               : NULL;
 }
 
 int reading_status(rv_history *history, const char *path)

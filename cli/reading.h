@@ -26,6 +26,7 @@ enum reading_option {
     OPTION_SEARCH_PREEMPTIONS,
     OPTION_MEMORY_BUDGET,
     OPTION_SEGMENT,
+    OPTION_NO_REPLAY,
     OPTION_JSON,
     OPTION_THREAD,
     FIRST_OWN_OPTION,
@@ -39,12 +40,13 @@ enum reading_option {
     {"ignore-trace", no_argument, NULL, OPTION_IGNORE_TRACE}, \
     {"search-preemptions", required_argument, NULL, OPTION_SEARCH_PREEMPTIONS}, \
     {"cache", required_argument, NULL, OPTION_MEMORY_BUDGET}, {"segment", required_argument, NULL, OPTION_SEGMENT}, \
-    HELP_OPTION
+    {"no-replay", no_argument, NULL, OPTION_NO_REPLAY}, HELP_OPTION
 #define JSON_OPTION {"json", no_argument, NULL, OPTION_JSON}
 /* clang-format on */
 
 #define READING_HELP                                                                                         \
     "  --last N            only positions -N to 0\n"                                                         \
+    "  --no-replay         run none of the dump's code, and use only its ring\n"                             \
     "  --trust exact       hide the values that rest on an assumption\n"                                     \
     "  --sysroot FOLDER    where to look first for the programs and libraries\n"                             \
     "  --cache SIZE        about the most memory to use (default 768M); more makes a long history quicker\n" \
@@ -62,6 +64,12 @@ bool reading_take_option(struct reading *reading, const char *command, int optio
 
 /* Shows progress on a terminal, and warnings. NULL after saying why. */
 rv_history *reading_open(struct reading *reading, const char *path);
+
+/* For a command that lists every step: unless --last says otherwise, of a long run only the end, with a
+ * notice. */
+rv_history *reading_open_listed(struct reading *reading, const char *path, rv_position *first);
+/* From the ring, if the history is still on that and it holds the cause; and otherwise from the replay. */
+rv_explanation *reading_explain(rv_history *history, unsigned flags, rv_error *error);
 
 /* The command's status, after saying why if work on the history has failed. */
 int reading_status(rv_history *history, const char *path);

@@ -126,10 +126,11 @@ static _Noreturn void run_job(struct triage *triage, const struct job *job)
 {
     alarm(triage->timeout);
     rv_error error;
+    triage->reading.options.defer_replay = !triage->reading.options.last;
     rv_history *history = rv_open(job->dump, &triage->reading.options, &error);
     if (history)
         rv_set_trust(history, triage->reading.trust);
-    rv_explanation *explanation = history ? rv_explain(history, triage->flags, &error) : NULL;
+    rv_explanation *explanation = history ? reading_explain(history, triage->flags, &error) : NULL;
     if (!explanation)
         _exit(dprintf(job->result, "%s", error.message) < 0 ? STATUS_FAILURE : STATUS_UNEXPLAINED);
     AUTO_FREE char *text = json_dumps(explanation_json(history, explanation, job->dump), 0);

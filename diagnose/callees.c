@@ -44,19 +44,23 @@ static bool is_stub(const struct site *site, struct location location)
     return is_indirect_jump(site->lifted) && !site->lifted->reads && location.function_start != site->address;
 }
 
+/* The cold part of a function starts with its frame already made. */
+bool is_function_entry(struct history *history, const struct location *location)
+{
+    struct unwind_rule rule;
+    return location->function_start && !(location->function && strstr(location->function, ".cold")) &&
+           !(symbols_unwind_rule_in(history->symbols, location->module, location->function_start, &rule) &&
+             (rule.frame_register != R_RSP || rule.frame_offset != 8));
+}
+
 static enum landing classify_landing(struct history *history, const struct site *site)
 {
     struct location location = site_function(history, site);
     if (is_stub(site, location))
         return location.function && location.function_start != site->address ? LANDING_INSIDE : LANDING_STUB;
-    /* The cold part of a function starts with its frame already made. */
-    struct unwind_rule rule;
-    if (!site->address || location.function_start != site->address ||
-        (location.function && strstr(location.function, ".cold")) ||
-        (symbols_unwind_rule_in(history->symbols, location.module, site->address, &rule) &&
-         (rule.frame_register != R_RSP || rule.frame_offset != 8)))
-        return LANDING_INSIDE;
-    return LANDING_FUNCTION;
+    return location.function_start == site->address && is_function_entry(history, &location)
+               ? LANDING_FUNCTION
+               : LANDING_INSIDE;
 }
 
 enum landing landing_at(struct query_context *query, uint32_t thread, step_index index)
@@ -165,4 +169,42 @@ bool callee_matches(const struct callee *callee, const char *pattern)
         return true;
     describe_address(callee, name, sizeof name);
     return strchr(pattern, '+') && fnmatch(pattern, name, 0) == 0;
+}
+
+struct listing {
+    struct symbols *symbols;
+    struct callee callee;
+    callee_test *wants;
+    void *context;
+    address_ranges *ranges;
+    bool lacks_memory;
+};
+
+static void consider(void *context, uint64_t start, uint64_t end UNUSED)
+{
+    struct listing *listing = context;
+    const struct dump_module *module = listing->callee.module;
+    struct location location = symbols_function_in(listing->symbols, module, start);
+    const char *name = location.function_start == start ? location.function : NULL;
+    listing->callee = (struct callee){start, name, name, module, .number = UNNUMBERED};
+    if (listing->wants(&listing->callee, listing->context))
+        listing->lacks_memory |= !array_push(listing->ranges, (struct address_range){start, start + 1});
+}
+
+bool callees_list_entries(struct query_context *query, callee_test *wants, void *context,
+                          address_ranges *ranges)
+{
+    struct history *history = query->history;
+    struct listing listing = {history->symbols, .wants = wants, context, ranges};
+    for (size_t i = 0; (listing.callee.module = dump_module_numbered(history->dump, i)); i++) {
+        symbols_each_named_function(history->symbols, listing.callee.module, consider, &listing);
+        symbols_each_function(history->symbols, listing.callee.module, consider, &listing);
+    }
+    /* Generated code has no list of its functions. */
+    size_t count;
+    for (const struct dump_region *region = dump_regions(history->dump, &count); count--; region++)
+        if (region->flags & REGION_EXECUTE && !dump_module_at(history->dump, region->start) &&
+            wants(&(struct callee){region->start, .number = UNNUMBERED}, context))
+            listing.lacks_memory |= !array_push(ranges, (struct address_range){region->start, region->end});
+    return !listing.lacks_memory || work_lacks_memory(&history->work);
 }

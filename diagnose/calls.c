@@ -1,10 +1,14 @@
 #include "diagnose/calls.h"
 
+#include "history/find.h"
+
 enum {
     MOST_KEPT = 1 << 20,
     /* No stub takes longer to reach its function, even with the lazy binder. */
     LONGEST_LINKAGE = 1 << 17,
     PROGRESS_PERIOD = 1 << 18,
+    /* Of a replay, only so many are searched for a frame's tail calls. */
+    NEAR_PAGES = 2,
 };
 
 struct tail_call {
@@ -20,6 +24,8 @@ struct calls {
     ARRAY(tail_calls) tails; /* of a page, in order of depth and then of index */
     struct map tails_of_page;
     size_t size; /* of both */
+    ARRAY(step_index) far_tails;
+    struct map far_tail_of_frame;
 };
 
 void calls_free(struct calls *calls)
@@ -34,6 +40,8 @@ void calls_free(struct calls *calls)
     array_free(&calls->tails);
     map_free(&calls->made_at_step);
     map_free(&calls->tails_of_page);
+    array_free(&calls->far_tails);
+    map_free(&calls->far_tail_of_frame);
     free(calls);
 }
 
@@ -173,6 +181,57 @@ const struct call *call_at(struct query_context *query, step_id step)
     return calls->made.items[calls->made.count++] = TAKE(call);
 }
 
+/* The latest tail call at that depth in the nearest page that enters the function and has one; or NO_INDEX.
+ */
+static step_index search_for_tail(struct query_context *query, uint32_t number, int32_t depth,
+                                  uint64_t function, step_index from, step_index to)
+{
+    const struct thread *thread = query_thread(query, number);
+    struct step_search search = {query_step(query, number, from), query_step(query, number, to), thread};
+    for (step_id found; (from < to ? search.from < search.to : search.from > search.to) &&
+                        history_find_execution(query->history, &search,
+                                               &(struct address_range){function, function + 1}, 1, &found);) {
+        step_index jump = query_index(query, number, found) - 1;
+        if (jump == NO_INDEX)
+            break;
+        const struct page *page = thread_page(thread, jump);
+        step_index tail = latest_tail(query, number, page, depth, MAX(from, to));
+        if (tail != NO_INDEX && tail >= MIN(from, to))
+            return tail;
+        search.from = query_step(query, number, page->first + (from < to ? page->count + 1 : 1));
+    }
+    return NO_INDEX;
+}
+
+static bool leads_to(struct query_context *query, uint32_t thread, step_index index, uint64_t function)
+{
+    const struct call *call = index == NO_INDEX ? NULL : call_at(query, query_step(query, thread, index));
+    return call && call->callee->address == function;
+}
+
+/* The tail call of a frame that is too old to be walked, and has made none from `end` to `index`. Only a
+ * function that the frame was not called for needs one, and it is seldom entered twice. */
+static step_index far_tail(struct query_context *query, uint32_t thread, const struct frame *frame,
+                           step_index since, step_index end, step_index index)
+{
+    struct location running = site_function(query->history, query_site(query, thread, index));
+    uint64_t function = running.function_start,
+             key = query_step(query, thread, since) * 0x9e3779b97f4a7c15 + function;
+    struct calls *calls = calls_of(query);
+    if (!calls || !is_function_entry(query->history, &running) ||
+        leads_to(query, thread, frame->call, function))
+        return NO_INDEX;
+    uint32_t known = map_get(&calls->far_tail_of_frame, key);
+    if (known)
+        return calls->far_tails.items[known - 1];
+    step_index tail = search_for_tail(query, thread, frame->depth, function, since, end);
+    if (tail != NO_INDEX && !leads_to(query, thread, tail, function))
+        return search_for_tail(query, thread, frame->depth, function, end, since);
+    if (!query->history->work.has_failed && array_push(&calls->far_tails, tail))
+        (void)map_put(&calls->far_tail_of_frame, key, calls->far_tails.count);
+    return tail;
+}
+
 const struct call *call_around(struct query_context *query, uint32_t number, step_id step)
 {
     if (number >= query_timeline(query)->threads.count || !query_thread(query, number)->step_count)
@@ -183,9 +242,13 @@ const struct call *call_around(struct query_context *query, uint32_t number, ste
     struct frame frame = *frames_at(frames, index);
     step_index since = frame.call != NO_INDEX ? frame.call + 1 : frames_start_of_root(frames, index),
                latest = NO_INDEX;
-    for (const struct page *page = thread_page(thread, index) + 1;
-         latest == NO_INDEX && page-- > thread_page(thread, since);)
+    const struct page *last = thread_page(thread, index), *oldest = thread_page(thread, since);
+    bool is_far = history_is_replayed(query->history) && last - oldest >= NEAR_PAGES;
+    oldest = is_far ? last + 1 - NEAR_PAGES : oldest;
+    for (const struct page *page = last + 1; latest == NO_INDEX && page-- > oldest;)
         latest = latest_tail(query, number, page, frame.depth, index);
+    if (latest == NO_INDEX && is_far)
+        latest = far_tail(query, number, &frame, since, oldest->first + 1, index);
     latest = latest != NO_INDEX && latest >= since ? latest : frame.call;
     return latest == NO_INDEX ? NULL : call_at(query, query_step(query, number, latest));
 }
@@ -213,7 +276,7 @@ uint32_t call_depth(struct query_context *query, const struct call *call)
     return depth;
 }
 
-const struct call *call_find(struct query_context *query, const struct call_search *search)
+static const struct call *walk_calls(struct query_context *query, const struct call_search *search)
 {
     const struct timeline *timeline = query_timeline(query);
     bool is_forward = search->to > search->from;
@@ -236,4 +299,37 @@ const struct call *call_find(struct query_context *query, const struct call_sear
             return call_at(query, step);
     }
     return NULL;
+}
+
+static step_id towards(step_id from, step_id to, uint64_t distance)
+{
+    return to > from ? from + MIN(distance, to - from) : from - MIN(distance, from - to);
+}
+
+/* A replay is walked only around the steps that enter a wanted function, which come a little after their
+ * calls. */
+const struct call *call_find(struct query_context *query, const struct call_search *search)
+{
+    struct history *history = query->history;
+    struct call_entries *entries = search->entries;
+    if (!entries || !history_is_replayed(history))
+        return walk_calls(query, search);
+    bool is_forward = search->to > search->from;
+    step_id last_entry = towards(MAX(search->from, search->to), query_last_step(query), LONGEST_LINKAGE);
+    for (struct call_search near = *search;;) {
+        near.to = towards(near.from, search->to, 2 * (uint64_t)LONGEST_LINKAGE);
+        const struct call *call = walk_calls(query, &near);
+        if (call || near.to == search->to)
+            return call;
+        if (!entries->are_listed && !(entries->are_listed = callees_list_entries(
+                                          query, search->wants, search->context, &entries->ranges)))
+            return NULL;
+        struct step_search rest = {is_forward ? near.to : towards(near.to, last_entry, LONGEST_LINKAGE),
+                                   is_forward ? last_entry : search->to, search->thread};
+        step_id entry;
+        if (!history_find_execution(history, &rest, entries->ranges.items, entries->ranges.count, &entry))
+            return NULL;
+        near.from =
+            is_forward ? MIN(search->to, towards(entry, near.to, LONGEST_LINKAGE)) : MIN(entry, near.to);
+    }
 }

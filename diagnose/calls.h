@@ -34,11 +34,18 @@ static inline const struct call *call_parent(struct query_context *query, const 
 /* How many calls, and frames that are left later, lie around it. */
 uint32_t call_depth(struct query_context *query, const struct call *call);
 
+/* Where the wanted functions begin, once a search of a replay has needed that. */
+struct call_entries {
+    address_ranges ranges;
+    bool are_listed;
+};
+
 struct call_search {
     step_id from, to;            /* it finds the call between these steps that is nearest to `from` */
     const struct thread *thread; /* or NULL */
-    bool (*wants)(const struct callee *callee, void *context);
+    callee_test *wants;
     void *context;
+    struct call_entries *entries; /* with NULL, every step is looked at */
 };
 
 const struct call *call_find(struct query_context *query, const struct call_search *search);

@@ -57,10 +57,9 @@ struct phrase callee_phrase(const struct call *call)
 struct phrase instruction_phrase(const struct query_context *query, const struct site *site)
 {
     const struct timeline *timeline = query_timeline(query);
-    uint8_t bytes[MAX_INSTRUCTION_LENGTH];
-    size_t length = dump_read_code(timeline->dump, site->generation, site->address, bytes, sizeof bytes);
     struct phrase text;
-    return lifter_disassemble(timeline->lifter, site->address, bytes, length, text.text, sizeof text.text)
+    return site->lifted && lifter_disassemble(timeline->lifter, site->address, site->code, sizeof site->code,
+                                              text.text, sizeof text.text)
                ? text
                : phrase("?");
 }

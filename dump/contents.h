@@ -77,6 +77,7 @@ struct dump {
     ARRAY(struct module_range) vacated;     /* where that lay, in address order */
     ARRAY(struct load) loads;               /* by module and time */
     ARRAY(uint64_t) load_times;             /* at which a transient module came or went, in order */
+    bool generations_are_times;             /* see dump_follow_mappings */
     ARRAY(struct dump_region) mapped_files; /* as the kernel lists them, with no flags */
     ARRAY(struct mapping) mappings;
     ARRAY(struct dump_lock) locks;
@@ -111,6 +112,8 @@ bool find_regions(struct dump *dump, struct error *error);
 
 /* The last part of find_modules. */
 bool find_unloaded_modules(struct dump *dump, struct error *error);
+/* By module and time. */
+int compare_loads(const void *left, const void *right);
 /* Sets its bias, end and dynamic section, from its start and its program headers. */
 void measure_module(struct dump_module *module, struct cursor headers);
 /* As dump_memory. */

@@ -28,6 +28,7 @@ dump_sources = files(
   'import/threads.c',
   'log/check.c',
   'log/log.c',
+  'log/modules.c',
   'pack/libarchive.c',
   'pack/unpack.c',
   'pack/writer.c',

@@ -1,6 +1,7 @@
 /* The memory accesses of steps. A search analyses only the segments that may hold what it wants. */
 #include "base/util.h"
 #include "history/footprint.h"
+#include "history/replayed/replayed.h"
 
 static void publish_access(const struct segment *segment, struct access_report *report)
 {
@@ -10,16 +11,29 @@ static void publish_access(const struct segment *segment, struct access_report *
         weaken_access(segment->certain, report);
 }
 
-bool history_access(struct history *history, step_id step, size_t index, struct access_report *report)
+static bool report_access(struct history *history, step_id step, size_t index, bool wants_value,
+                          struct access_report *report)
 {
     if (step < history->timeline.first_step || step >= history->timeline.step_count)
         return false;
+    if (history->replayed)
+        return replayed_access(history, step, index, wants_value, report);
     struct segment *segment = segment_at(history, step);
     const struct analysis *analysis = segment_analysis(history, segment);
     if (!analysis || !memory_access_of_step(analysis->memory, local_step(analysis, step), index, report))
         return false;
     publish_access(segment, report);
     return true;
+}
+
+bool history_access(struct history *history, step_id step, size_t index, struct access_report *report)
+{
+    return report_access(history, step, index, true, report);
+}
+
+bool history_place_access(struct history *history, step_id step, size_t index, struct access_report *report)
+{
+    return report_access(history, step, index, false, report);
 }
 
 /* A walk over the segments from one step to another. */
@@ -85,6 +99,8 @@ static bool may_find(struct sweep *sweep, const struct access_search *search)
 bool history_find_access(struct history *history, const struct access_search *search,
                          struct access_report *report)
 {
+    if (history->replayed)
+        return replayed_find_access(history, search, report);
     for (CLEANUP(sweep_end) struct sweep sweep = sweep_begin(history, search->from, search->to);
          search->start < search->end && sweep_on(&sweep);) {
         const struct segment *segment = sweep.segment;
@@ -109,6 +125,8 @@ bool history_find_access(struct history *history, const struct access_search *se
 
 uint64_t history_count_unplaced(struct history *history, step_id first, step_id end, bool exact_only)
 {
+    if (history->replayed)
+        return 0;
     uint64_t count = 0;
     /* From the newest, which is the order in which chained segments are made. */
     for (CLEANUP(sweep_end) struct sweep sweep = sweep_begin(history, MAX(first, end), first);

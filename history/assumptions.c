@@ -132,8 +132,13 @@ bool history_describe(struct history *history, uint32_t id, char *text, size_t s
     if (id == ASSUMED_GUESS)
         return snprintf(text, size, "the guessed steps before position %ld are the true ones",
                         (long)history->timeline.first_certain_step - (long)history->timeline.step_count) > 0;
+    if (id == ASSUMED_UNTOUCHED)
+        return snprintf(
+                   text, size,
+                   "no other process or the kernel had written this memory since the process last used it") >
+               0;
     const struct assumptions *assumptions = history->assumptions;
-    if (!id || id > assumptions->count || assumptions->count - id >= KEPT_ASSUMPTIONS)
+    if (!assumptions || !id || id > assumptions->count || assumptions->count - id >= KEPT_ASSUMPTIONS)
         return false;
     const struct published *published = &assumptions->ring.items[(id - 1) % KEPT_ASSUMPTIONS];
     const struct assumption assumption = published->assumption;

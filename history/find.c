@@ -1,6 +1,7 @@
 #include "history/find.h"
 
 #include "base/util.h"
+#include "history/replayed/replayed.h"
 
 enum {
     /* A search looks at this many steps before it takes the trouble to outline pages. */
@@ -116,6 +117,45 @@ bool history_find_step(struct history *history, const struct step_search *search
     return find(history, search, false, found);
 }
 
+struct ranges {
+    const struct address_range *items;
+    size_t count;
+};
+
+static bool starts_within(const struct site *site, const void *context)
+{
+    array_for_each (range, (const struct ranges *)context)
+        if (site->address >= range->start && site->address < range->end)
+            return site->lifted;
+    return false;
+}
+
+static bool may_start_within(const struct outline *outline, const void *context)
+{
+    array_for_each (range, (const struct ranges *)context)
+        if (outline_may_run(outline, range->start, range->end))
+            return true;
+    return false;
+}
+
+bool history_find_execution(struct history *history, const struct step_search *search,
+                            const struct address_range *ranges, size_t count, step_id *found)
+{
+    enum {
+        NEAR_COMPARISONS = 1 << 18 /* which take about as long as the shortest search by the replayer */
+    };
+    struct step_search near = {search->from,  search->to,       search->thread,
+                               starts_within, may_start_within, &(struct ranges){ranges, count}};
+    if (!count || !history->replayed)
+        return count && find(history, &near, false, found);
+    uint64_t length = MIN(distance(search->from, search->to), NEAR_COMPARISONS / count);
+    near.to = search->to > search->from ? search->from + length : search->from - length;
+    near.may_hold = NULL;
+    return find(history, &near, false, found) ||
+           replayed_find_execution(history, &(struct step_search){near.to, search->to, search->thread},
+                                   ranges, count, found);
+}
+
 static bool is_gap(const struct site *site, const void *context UNUSED)
 {
     return site_is_gap(site);
@@ -129,6 +169,8 @@ static bool has_gap(const struct outline *outline, const void *context UNUSED)
 bool history_find_gap(struct history *history, const struct step_search *search, step_id *found)
 {
     const struct timeline *timeline = &history->timeline;
+    if (history->replayed)
+        return false;
     struct step_search rest = {search->from, search->to, search->thread, is_gap, has_gap};
     const step_id *gaps = timeline->gaps.items;
     bool is_forward = search->to > search->from, is_listed = false;

@@ -1,6 +1,7 @@
 /* Searching the path. */
 #pragma once
 
+#include "dataflow/memory/summary.h"
 #include "history/history.h"
 
 struct step_search {
@@ -14,5 +15,8 @@ struct step_search {
 };
 
 bool history_find_step(struct history *history, const struct step_search *search, step_id *found);
+/* The same for an instruction that starts within one of the ranges, in place of `wants`. */
+bool history_find_execution(struct history *history, const struct step_search *search,
+                            const struct address_range *ranges, size_t count, step_id *found);
 /* The same for a gap. Those that only decoding shows are found in pages that have an outline by now. */
 bool history_find_gap(struct history *history, const struct step_search *search, step_id *found);

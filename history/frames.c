@@ -174,7 +174,7 @@ static void follow(struct walk *walk, const struct frame_event *event)
                                walk->current,
                                event->generation,
                                current->depth + 1,
-                               event->kind == EVENT_SIGNAL};
+                               .is_signal = event->kind == EVENT_SIGNAL};
         enter(walk, event->index + 1, add_frame(walk, callee));
     } else if (event->follows_switch && event->kind != EVENT_SYSTEM_JUMP &&
                event->address != current->return_address) {

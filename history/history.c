@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "history/footprint.h"
+#include "history/replayed/replayed.h"
 #include "history/segment.h"
 #include "history/workers.h"
 
@@ -15,6 +16,8 @@ static bool build_timeline(struct history *history, struct error *error)
 {
     const struct history_options *options = &history->options;
     size_t count, budget = options->memory / SHARE_OF_PAGES / (history->is_worker ? 2 : 1);
+    if (history->replayed)
+        return replayed_build_timeline(history, budget, error);
     const struct dump_thread *threads = dump_threads(history->dump, &count);
     bool has_trace = false;
     for (size_t i = 0; i < count && !options->ignore_trace; i++)
@@ -40,6 +43,8 @@ static bool build(struct history *history, struct error *error)
         return false;
     if (history->options.last && history->options.last < timeline->step_count)
         timeline->first_step = timeline->step_count - history->options.last;
+    if (history->replayed)
+        return true;
     if (!core_memory_open(&history->core, history->dump) || !(history->assumptions = assumptions_create()) ||
         !segments_open(history))
         return FAIL_NO_MEMORY(error);
@@ -61,12 +66,32 @@ static struct history *create(const struct history_options *options, struct erro
     return history;
 }
 
+static bool build_from_best_source(struct history *history, struct error *error)
+{
+    replayed_start(history);
+    if (history->replay && !replayed_is_deferred(history) && replayed_wait(history))
+        return replayed_open(history, error) && build(history, error);
+    return work_succeeded(&history->work, error) && build(history, error);
+}
+
+/* A gap hides how much the ring lacks. */
+static bool ring_covers_last(const struct history *history)
+{
+    const struct timeline *timeline = &history->timeline;
+    return history->options.last <= timeline->step_count &&
+           (!timeline->gaps.count || array_last(&timeline->gaps) < timeline->first_step);
+}
+
 struct history *history_open(const char *path, const struct history_options *options, struct error *error)
 {
-    struct history *history = create(options, error);
+    struct history *history = create(options, error), *replayed;
     if (history && (history->dump = dump_open(path, &(struct dump_options){options->sysroot}, error))) {
-        if (build(history, error))
-            return history;
+        if (build_from_best_source(history, error)) {
+            if (!history->replay || history->replayed || options->defers_replay || ring_covers_last(history))
+                return history;
+            if ((replayed = history_take_replay(history, NULL, 0, error)) || !history->replay)
+                return replayed ?: history;
+        }
         error_prefix(error, "%s", path);
     }
     history_close(history);
@@ -86,10 +111,10 @@ struct history *history_open_for_worker(const struct history *original, struct e
     return NULL;
 }
 
-void history_close(struct history *history)
+/* Frees all but the dump and the symbols, whose text may have been handed out. */
+static void retire(struct history *history)
 {
-    if (!history)
-        return;
+    replayed_close(history);
     workers_close(history);
     segments_close(history);
     assumptions_free(history->assumptions);
@@ -101,9 +126,49 @@ void history_close(struct history *history)
     timeline_free(&history->timeline);
     core_memory_close(&history->core);
     escapes_free(history->escapes);
+}
+
+static void close_retired(struct history *history)
+{
     symbols_close(history->symbols);
     dump_close(history->dump);
     free(history);
+}
+
+void history_close(struct history *history)
+{
+    if (!history)
+        return;
+    struct history *ring = history->ring;
+    retire(history);
+    close_retired(history);
+    if (ring)
+        close_retired(ring);
+}
+
+/* The replay adds modules to the dump, which the ring's symbols point into. So it gets a dump of its own. */
+struct history *history_take_replay(struct history *ring, step_id *steps, size_t count, struct error *error)
+{
+    if (!replayed_wait(ring)) {
+        if (work_succeeded(&ring->work, error))
+            error_set(error, "the run cannot be replayed, since %s", ring->replay_problem);
+        return NULL;
+    }
+    struct history *history = create(&ring->options, error);
+    if (!history)
+        return NULL;
+    history->replay = ring->replay;
+    if (!(history->dump = dump_reopen(ring->dump, error)) || !replayed_open(history, error) ||
+        !build(history, error)) {
+        history->replay = NULL;
+        history_close(history);
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++)
+        steps[i] = replayed_step_like(history, &ring->timeline, steps[i]);
+    ring->replay = NULL;
+    retire(history->ring = ring);
+    return history;
 }
 
 static uint64_t core_word(struct history *history, uint64_t address)

@@ -1,7 +1,9 @@
 /* A history: the timeline of a dump, and what each register and byte held at each step.
  *
  * Values are recovered one segment at a time, when they are asked for: see segment.h. An answer never depends
- * on what was asked before. Any question may set off long work, or find that it fails: see work.h. */
+ * on what was asked before. Any question may set off long work, or find that it fails: see work.h.
+ *
+ * That is how the ring is read. A history may come from a replay instead: see replayed/replayed.h. */
 #pragma once
 
 #include "history/escapes.h"
@@ -24,6 +26,8 @@ struct history_options {
     bool is_interactive;    /* the first answer should come quickly */
     uint64_t memory;        /* about the most to use, in bytes; or 0 */
     uint64_t segment_steps; /* or 0 */
+    bool replays;           /* if the dump has a log */
+    bool defers_replay;     /* a long run starts on the ring */
 };
 
 /* Bytes that changed with no write, as a flipped bit does. The last step may be the step count. */
@@ -56,6 +60,11 @@ struct history {
     contradiction_array contradictions; /* the first few */
     uint64_t contradiction_count;
 
+    struct replay *replay;     /* or NULL, and then */
+    char replay_problem[512];  /* completes "it cannot be replayed, since ..." */
+    struct replayed *replayed; /* NULL while it comes from the ring */
+    struct history *ring;      /* what is left of the history that it took over from, or NULL */
+
     bool has_indexed_path; /* so that any part of it can be decoded by itself */
     bool is_worker, workers_are_busy;
     ARRAY(struct history *) workers;
@@ -63,10 +72,33 @@ struct history {
 
 /* Beside the numbers that history_describe knows from elsewhere. */
 #define ASSUMED_GUESS (UINT32_MAX - 1)
+#define ASSUMED_UNTOUCHED (UINT32_MAX - 2)
 
 struct history *history_open(const char *path, const struct history_options *options, struct error *error);
 struct history *history_open_for_worker(const struct history *history, struct error *error);
 void history_close(struct history *history);
+
+static inline bool history_is_replayed(const struct history *history)
+{
+    return history->replayed;
+}
+
+/* It never waits. */
+enum replay_state {
+    REPLAY_ABSENT,
+    REPLAY_RUNNING,
+    REPLAY_READY,
+    REPLAY_IN_USE,
+} history_replay_state(struct history *history);
+
+/* Of the whole run, as its log says; 0 and -1 without one. */
+uint64_t history_logged_instructions(const struct history *history);
+double history_logged_seconds(const struct history *history);
+
+/* Waits for the replay of a history that comes from the ring, and returns the replayed one, in which each of
+ * `steps` is changed to the same moment. That owns `ring`, of which only the dump and the symbols are left.
+ */
+struct history *history_take_replay(struct history *ring, step_id *steps, size_t count, struct error *error);
 
 /* Does beforehand, on all processors, what questions about the steps from this one on will share. False if
  * work failed. */
@@ -87,6 +119,8 @@ bool history_is_near(const struct history *history, step_id step, step_id other)
 
 /* As memory_access_of_step, memory_find_access and memory_count_unplaced. */
 bool history_access(struct history *history, step_id step, size_t index, struct access_report *report);
+/* The same, but that its value may be left out. */
+bool history_place_access(struct history *history, step_id step, size_t index, struct access_report *report);
 bool history_find_access(struct history *history, const struct access_search *search,
                          struct access_report *report);
 uint64_t history_count_unplaced(struct history *history, step_id first, step_id end, bool exact_only);
@@ -97,7 +131,7 @@ struct use_counts {
 } history_count_uses(struct history *history, step_id first_step);
 
 /* Those that stand at any index in the same page. They last until a few others have been asked for. A frame
- * whose call is some millions of steps older has none here. */
+ * whose call is some millions of steps older has none here, unless the history is replayed. */
 const struct frames *history_frames(struct history *history, uint32_t thread, step_index index);
 void history_forget_frames(struct history *history);
 

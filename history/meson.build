@@ -22,6 +22,12 @@ history_sources = files(
   'pages.c',
   'play.c',
   'privacy.c',
+  'replayed/accesses.c',
+  'replayed/find.c',
+  'replayed/frames.c',
+  'replayed/start.c',
+  'replayed/timeline.c',
+  'replayed/values.c',
   'rewritten.c',
   'segment.c',
   'sites.c',
@@ -35,7 +41,7 @@ history_sources = files(
   'workers.c',
 )
 
-history_needs = [symbols_dep, emulator_dep, dependency('threads')]
+history_needs = [symbols_dep, emulator_dep, replay_dep, dependency('threads')]
 history_dep = declare_dependency(
   dependencies: history_needs,
   link_with: static_library('history', history_sources, dependencies: history_needs),

@@ -1,6 +1,7 @@
 #include "history/modules.h"
 
 #include "base/util.h"
+#include "history/replayed/replayed.h"
 
 enum {
     CONSULTED_FRAMES = 64
@@ -17,6 +18,8 @@ static uint64_t time_of(const struct history *history, step_id step)
 const struct dump_module *history_module_at(struct history *history, step_id step, uint64_t address)
 {
     const struct timeline *timeline = &history->timeline;
+    if (history->replayed)
+        return dump_module_by_time(history->dump, replayed_generation(history, step), address);
     if (step >= timeline->step_count || !dump_modules_change(history->dump, address))
         return dump_module_at(history->dump, address);
     const struct dump_module *module = dump_module_by_time(history->dump, time_of(history, step), address);
@@ -57,6 +60,8 @@ static size_t loads_before(const struct history *history, step_id step)
 
 step_id history_next_module_change(const struct history *history, step_id from, step_id to)
 {
+    if (history->replayed)
+        return replayed_next_module_change(history, from, to);
     size_t now = loads_before(history, from);
     return from < to ? from + FIRST_WHERE(i, to - from, loads_before(history, from + i) != now)
                      : from - FIRST_WHERE(i, from - to, loads_before(history, from - i) != now);
@@ -66,7 +71,7 @@ struct partial_value history_with_past_module(struct history *history, step_id s
                                               unsigned size, struct partial_value value)
 {
     struct dump *dump = history->dump;
-    if (step >= history->timeline.step_count || !dump_modules_change(dump, address))
+    if (history->replayed || step >= history->timeline.step_count || !dump_modules_change(dump, address))
         return value;
     const struct dump_module *module = history_module_at(history, step, address);
     const struct site *site = timeline_step(&history->timeline, step).site;

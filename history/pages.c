@@ -85,18 +85,29 @@ static void blank_rewritten(const struct timeline *timeline, const struct thread
     }
 }
 
-static bool decode(const struct timeline *timeline, const struct thread *thread, struct page *page)
+static bool fill_from_path(const struct timeline *timeline, const struct thread *thread, struct page *page)
 {
     struct page_store *store = timeline->store;
     store->blocks.count = 0;
-    bool is_read = path_read_blocks(store->reader, source_of(thread, page), &store->blocks) &&
-                   array_reserve(&store->decoded, 1) &&
-                   (page->sites = reallocarray(NULL, page->count + SHORT_BLOCK, sizeof *page->sites));
+    if (!path_read_blocks(store->reader, source_of(thread, page), &store->blocks))
+        return false;
+    fill(&store->sites, thread, page, &store->blocks);
+    blank_rewritten(timeline, thread, page);
+    return true;
+}
+
+static bool decode_page(const struct timeline *timeline, const struct thread *thread, struct page *page)
+{
+    struct page_store *store = timeline->store;
+    bool is_read =
+        array_reserve(&store->decoded, 1) &&
+        (page->sites = reallocarray(NULL, page->count + SHORT_BLOCK, sizeof *page->sites)) &&
+        (store->fill ? store->fill(store->context, thread, page) : fill_from_path(timeline, thread, page));
     if (is_read) {
-        fill(&store->sites, thread, page, &store->blocks);
-        blank_rewritten(timeline, thread, page);
         store->decoded.items[store->decoded.count++] = page;
         store->size += size_of(page);
+    } else {
+        free(TAKE(page->sites));
     }
     if (is_read && store->sites.lacks_memory)
         drop(store, store->decoded.count - 1);
@@ -108,7 +119,7 @@ static struct page *use_page(const struct timeline *timeline, const struct threa
 {
     struct page_store *store = timeline->store;
     struct page *page = thread_page(thread, index);
-    if (!page->sites && !decode(timeline, thread, page))
+    if (!page->sites && !decode_page(timeline, thread, page))
         return NULL;
     page->last_use = ++store->uses;
     store->latest = page;

@@ -216,6 +216,8 @@ const struct summary *segment_summary(struct history *history, struct segment *s
 
 bool history_prepare(struct history *history, step_id first_step)
 {
+    if (history->replayed)
+        return !history->work.has_failed;
     struct segment *last = segment_at(history, first_step);
     step_id end = history->timeline.step_count;
     CLEANUP(task_end) struct task task = task_begin(&history->work, end - last->first);
@@ -228,7 +230,7 @@ bool history_prepare(struct history *history, step_id first_step)
 
 bool history_is_near(const struct history *history, step_id step, step_id other)
 {
-    if (other < history->timeline.first_step)
+    if (other < history->timeline.first_step || history->replayed)
         return true;
     const struct segment *own = segment_at(history, MAX(step, history->timeline.first_step)),
                          *its = segment_at(history, other);

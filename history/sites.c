@@ -56,6 +56,15 @@ static bool keeps_frame(const struct lifted *lifted)
     return lifted->flow == CONTROL_BRANCH || (lifted->flow == CONTROL_JUMP && lifted->target);
 }
 
+static const struct site *add_instruction(struct sites *sites, const struct lifted *lifted,
+                                          uint32_t generation, const uint8_t *code)
+{
+    struct site site = {lifted->address, lifted, .generation = generation,
+                        .keeps_frame = keeps_frame(lifted)};
+    memcpy(site.code, code, lifted->length);
+    return add_site(sites, site);
+}
+
 const struct site *sites_instruction(struct sites *sites, uint64_t address, uint32_t generation)
 {
     for_each_namesake(site, sites, address) if (serves(site, generation)) return site;
@@ -65,15 +74,51 @@ const struct site *sites_instruction(struct sites *sites, uint64_t address, uint
     if (!lifted)
         return sites->list.items[0];
     bool has_changed = dump_has_old_code(sites->dump, address, address + lifted->length);
-    return add_site(sites,
-                    (struct site){address, lifted, .generation = has_changed ? generation : EVERY_GENERATION,
-                                  .keeps_frame = keeps_frame(lifted)});
+    return add_instruction(sites, lifted, has_changed ? generation : EVERY_GENERATION, bytes);
+}
+
+static bool has_code(const struct sites *sites, const struct site *site, uint32_t generation,
+                     struct cursor code)
+{
+    return site->lifted && site->lifted->length <= code.left &&
+           memcmp(site->code, code.at, site->lifted->length) == 0 &&
+           (site->generation == generation ||
+            dump_module_of_code(sites->dump, site->generation, site->address).module ==
+                dump_module_of_code(sites->dump, generation, site->address).module);
+}
+
+const struct site *sites_with_code(struct sites *sites, uint64_t address, uint32_t generation,
+                                   struct cursor code)
+{
+    for_each_namesake(site, sites, address) if (has_code(sites, site, generation, code)) return site;
+    const struct lifted *lifted = code.left ? lift(sites->lifter, address, code.at, code.left) : NULL;
+    return lifted ? add_instruction(sites, lifted, generation, code.at) : sites->list.items[0];
+}
+
+void sites_of_code(struct sites *sites, const struct path_block *block, struct cursor code, uint32_t *numbers)
+{
+    uint64_t address = block->address;
+    for (uint32_t i = 0; i < block->count; i++) {
+        const struct site *site = sites_with_code(sites, address, block->generation, code);
+        if (i && site->lifted)
+            sites->list.items[numbers[i - 1]]->next = site;
+        numbers[i] = site->lifted ? site->number : sites_gap(sites, GAP_MISSING_CODE)->number;
+        size_t length = site->lifted ? site->lifted->length : code.left;
+        cursor_take(&code, length);
+        address += length;
+    }
 }
 
 const struct site *sites_event(struct sites *sites, const struct path_event *event, uint32_t generation)
 {
-    const struct site *next =
-        event->address ? sites_instruction(sites, event->address, generation) : sites->list.items[0];
+    return sites_event_before(sites, event,
+                              event->address ? sites_instruction(sites, event->address, generation)
+                                             : sites->list.items[0]);
+}
+
+const struct site *sites_event_before(struct sites *sites, const struct path_event *event,
+                                      const struct site *next)
+{
     for_each_namesake(site, sites, event->address) if (!site->lifted && site->event == event->kind &&
                                                        site->value == (uint8_t)event->value &&
                                                        site->next == next) return site;

@@ -2,8 +2,10 @@
  */
 #pragma once
 
+#include "base/cursor.h"
 #include "base/map.h"
 #include "dump/pt/path.h"
+#include "emulator/lift/decode.h"
 #include "emulator/lift/lift.h"
 
 struct site {
@@ -16,6 +18,7 @@ struct site {
     uint8_t event;     /* enum path_event_kind */
     uint8_t value;     /* of the event */
     bool keeps_frame;  /* it neither enters nor leaves one, nor switches stacks */
+    uint8_t code[MAX_INSTRUCTION_LENGTH];
 };
 
 enum {
@@ -46,6 +49,14 @@ const struct site *sites_event(struct sites *sites, const struct path_event *eve
 const struct site *sites_gap(struct sites *sites, enum gap_cause cause);
 /* Fills in the number of each of the block's instructions. It may overwrite SHORT_BLOCK more. */
 void sites_of_block(struct sites *sites, const struct path_block *block, uint32_t *numbers);
+
+/* The same three where the caller has the code as it ran, and a generation only tells its module. */
+const struct site *sites_with_code(struct sites *sites, uint64_t address, uint32_t generation,
+                                   struct cursor code);
+const struct site *sites_event_before(struct sites *sites, const struct path_event *event,
+                                      const struct site *next);
+void sites_of_code(struct sites *sites, const struct path_block *block, struct cursor code,
+                   uint32_t *numbers);
 
 static inline bool site_is_gap(const struct site *site)
 {

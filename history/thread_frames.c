@@ -1,16 +1,16 @@
 /* The frames of a page, placed in its thread's whole path by the outlines of the others. */
 #include "base/util.h"
-#include "history/history.h"
+#include "history/replayed/replayed.h"
 
 /* How far back calls are sought. All threads together have a limit too, since each may be asked. */
-static uint64_t usual_reach(const struct timeline *timeline)
+static uint64_t usual_reach(const struct history *history)
 {
     enum {
         FOR_ALL = 16 << 20,
         MOST = 3 << 20,
         LEAST = 1 << 16
     };
-    return MAX(LEAST, MIN(MOST, FOR_ALL / timeline->threads.count));
+    return history->replayed ? UINT64_MAX : MAX(LEAST, MIN(MOST, FOR_ALL / history->timeline.threads.count));
 }
 
 static bool add_outlines(struct history *history, const struct thread *thread, const struct page *first,
@@ -18,6 +18,8 @@ static bool add_outlines(struct history *history, const struct thread *thread, c
 {
     if (first == end)
         return true;
+    if (history->replayed)
+        return replayed_frame_events(history, thread, first, end, events);
     step_index last = end[-1].first + end[-1].count;
     CLEANUP(task_end) struct task task = task_begin(&history->work, last - first->first);
     for (const struct page *page = first; page < end; page++) {
@@ -69,7 +71,7 @@ const struct frames *history_frames(struct history *history, uint32_t number, st
             oldest = placed;
     }
     struct frames frames = {0};
-    if (history->work.has_failed || !build(history, thread, index, usual_reach(&history->timeline), &frames))
+    if (history->work.has_failed || !build(history, thread, index, usual_reach(history), &frames))
         return &unknown;
     frames_free(&oldest->frames);
     const struct page *page = thread->step_count ? thread_page(thread, index) : &(struct page){0};
@@ -83,7 +85,7 @@ step_index history_find_call(struct history *history, uint32_t number, step_inde
 {
     const struct thread *thread = &history->timeline.threads.items[number];
     step_index call = history_frame(history, number, index).call;
-    for (uint64_t reach = usual_reach(&history->timeline); call == NO_INDEX && reach < index;) {
+    for (uint64_t reach = usual_reach(history); call == NO_INDEX && reach < index;) {
         CLEANUP(frames_free) struct frames frames = {0};
         if (!build(history, thread, index, reach *= 4, &frames))
             break;

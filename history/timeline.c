@@ -72,8 +72,8 @@ static bool list_gaps(struct timeline *timeline)
     return true;
 }
 
-bool timeline_build(struct timeline *timeline, struct dump *dump, struct path *paths, struct work *work,
-                    size_t budget, struct error *error)
+bool timeline_begin(struct timeline *timeline, struct dump *dump, struct work *work, size_t budget,
+                    struct error *error)
 {
     struct page_store *store = calloc(1, sizeof *store);
     *timeline = (struct timeline){dump, work, store};
@@ -83,7 +83,13 @@ bool timeline_build(struct timeline *timeline, struct dump *dump, struct path *p
     if (!sites_open(&store->sites, dump, error) || !(store->reader = path_reader_create(dump, error)))
         return false;
     timeline->lifter = store->sites.lifter;
-    return add_threads(timeline, paths, error) &&
+    return true;
+}
+
+bool timeline_build(struct timeline *timeline, struct dump *dump, struct path *paths, struct work *work,
+                    size_t budget, struct error *error)
+{
+    return timeline_begin(timeline, dump, work, budget, error) && add_threads(timeline, paths, error) &&
            ((timeline_merge(timeline) && list_gaps(timeline)) || FAIL_NO_MEMORY(error));
 }
 

@@ -61,6 +61,9 @@ struct page_store {
     const struct thread *latest_thread;
     struct page *latest;
     ARRAY(struct rewrite) rewrites;
+    /* Optional: gives a page its sites, in place of the thread's path. False if work failed. */
+    bool (*fill)(void *context, const struct thread *thread, struct page *page);
+    void *context;
 };
 
 struct timeline {
@@ -80,6 +83,9 @@ struct timeline {
  * `budget` bytes. */
 bool timeline_build(struct timeline *timeline, struct dump *dump, struct path *paths, struct work *work,
                     size_t budget, struct error *error);
+/* The same with no threads yet. */
+bool timeline_begin(struct timeline *timeline, struct dump *dump, struct work *work, size_t budget,
+                    struct error *error);
 void timeline_free(struct timeline *timeline);
 
 /* Orders the threads' steps by their timestamps. False if memory ran out. */

@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "history/footprint.h"
 #include "history/modules.h"
+#include "history/replayed/replayed.h"
 
 static struct partial_value certainly(uint64_t value, uint64_t known)
 {
@@ -54,6 +55,8 @@ struct partial_value history_register(struct history *history, uint32_t number, 
     const struct thread *thread = &timeline->threads.items[number];
     if (step == timeline->step_count && thread->core->has_register[reg])
         return certainly(thread->core->registers[reg], UINT64_MAX);
+    if (history->replayed)
+        return replayed_register(history, number, reg, step);
     if (!thread_is_seen_at(timeline, thread, step))
         return (struct partial_value){0};
     step_index index = timeline_index_at(timeline, thread, step);
@@ -95,6 +98,8 @@ static void count_uses_in(struct history *history, struct segment *segment, step
 
 struct use_counts history_count_uses(struct history *history, step_id first_step)
 {
+    if (history->replayed)
+        return replayed_count_uses(history, first_step);
     struct use_counts counts = {0};
     step_id end = history->timeline.step_count;
     CLEANUP(task_end) struct task task = task_begin(&history->work, end - first_step);
@@ -276,6 +281,8 @@ static struct partial_value analysed_memory(struct history *history, step_id ste
         size_t known = dump_read(history->dump, address, &bytes, size);
         return certainly(bytes, outside | low_bits(8 * known));
     }
+    if (history->replayed)
+        return replayed_memory(history, step, address, size);
     if (step < history->timeline.first_step || address + size < address)
         return certainly(0, outside);
     struct segment *segment = segment_at(history, step);

@@ -27,7 +27,7 @@ static rv_call shown_call(rv_history *handle, const struct call *call)
 static bool matches(const struct callee *callee, void *context)
 {
     rv_history *handle = context;
-    if (!array_extend_to(&handle->matches, callee->number + 1))
+    if (callee->number == UNNUMBERED || !array_extend_to(&handle->matches, callee->number + 1))
         return callee_matches(callee, handle->pattern);
     uint8_t *known = &handle->matches.items[callee->number];
     *known = *known ?: 1 + callee_matches(callee, handle->pattern);
@@ -41,15 +41,20 @@ bool rv_find_call_between(rv_history *handle, rv_position from, rv_position to, 
     pattern = pattern ?: "*";
     if (!handle->pattern || strcmp(handle->pattern, pattern) != 0) {
         free(handle->pattern);
-        handle->matches.count = 0;
+        handle->matches.count = handle->entries.ranges.count = 0;
+        handle->entries.are_listed = false;
         if (!(handle->pattern = strdup(pattern)))
             return work_lacks_memory(&handle->history->work);
     }
     if (tid && !find_thread(handle, tid, &thread))
         return false;
     calls_trim(&handle->query);
-    struct call_search search = {step_at(handle, from), step_at(handle, to),
-                                 tid ? query_thread(&handle->query, thread) : NULL, matches, handle};
+    struct call_search search = {step_at(handle, from),
+                                 step_at(handle, to),
+                                 tid ? query_thread(&handle->query, thread) : NULL,
+                                 matches,
+                                 handle,
+                                 &handle->entries};
     const struct call *call = call_find(&handle->query, &search);
     if (call)
         *found = shown_call(handle, call);
@@ -188,7 +193,9 @@ bool rv_keeps_bits(rv_history *handle, rv_position position, uint64_t address, u
 
 size_t rv_variable_origin(rv_history *handle, const rv_variable *variable, rv_hop *hops, size_t capacity)
 {
-    const struct object *object = object_behind(variable);
+    const struct object *object = object_behind(handle, variable);
+    if (!object)
+        return 0;
     uint64_t mask = low_bits(object->bit_size ?: 8 * MIN(object->type->size, 8)) << object->bit_offset;
     if (mask && (object->residence == IN_MEMORY || (object->bit_size && object->address.known)))
         return trace(handle, bits_datum(handle, object->thread, object->step, object->address, mask), hops,

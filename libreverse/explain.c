@@ -63,7 +63,8 @@ static bool show_explanation(rv_history *handle, struct held_explanation *held)
                               .culprit_count = found->findings.count,
                               .step_count = found->findings.count ? found->findings.items->steps.count : 0,
                               .remark_count = found->remarks.count,
-                              .start = position_of(handle, query_first_step(&handle->query))};
+                              .start = position_of(handle, query_first_step(&handle->query)),
+                              .may_be_older = found->wants_older_steps};
     if (!array_reserve(&held->notes, 1 + shown->culprit_count + shown->step_count + shown->remark_count))
         return false;
     shown->failure = show_note(handle, held, &found->failure, NULL);

@@ -17,8 +17,13 @@ struct rv_history {
     ARRAY(rv_module) modules; /* by their numbers in the dump */
     ARRAY(rv_region) regions;
     struct map thread_of_tid;
-    char *pattern;      /* of the latest search for calls */
-    byte_array matches; /* for each callee: 1 more than whether it matches that, or 0 */
+    /* As they were on the ring, if the history has gone over to the replay since. */
+    rv_thread *old_threads;
+    rv_module *old_modules;
+    size_t old_module_count;
+    char *pattern;               /* of the latest search for calls */
+    byte_array matches;          /* for each callee: 1 more than whether it matches that, or 0 */
+    struct call_entries entries; /* of the functions that match it */
     char contradiction_warning[256];
 };
 
@@ -59,6 +64,9 @@ static inline bool find_thread(const rv_history *handle, int tid, uint32_t *numb
     return *number != UINT32_MAX;
 }
 
+/* Makes all that the handle says of a new history. False if memory ran out. */
+bool adopt_history(rv_history *handle, struct history *history);
+
 /* Hides what is less trusted than the caller wants. */
 rv_value value_of(const rv_history *handle, struct partial_value partial);
 
@@ -67,7 +75,8 @@ rv_location location_of(const rv_history *handle, struct location location);
 rv_source_frame shown_frame(rv_history *handle, const struct source_frame *frame);
 /* NULL if memory ran out. */
 rv_variable *variable_of(rv_history *handle, const struct object *object);
-const struct object *object_behind(const rv_variable *variable);
+/* NULL if it is of the ring, which the history has left. */
+const struct object *object_behind(const rv_history *handle, const rv_variable *variable);
 
 /* A stream into the caller's buffer, which cuts what does not fit. NULL if there is no room at all. */
 static inline FILE *open_text(char *text, size_t size)

@@ -3,7 +3,11 @@
 
 const struct dump_module *module_behind(const rv_history *handle, const rv_module *module)
 {
-    return module ? dump_module_numbered(handle->history->dump, module - handle->modules.items) : NULL;
+    bool is_old =
+        (uintptr_t)module - (uintptr_t)handle->old_modules < handle->old_module_count * sizeof *module;
+    return module ? dump_module_numbered(handle->history->dump,
+                                         module - (is_old ? handle->old_modules : handle->modules.items))
+                  : NULL;
 }
 
 static const rv_module *module_of(const rv_history *handle, const struct dump_module *module)

@@ -48,7 +48,8 @@ static bool list_parts(rv_history *handle)
     const struct dump *dump = handle->history->dump;
     array_for_each (thread, &timeline_of(handle)->threads)
         if (!array_push(&handle->threads, describe_thread(handle, thread)) ||
-            !map_put(&handle->thread_of_tid, thread->core->tid, handle->threads.count))
+            !map_put(&handle->thread_of_tid, thread->core->tid,
+                     map_get(&handle->thread_of_tid, thread->core->tid) ?: handle->threads.count))
             return false;
     size_t count;
     for (const struct dump_module *module; (module = dump_module_numbered(dump, handle->modules.count));) {
@@ -60,6 +61,9 @@ static bool list_parts(rv_history *handle)
                                     module->is_program, module->is_unloaded, module->is_transient}))
             return false;
     }
+    /* They are the core's, and so stay as they are. */
+    if (handle->regions.count)
+        return true;
     for (const struct dump_region *region = dump_regions(dump, &count); count--; region++)
         if (!array_push(&handle->regions,
                         (rv_region){region->start, region->end, region->flags & REGION_READ,
@@ -113,6 +117,15 @@ static void take_stock(rv_history *handle)
         handle->process.contradictions);
 }
 
+bool adopt_history(rv_history *handle, struct history *history)
+{
+    handle->history = history;
+    handle->query = query_over(history);
+    handle->query.exact_only = handle->least_trust == RV_EXACT;
+    describe_process(handle);
+    return list_parts(handle);
+}
+
 rv_history *rv_open(const char *path, const rv_options *given, rv_error *error)
 {
     rv_options options;
@@ -127,13 +140,13 @@ rv_history *rv_open(const char *path, const rv_options *given, rv_error *error)
                                    options.progress_context,
                                    .is_interactive = options.is_interactive,
                                    .memory = options.memory,
-                                   .segment_steps = options.segment_steps};
+                                   .segment_steps = options.segment_steps,
+                                   .replays = !options.no_replay,
+                                   .defers_replay = options.defer_replay || options.is_interactive};
     if (handle && ask_for_synthesis(handle, &options, &ours, &cause) &&
         (handle->history = history_open(path, &ours, &cause))) {
-        handle->query = query_over(handle->history);
         handle->least_trust = RV_INFERRED;
-        describe_process(handle);
-        if (!list_parts(handle))
+        if (!adopt_history(handle, handle->history))
             pass_error(error, &cause);
         else if (options.defer_analysis || rv_analyse(handle, 0, error))
             return handle;
@@ -152,11 +165,14 @@ void rv_close(rv_history *handle)
     query_free(&handle->query);
     free(handle->pattern);
     array_free(&handle->matches);
+    array_free(&handle->entries.ranges);
     history_close(handle->history);
     synthesis_free(&handle->synthesis);
     array_free(&handle->threads);
     array_free(&handle->modules);
     array_free(&handle->regions);
+    free(handle->old_threads);
+    free(handle->old_modules);
     map_free(&handle->thread_of_tid);
     free(handle);
 }

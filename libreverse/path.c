@@ -44,77 +44,64 @@ bool rv_disassemble(rv_history *handle, rv_position position, char *text, size_t
         return false;
     const struct site *site = position ? timeline_step(timeline, step_at(handle, position)).site
                                        : timeline->threads.items[0].next_site;
-    uint64_t address =
-        position || site->lifted ? site->address : timeline->threads.items[0].core->registers[R_RIP];
+    if (site->lifted || position)
+        return site->lifted && lifter_disassemble(timeline->lifter, site->address, site->code,
+                                                  site->lifted->length, text, size);
+    uint64_t address = timeline->threads.items[0].core->registers[R_RIP];
     uint8_t bytes[MAX_INSTRUCTION_LENGTH];
     size_t length = dump_read_code(timeline->dump, site->generation, address, bytes, sizeof bytes);
-    return (site->lifted || !position) &&
-           lifter_disassemble(timeline->lifter, address, bytes, length, text, size);
+    return lifter_disassemble(timeline->lifter, address, bytes, length, text, size);
 }
 
-typedef bool step_finder(struct history *history, const struct step_search *search, step_id *found);
-
-static bool find(const rv_history *handle, step_finder *finder, struct step_search search, int tid,
-                 rv_position *found)
+/* False if there is no such thread. */
+static bool begin_search(const rv_history *handle, rv_position from, rv_position to, int tid,
+                         struct step_search *search)
 {
     uint32_t number = 0;
-    step_id step;
     if (tid && !find_thread(handle, tid, &number))
         return false;
-    search.thread = tid ? &timeline_of(handle)->threads.items[number] : NULL;
-    if (!finder(handle->history, &search, &step))
-        return false;
-    *found = position_of(handle, step);
+    *search = (struct step_search){step_at(handle, from), step_at(handle, to),
+                                   tid ? &timeline_of(handle)->threads.items[number] : NULL};
     return true;
 }
 
-static struct step_search search_between(const rv_history *handle, rv_position from, rv_position to)
+static bool give(const rv_history *handle, step_id step, rv_position *found)
 {
-    return (struct step_search){step_at(handle, from), step_at(handle, to)};
+    *found = position_of(handle, step);
+    return true;
 }
 
 bool rv_find_step(const rv_history *handle, rv_position from, rv_direction direction, int tid,
                   rv_position *found)
 {
-    return find(handle, history_find_step, search_between(handle, from, edge_towards(handle, direction)), tid,
-                found);
+    struct step_search search;
+    step_id step;
+    return begin_search(handle, from, edge_towards(handle, direction), tid, &search) &&
+           history_find_step(handle->history, &search, &step) && give(handle, step, found);
 }
 
 bool rv_find_gap(const rv_history *handle, rv_position from, rv_direction direction, int tid,
                  rv_position *found)
 {
-    return find(handle, history_find_gap, search_between(handle, from, edge_towards(handle, direction)), tid,
-                found);
-}
-
-struct ranges {
-    const rv_range *items;
-    size_t count;
-};
-
-static bool starts_within(const struct site *site, const void *context)
-{
-    array_for_each (range, (const struct ranges *)context)
-        if (site->address >= range->start && site->address < range->end)
-            return site->lifted;
-    return false;
-}
-
-static bool may_start_within(const struct outline *outline, const void *context)
-{
-    array_for_each (range, (const struct ranges *)context)
-        if (outline_may_run(outline, range->start, range->end))
-            return true;
-    return false;
+    struct step_search search;
+    step_id step;
+    return begin_search(handle, from, edge_towards(handle, direction), tid, &search) &&
+           history_find_gap(handle->history, &search, &step) && give(handle, step, found);
 }
 
 bool rv_find_execution_between(const rv_history *handle, rv_position from, rv_position to, int tid,
                                const rv_range *ranges, size_t range_count, rv_position *found)
 {
-    struct step_search search = {
-        step_at(handle, from), step_at(handle, to), NULL,
-        starts_within,         may_start_within,    &(struct ranges){ranges, range_count}};
-    return range_count && find(handle, history_find_step, search, tid, found);
+    AUTO_FREE struct address_range *code = calloc(range_count + 1, sizeof *code);
+    if (!code)
+        return work_lacks_memory(&handle->history->work);
+    for (size_t i = 0; i < range_count; i++)
+        code[i] = (struct address_range){ranges[i].start, ranges[i].end};
+    struct step_search search;
+    step_id step;
+    return begin_search(handle, from, to, tid, &search) &&
+           history_find_execution(handle->history, &search, code, range_count, &step) &&
+           give(handle, step, found);
 }
 
 bool rv_find_execution(const rv_history *handle, rv_position from, rv_direction direction, int tid,

@@ -1,21 +1,70 @@
 /* How far a history reaches, and going over from the ring to the replay. */
-#include "base/util.h"
+#include "history/replayed/replayed.h"
 #include "libreverse/handle.h"
+
+_Static_assert((int)RV_REPLAY_IN_USE == REPLAY_IN_USE, "the two numberings are one");
 
 const rv_replay *rv_get_replay(rv_history *handle)
 {
-    handle->replay = (rv_replay){RV_REPLAY_NONE, 0, -1, "this build has no replayer"};
+    struct history *history = handle->history;
+    enum replay_state state = history_replay_state(history);
+    handle->replay =
+        (rv_replay){(rv_replay_state)state, history_logged_instructions(history),
+                    history_logged_seconds(history), state == REPLAY_ABSENT ? history->replay_problem : NULL};
     return &handle->replay;
 }
 
-bool rv_use_replay(rv_history *handle, rv_position *positions UNUSED, size_t count UNUSED, rv_error *error)
+/* What has been handed out stays where it is. */
+static void leave_ring(rv_history *handle)
 {
-    struct error cause;
-    error_set(&cause, "the run cannot be replayed, since %s", rv_get_replay(handle)->problem);
-    return pass_error(error, &cause);
+    forget_solution(handle);
+    query_free(&handle->query);
+    free(TAKE(handle->pattern));
+    handle->old_module_count = handle->modules.count;
+    handle->old_modules = TAKE(handle->modules.items);
+    handle->old_threads = TAKE(handle->threads.items);
+    array_free(&handle->modules);
+    array_free(&handle->threads);
+    map_clear(&handle->thread_of_tid);
 }
 
-bool rv_get_output(const rv_history *handle UNUSED, size_t index UNUSED, rv_output *output UNUSED)
+bool rv_use_replay(rv_history *handle, rv_position *positions, size_t count, rv_error *error)
 {
-    return false;
+    if (history_is_replayed(handle->history))
+        return true;
+    struct error cause = {"out of memory"};
+    AUTO_FREE step_id *steps = calloc(count + 1, sizeof *steps);
+    for (size_t i = 0; steps && i < count; i++)
+        steps[i] = step_at(handle, positions[i]);
+    struct history *history = steps ? history_take_replay(handle->history, steps, count, &cause) : NULL;
+    if (!history)
+        return pass_error(error, &cause);
+    leave_ring(handle);
+    if (!adopt_history(handle, history))
+        work_lacks_memory(&history->work);
+    for (size_t i = 0; i < count; i++)
+        positions[i] = position_of(handle, steps[i]);
+    return true;
+}
+
+bool rv_get_output(const rv_history *handle, size_t index, rv_output *output)
+{
+    const struct replayed *replayed = handle->history->replayed;
+    if (!replayed)
+        return false;
+    const struct timeline *timeline = timeline_of(handle);
+    const struct survey *survey = replayed->survey;
+    size_t first =
+        FIRST_WHERE(i, survey->outputs.count, survey->outputs.items[i].step >= timeline->first_step);
+    if (index >= survey->outputs.count - first)
+        return false;
+    const struct replayed_output *write = &survey->outputs.items[first + index];
+    *output = (rv_output){
+        position_of(handle, write->step),
+        timeline->threads.items[timeline_run(timeline, write->step)->piece.thread].core->tid,
+        write->descriptor,
+        write->size,
+        write->kept ? (const char *)survey->text.items + replayed->text_offsets[first + index] : "",
+        write->kept};
+    return true;
 }

@@ -66,6 +66,7 @@ typedef struct {
     uint64_t segment_steps; /* 0 for the default: see docs/internals/segments.md */
     bool is_interactive;    /* make the newest segment short, so that the first answer comes quickly */
     bool no_replay;         /* run none of the dump's code, and use only its ring: see rv_get_replay */
+    bool defer_replay;      /* start on the ring if the run is long, as `is_interactive` does */
 } rv_options;
 
 #define RV_NO_PREEMPTIONS (-1)
@@ -181,9 +182,10 @@ const char *rv_get_stand_in(rv_history *history, const rv_module *module);
  *
  * A dump's ring holds the end of the run, and its log lets the whole run be replayed, in a sandbox. A history
  * comes from the ring or from a replay that has reproduced the core, never from both. rv_open waits for the
- * replay, unless the run is long and the caller has set `is_interactive`, or a `last` that the ring covers.
- * Then the history starts on the ring, and stays there until rv_use_replay. The options that are about
- * inference (`paper_rules`, `ignore_values`, `ignore_trace` and `segment_steps`) imply `no_replay`. */
+ * replay, unless the run is long and the caller has set `defer_replay`, `is_interactive`, or a `last` that
+ * the ring covers. Then the history starts on the ring, and stays there until rv_use_replay. The options that
+ * are about inference (`paper_rules`, `ignore_values`, `ignore_trace` and `segment_steps`) imply `no_replay`.
+ */
 
 typedef enum {
     RV_REPLAY_NONE,    /* the ring is all that there is */
@@ -611,6 +613,7 @@ typedef struct {
     size_t culprit_count, step_count, remark_count;
     const char *report; /* all of it on one screen, already escaped for a terminal */
     rv_position start;  /* of the steps that it had to examine */
+    bool may_be_older;  /* the cause may lie before those, where rv_use_replay may reach */
 } rv_explanation;
 
 enum {

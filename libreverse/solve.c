@@ -6,6 +6,10 @@ bool rv_solve(rv_history *handle, rv_position start, const rv_solver_options *op
 {
     struct solver_options ours = solver_options_of(options);
     struct error cause = {"out of memory"};
+    if (history_is_replayed(handle->history))
+        return pass_error(error,
+                          &(struct error){"the run was replayed, so there is nothing to solve; the solver "
+                                          "works on the ring, with --no-replay"});
     struct window *window =
         window_solve(handle->history, window_start(handle->history, step_at(handle, start)), &ours, &cause);
     if (!window || !has_reached_failure(window->state, &window->recording.follower, &cause) ||

@@ -8,6 +8,7 @@ enum {
 struct held_variable {
     rv_variable shown;
     struct object object;
+    const struct history *history;
 };
 
 rv_source_frame shown_frame(rv_history *handle, const struct source_frame *frame)
@@ -68,6 +69,7 @@ rv_variable *variable_of(rv_history *handle, const struct object *object)
     if (!held)
         return NULL;
     held->object = *object;
+    held->history = handle->history;
     held->shown = (rv_variable){
         .name = object->name,
         .type_name = object->type->name,
@@ -91,9 +93,10 @@ rv_variable *variable_of(rv_history *handle, const struct object *object)
     return &held->shown;
 }
 
-const struct object *object_behind(const rv_variable *variable)
+const struct object *object_behind(const rv_history *handle, const rv_variable *variable)
 {
-    return &((const struct held_variable *)variable)->object;
+    const struct held_variable *held = (const struct held_variable *)variable;
+    return held->history == handle->history ? &held->object : NULL;
 }
 
 void rv_free_variable(rv_variable *variable)
@@ -135,11 +138,11 @@ rv_variable *rv_evaluate(rv_history *handle, rv_position position, int tid, size
 
 rv_variable *rv_get_child(rv_history *handle, const rv_variable *variable, size_t index)
 {
-    const struct object *object = object_behind(variable);
+    const struct object *object = object_behind(handle, variable);
     bool is_open_ended = variable->kind == RV_KIND_POINTER
                              ? variable->child_count
                              : variable->kind == RV_KIND_ARRAY && !variable->size;
-    if (index >= variable->child_count && !is_open_ended)
+    if (!object || (index >= variable->child_count && !is_open_ended))
         return NULL;
     struct object child = object_child(&handle->query, object, index);
     return variable_of(handle, &child);
@@ -147,7 +150,9 @@ rv_variable *rv_get_child(rv_history *handle, const rv_variable *variable, size_
 
 rv_variable *rv_get_member(rv_history *handle, const rv_variable *variable, const char *name)
 {
-    struct object whole = *object_behind(variable), member;
+    if (!object_behind(handle, variable))
+        return NULL;
+    struct object whole = *object_behind(handle, variable), member;
     if (variable->kind == RV_KIND_POINTER && variable->child_count)
         whole = object_child(&handle->query, &whole, 0);
     return object_member(&handle->query, &whole, name, &member) ? variable_of(handle, &member) : NULL;
@@ -155,15 +160,19 @@ rv_variable *rv_get_member(rv_history *handle, const rv_variable *variable, cons
 
 rv_value rv_read_variable(rv_history *handle, const rv_variable *variable, uint64_t offset, unsigned size)
 {
-    if (size - 1 >= 8 || offset > variable->size || size > variable->size - offset)
+    const struct object *object = object_behind(handle, variable);
+    if (!object || size - 1 >= 8 || offset > variable->size || size > variable->size - offset)
         return (rv_value){0};
-    return value_of(handle, object_bits(&handle->query, object_behind(variable), 8 * offset, 8 * size));
+    return value_of(handle, object_bits(&handle->query, object, 8 * offset, 8 * size));
 }
 
 bool rv_format_variable(rv_history *handle, const rv_variable *variable, char *text, size_t size)
 {
     CLEANUP(close_text) FILE *stream = open_text(text, size);
-    if (stream)
-        object_print(&handle->query, object_behind(variable), stream);
+    const struct object *object = object_behind(handle, variable);
+    if (stream && object)
+        object_print(&handle->query, object, stream);
+    else if (stream)
+        fputs("<unknown>", stream);
     return stream;
 }

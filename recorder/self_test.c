@@ -114,7 +114,8 @@ static bool check_history(rv_history *history, bool expects_ptwrite, struct erro
 static bool check_dump(const char *dump, const struct backend *backend, struct error *report)
 {
     rv_error error;
-    rv_history *history = rv_open(dump, &(rv_options){sizeof(rv_options), .defer_analysis = true}, &error);
+    rv_history *history =
+        rv_open(dump, &(rv_options){sizeof(rv_options), .defer_analysis = true, .no_replay = true}, &error);
     bool passes = history && rv_analyse(history, MAX(rv_get_process(history)->start, -ANALYSED_STEPS), &error)
                       ? check_history(history, backend == &pt_backend && has_ptwrite(), report)
                       : FAIL(report, "%s", error.message);

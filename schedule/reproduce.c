@@ -98,7 +98,8 @@ bool reproduce_schedule(const struct schedule_request *request, struct schedule_
 {
     /* Only the stacks at the end matter. */
     CLEANUP(job_free)
-    struct job job = {{sizeof job.options, .last = 1, .sysroot = request->sysroot, .search_seconds = 1e-3},
+    struct job job = {{sizeof job.options, .last = 1, .sysroot = request->sysroot, .search_seconds = 1e-3,
+                       .no_replay = true},
                       .folder = -1,
                       .input = -1};
     rv_error cause;

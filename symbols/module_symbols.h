@@ -98,6 +98,7 @@ struct dump *symbols_dump(const struct symbols *symbols);
 /* Each reads what it needs when it is first called. */
 void find_units(struct module_symbols *module);
 const struct split_unit *split_unit_of(struct module_symbols *module, size_t index);
+const symbol_array *module_functions(struct module_symbols *module);
 struct symbol *function_at(struct module_symbols *module, uint64_t address);
 struct symbol *data_at(struct module_symbols *module, uint64_t address);
 const struct symbol *symbol_named(struct module_symbols *module, const char *name);

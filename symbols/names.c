@@ -115,6 +115,12 @@ static void read_names(struct module_symbols *module)
     module->functions.count = kept;
 }
 
+const symbol_array *module_functions(struct module_symbols *module)
+{
+    read_names(module);
+    return &module->functions;
+}
+
 struct symbol *function_at(struct module_symbols *module, uint64_t address)
 {
     read_names(module);

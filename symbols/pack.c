@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "dump/core/cache.h"
 #include "dump/core/locate.h"
+#include "dump/log/modules.h"
 #include "dump/pack/layout.h"
 #include "dump/pack/writer.h"
 #include "symbols/module_symbols.h"
@@ -139,7 +140,8 @@ bool pack_dump(const char *dump_path, const struct pack_options *options, const 
     CLEANUP(packing_free)
     struct packing packing = {options, error,
                               dump_open(dump_path, &(struct dump_options){options->sysroot}, error)};
-    if (!packing.dump || !(packing.symbols = symbols_open(packing.dump, error)))
+    if (!packing.dump || !(dump_add_logged_binaries(packing.dump) || FAIL_NO_MEMORY(error)) ||
+        !(packing.symbols = symbols_open(packing.dump, error)))
         return false;
     if (put_all(&packing, dump_path, path))
         return true;

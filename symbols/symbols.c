@@ -153,3 +153,11 @@ void symbols_each_function(struct symbols *symbols, const struct dump_module *mo
     for (size_t i = 0; frame_range(symbols_of(symbols, module), i, &start, &end); i++)
         visit(context, start + module->bias, end + module->bias);
 }
+
+void symbols_each_named_function(struct symbols *symbols, const struct dump_module *module,
+                                 void (*visit)(void *context, uint64_t start, uint64_t end), void *context)
+{
+    const symbol_array *functions = module_functions(symbols_of(symbols, module));
+    array_for_each (function, functions)
+        visit(context, function->start + module->bias, function->end + module->bias);
+}

@@ -63,6 +63,9 @@ size_t symbols_lock_stack(struct symbols *symbols, const struct dump_lock *lock,
 /* Calls `visit` for each function that the module's unwind table lists. */
 void symbols_each_function(struct symbols *symbols, const struct dump_module *module,
                            void (*visit)(void *context, uint64_t start, uint64_t end), void *context);
+/* The same for those that have a name, and stubs. */
+void symbols_each_named_function(struct symbols *symbols, const struct dump_module *module,
+                                 void (*visit)(void *context, uint64_t start, uint64_t end), void *context);
 
 /* The path of a file with the exported names and the unwind table of a module whose own is missing; or NULL.
  */

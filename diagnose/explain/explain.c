@@ -223,6 +223,24 @@ static bool explain_steps(struct query_context *query, uint64_t checked, struct 
     return !on.failed;
 }
 
+static bool has_older_note(const struct finding *finding)
+{
+    bool has_older = finding->culprit.is_older;
+    array_for_each (note, &finding->steps)
+        has_older |= note->is_older;
+    return has_older;
+}
+
+/* Whether the steps that were examined hold the whole story. */
+static bool is_complete(const struct query_context *query, const struct explanation *explanation)
+{
+    const struct finding *first = explanation->findings.count ? explanation->findings.items : NULL;
+    if (!first)
+        return dump_summary(query->history->dump)->reason == DUMP_EXIT;
+    return first->rank >= RANK_ORIGIN && !has_older_note(first) &&
+           (first->rank >= RANK_MISUSE || !query->has_met_start || !explanation->wants_older_calls);
+}
+
 /* Whether older steps could hardly change it. A misuse is wrong in itself. A value that was made within reach
  * may have come through a block that was freed before, and a trail that leads out of reach is followed to its
  * end. */
@@ -236,13 +254,13 @@ static bool is_settled(const struct query_context *query, const struct explanati
     if (!first)
         return dump_summary(query->history->dump)->reason == DUMP_EXIT ||
                (has_checked_all && !query->has_met_start);
-    bool has_older = first->culprit.is_older;
-    array_for_each (note, &first->steps)
-        has_older |= note->is_older;
     if (first->rank < RANK_ORIGIN)
         return has_checked_all && !query->has_met_start;
+    if (history_is_replayed(query->history) && !is_complete(query, explanation))
+        return false;
     return reach >= MOST_CHECKED_STEPS ||
-           (!has_older && (first->rank >= RANK_MISUSE || !query->has_met_start || has_checked_all));
+           (!has_older_note(first) &&
+            (first->rank >= RANK_MISUSE || !query->has_met_start || has_checked_all));
 }
 
 bool explain(struct query_context *query, struct explanation *explanation)
@@ -253,8 +271,10 @@ bool explain(struct query_context *query, struct explanation *explanation)
         {.is_older = true, .text = phrase("nothing that is seen: the dump has no threads")},
         .bucket = {"none"}};
     uint64_t length = timeline->step_count - timeline->first_step;
-    uint64_t reach =
-        history_is_near(query->history, timeline->step_count, timeline->first_step) ? length : FIRST_REACH;
+    bool is_short = history_is_replayed(query->history)
+                        ? length <= LEAST_CHECKED_STEPS
+                        : history_is_near(query->history, timeline->step_count, timeline->first_step);
+    uint64_t reach = is_short ? length : FIRST_REACH;
     uint64_t checked =
         reach == length || query->history->options.last ? MOST_CHECKED_STEPS : LEAST_CHECKED_STEPS;
     for (*explanation = empty; timeline->threads.count; *explanation = empty) {
@@ -271,6 +291,8 @@ bool explain(struct query_context *query, struct explanation *explanation)
         if (!checks_more)
             reach = reach >= MOST_CHECKED_STEPS || reach * 2 * GROWTH > length ? length : GROWTH * reach;
     }
+    explanation->wants_older_steps =
+        timeline->threads.count && !is_complete(query, explanation) && !query_sees_start(query);
     return true;
 }
 

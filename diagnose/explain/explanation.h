@@ -60,6 +60,7 @@ struct explanation {
     ARRAY(struct listed_race) races;
     struct phrase bucket;   /* the same for dumps with the same cause */
     bool wants_older_calls; /* than those that were checked, since they may hold the cause */
+    bool wants_older_steps; /* than those that were examined, likewise */
 };
 
 /* It looks at ever more of the newest steps, and leaves the query at those that it needed. False if work

@@ -67,10 +67,10 @@ static void report(struct heap_walk *walk, struct placed *placed, struct misuse 
 }
 
 /* 0 unless the word before the block looks like glibc's. */
-static uint64_t room_at(struct heap_walk *walk, uint64_t start, step_id step)
+static uint64_t room_at(struct query_context *query, uint64_t start, step_id step)
 {
-    struct partial_value field = query_trusted(
-        walk->query, history_memory_nearby(walk->query->history, step, start - SIZE_FIELD, SIZE_FIELD));
+    struct partial_value field =
+        query_trusted(query, history_memory_nearby(query->history, step, start - SIZE_FIELD, SIZE_FIELD));
     uint64_t size = field.value & ~(uint64_t)SIZE_FLAGS;
     bool is_plausible = partial_is_whole(field) && !(field.value & IS_MAPPED_FLAG) && size % 16 == 0 &&
                         size > SMALLEST_ROOM && size < UINT32_MAX;
@@ -96,7 +96,7 @@ static void release(struct heap_walk *walk, const struct call *call)
     bool may_be_another = block && is_stale(walk, block, call->step);
     if (!block || (block->release && block->start != pointer.value) ||
         (may_be_another && (block->release || block->start != pointer.value))) {
-        uint64_t room = call->has_returned ? room_at(walk, pointer.value, call->step) : 0;
+        uint64_t room = call->has_returned ? room_at(walk->query, pointer.value, call->step) : 0;
         place(walk, (struct block){pointer.value, room ?: 1, room, NULL, call, partial_is_exact(pointer)});
     } else if (block->release || block->start != pointer.value) {
         misuse.kind = block->release ? DOUBLE_FREE : INVALID_FREE;
@@ -119,27 +119,35 @@ static void forget_freed(struct heap_walk *walk)
     walk->placed.count = kept;
 }
 
-static void allocate(struct heap_walk *walk, const struct call *call, const struct library_function *function)
+bool block_of_call(struct query_context *query, const struct call *call, struct block *block)
 {
-    struct query_context *query = walk->query;
+    const struct library_function *function = library_callee(call->callee);
     struct partial_value start = function->stores_result
                                      ? query_memory(query, call->end, call_argument(query, call, 1), 8)
                                      : call_result(query, call);
     struct partial_value size = call_argument(query, call, function->size);
     struct partial_value count =
         function->count ? call_argument(query, call, function->count) : partial_of(1);
-    if (!partial_is_whole(start))
-        return forget_freed(walk);
-    if (!start.value)
-        return;
+    *block = (struct block){0};
+    if (!partial_is_whole(start) || !start.value)
+        return partial_is_whole(start);
     bool is_sized = partial_is_whole(size) && partial_is_whole(count);
-    uint64_t room = room_at(walk, start.value, call->end), bytes = is_sized ? size.value * count.value : room;
-    if (!is_sized && !room)
+    uint64_t room = room_at(query, start.value, call->end),
+             bytes = is_sized ? size.value * count.value : room;
+    *block = (struct block){start.value, bytes ?: !is_sized,
+                            room >= bytes && room - bytes < 2 * (uint64_t)SMALLEST_ROOM ? room : 0, call,
+                            .is_exact = is_sized && partial_is_exact(start) && partial_is_exact(size) &&
+                                        partial_is_exact(count)};
+    return is_sized || room;
+}
+
+static void allocate(struct heap_walk *walk, const struct call *call)
+{
+    struct block block;
+    if (!block_of_call(walk->query, call, &block))
         forget_freed(walk);
-    place(walk, (struct block){start.value, bytes ?: !is_sized,
-                               room >= bytes && room - bytes < 2 * (uint64_t)SMALLEST_ROOM ? room : 0, call,
-                               .is_exact = is_sized && partial_is_exact(start) && partial_is_exact(size) &&
-                                           partial_is_exact(count)});
+    if (block.start)
+        place(walk, block);
 }
 
 static void begin_call(struct heap_walk *walk, const struct step *step, step_id at)
@@ -161,7 +169,7 @@ static void end_call(struct heap_walk *walk, const struct call *call)
     const struct library_function *function = library_callee(call->callee);
     walk->busy[call->thread] = NULL;
     if (call->has_returned && (function->role == ROLE_ALLOCATE || function->role == ROLE_REALLOCATE))
-        allocate(walk, call, function);
+        allocate(walk, call);
 }
 
 /* String functions read whole vectors, beyond what they were given. */
@@ -229,8 +237,8 @@ static void walk_step(struct heap_walk *walk, const struct step *step, step_id a
     uint64_t low = walk->placed.items->start - SIZE_FIELD,
              high = array_last(&walk->placed).end + 4 * (uint64_t)SMALLEST_ROOM;
     struct access_report access;
-    for (size_t i = 0; lifted_accesses_memory(lifted) && history_access(walk->query->history, at, i, &access);
-         i++)
+    for (size_t i = 0;
+         lifted_accesses_memory(lifted) && history_place_access(walk->query->history, at, i, &access); i++)
         if (access.resolved && (access.exact || !walk->query->exact_only) && access.address >= low &&
             access.address < high)
             check_access(walk, step, &access);

@@ -38,6 +38,9 @@ struct heap {
 bool heap_check(struct query_context *query, step_id first_step, struct heap *heap);
 void heap_free(struct heap *heap);
 
+/* What a call that has returned allocated, with a start of 0 for nothing. False if its extent is not known.
+ */
+bool block_of_call(struct query_context *query, const struct call *call, struct block *block);
 /* The latest block, live or not, that held the address before `step`; or NULL. */
 const struct block *heap_block_at(const struct heap *heap, uint64_t address, step_id step);
 const struct block *heap_block_of(const struct heap *heap, const struct call *allocation);

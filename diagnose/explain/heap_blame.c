@@ -102,7 +102,7 @@ static const struct block *as_grown(struct investigation *on, const struct block
     while (block && block->release && block->release->end < step &&
            library_callee(block->release->callee)->role == ROLE_REALLOCATE &&
            call_result(on->query, block->release).value == block->start)
-        block = heap_block_of(&on->heap, block->release);
+        block = block_made_by(on, block->release);
     return block;
 }
 
@@ -111,10 +111,8 @@ static const struct block *block_behind(struct investigation *on, const origin *
                                         step_id step)
 {
     const struct hop *birth = &array_last(hops);
-    on->explanation->wants_older_calls |=
-        birth->kind == HOP_ALLOCATED && birth->call->step < on->first_checked;
     if (birth->kind == HOP_ALLOCATED)
-        return as_grown(on, heap_block_of(&on->heap, birth->call), step);
+        return as_grown(on, block_made_by(on, birth->call), step);
     const struct block *freed =
         birth->kind == HOP_OLDER ? heap_freed_between(&on->heap, address, 0, step) : NULL;
     return freed && !freed->allocation && block_holds(freed, birth->datum.value.value)

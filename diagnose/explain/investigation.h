@@ -8,7 +8,8 @@
 
 enum {
     /* Farther from its pointer than this, an access is wild and not an overflow. */
-    OVERFLOW_REACH = 1 << 20
+    OVERFLOW_REACH = 1 << 20,
+    MOST_OLD_BLOCKS = 16,
 };
 
 enum rank {
@@ -25,6 +26,7 @@ struct investigation {
     struct explanation *explanation;
     step_id first_checked; /* what takes every step, or every call, begins here */
     struct heap heap;
+    struct block old_blocks[MOST_OLD_BLOCKS]; /* see block_made_by */
     struct races races;
     /* The failure: before the thread's instruction `index`. */
     uint32_t thread;
@@ -67,6 +69,9 @@ static inline int tid_of(const struct investigation *on, uint32_t thread)
 {
     return query_thread(on->query, thread)->core->tid;
 }
+
+/* With its release, however old the call is if the history is replayed; or NULL. */
+const struct block *block_made_by(struct investigation *on, const struct call *allocation);
 
 /* Whether it points to something at the time of the dump. */
 bool is_mapped(const struct investigation *on, struct partial_value address);

@@ -103,4 +103,15 @@ void investigate_mapping(struct investigation *on, struct partial_value address,
             return;
     }
     on->explanation->wants_older_calls |= partial_is_whole(address);
+    /* A replay counts an unmapping as a write, and searches for those quickly. */
+    struct access_search older = {search.to, query_timeline(on->query)->first_step, .writes = true,
+                                  .start = address.value, .end = address.value + 1};
+    struct access_report write;
+    if (!partial_is_whole(address) || !history_is_replayed(on->query->history))
+        return;
+    if (older.from > older.to && history_find_access(on->query->history, &older, &write) &&
+        is_system_call(timeline_step(query_timeline(on->query), write.step).site, NULL)) {
+        struct past_call call = past_call_at(on->query, write.step);
+        check_call(on, &call, address, is_bus_error);
+    }
 }

@@ -148,7 +148,7 @@ static void follow_step(struct search *search, unsigned column, uint32_t thread,
         acquire(search, column, step, EXIT_OBJECT);
     struct access_report access;
     for (size_t i = 0; lifted && lifted->flow != CONTROL_SYSTEM_CALL && lifted_accesses_memory(lifted) &&
-                       history_access(search->query->history, step, i, &access);
+                       history_place_access(search->query->history, step, i, &access);
          i++) {
         /* An atomic instruction at an unknown address may order anything. */
         uint64_t object = access.resolved ? access.address : KERNEL_OBJECT;

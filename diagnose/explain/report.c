@@ -99,6 +99,9 @@ static void print_history(const struct report *report)
     if (query_first_step(report->query) > timeline->first_step)
         fprintf(report->stream, "; the last %lu were enough",
                 timeline->step_count - query_first_step(report->query));
+    if (report->query->history->replay && !history_is_replayed(report->query->history))
+        fprintf(report->stream, "; the whole run, of %lu, was not needed",
+                history_logged_instructions(report->query->history));
     for (size_t i = 0; i < MIN(timeline->threads.count, SHOWN_THREADS) && timeline->threads.count > 1; i++) {
         const struct thread *thread = &timeline->threads.items[i];
         step_index first = timeline_index_at(timeline, thread, timeline->first_step);

@@ -1,7 +1,11 @@
 #include "diagnose/origin/definition.h"
 
+#include "diagnose/origin/loops.h"
+
 enum {
-    PROGRESS_PERIOD = 1 << 18
+    PROGRESS_PERIOD = 1 << 18,
+    PAGE_BITS = 19, /* about */
+    WALKED_PAGES = 3,
 };
 
 static const struct output *output_to(const struct lifted *lifted, unsigned reg)
@@ -12,7 +16,7 @@ static const struct output *output_to(const struct lifted *lifted, unsigned reg)
     return NULL;
 }
 
-static bool defines(const struct lifted *lifted, unsigned reg)
+bool defines_register(const struct lifted *lifted, unsigned reg)
 {
     if (lifted->flow == CONTROL_SYSTEM_CALL)
         return reg == R_RAX || reg == R_RCX || reg == R_R11;
@@ -66,6 +70,7 @@ static struct definition of_register(struct query_context *query, const struct d
     step_index first = query_index(query, datum->thread, found.step), oldest = NO_INDEX;
     step_index last = query_index(query, datum->thread, datum->step);
     CLEANUP(task_end) struct task task = task_begin(&query->history->work, last - MIN(first, last));
+    uint64_t page = last >> PAGE_BITS, walked_pages = 0;
     for (step_index index = last;
          index-- > first && ((last - index) % PROGRESS_PERIOD || task_report(&task, last - index));) {
         const struct site *site = query_site(query, datum->thread, index);
@@ -75,7 +80,7 @@ static struct definition of_register(struct query_context *query, const struct d
         step_index start = may_end_frame ? start_of_preserving(query, datum, index) : NO_INDEX;
         if (start != NO_INDEX && (!checks_each || may_have_held(query, datum, start, &found.is_exact))) {
             oldest = index = start;
-        } else if (!lifted || defines(lifted, datum->reg)) {
+        } else if (!lifted || defines_register(lifted, datum->reg)) {
             found.step = query_step(query, datum->thread, index);
             found.kind = !lifted ? (site->event == PATH_GAP ? NOT_FOUND : BY_SIGNAL)
                          : lifted->flow == CONTROL_SYSTEM_CALL ? BY_SYSTEM_CALL
@@ -84,6 +89,10 @@ static struct definition of_register(struct query_context *query, const struct d
                 find_sources(query, datum, index, &found);
             break;
         }
+        if (index >> PAGE_BITS != page && ++walked_pages % WALKED_PAGES == 0 &&
+            history_is_replayed(query->history))
+            index = pass_over_loop(query, datum, first, index);
+        page = index >> PAGE_BITS;
     }
     return checks_each || oldest == NO_INDEX || may_have_held(query, datum, oldest, &found.is_exact)
                ? found

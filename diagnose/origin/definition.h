@@ -21,6 +21,7 @@ struct definition {
     uint64_t start, size;
 };
 
+bool defines_register(const struct lifted *lifted, unsigned reg);
 struct definition definition_of(struct query_context *query, const struct datum *datum);
 /* What a conditional branch or move at a thread's `index` compared. */
 struct definition decision_of(struct query_context *query, uint32_t thread, step_index index);

@@ -144,7 +144,7 @@ static bool add_nameless_code(struct dump *dump)
     return true;
 }
 
-static int by_module_and_time(const void *left, const void *right)
+int compare_loads(const void *left, const void *right)
 {
     const struct load *a = left, *b = right;
     return compare_leading_numbers(a, b) ?: compare_leading_numbers(&a->start_time, &b->start_time);
@@ -203,7 +203,7 @@ bool find_unloaded_modules(struct dump *dump, struct error *error)
 {
     if (!read_mappings(dump) || !list_vacated(dump) || !add_nameless_code(dump) || !list_vacated(dump))
         return FAIL_NO_MEMORY(error);
-    array_sort(&dump->loads, by_module_and_time);
+    array_sort(&dump->loads, compare_loads);
     end_open_loads(dump);
     mark_transient_modules(dump);
     array_for_each (load, &dump->loads) {
@@ -230,8 +230,16 @@ bool dump_modules_change(const struct dump *dump, uint64_t address)
     return dump->past_code.count || dump_has_old_code(dump, address, address + sizeof(uint64_t));
 }
 
+static struct module_range range_of(const struct dump_module *module, uint64_t address)
+{
+    return module ? (struct module_range){module->start, module->end, module}
+                  : (struct module_range){address, address + 1};
+}
+
 struct module_range dump_module_of_code(const struct dump *dump, uint32_t generation, uint64_t address)
 {
+    if (dump->generations_are_times)
+        return range_of(dump_module_by_time(dump, generation, address), address);
     const struct past_code *found = NULL;
     for (size_t i = array_find_range(&dump->vacated, address) ? dump->past_code.count : 0; i--;) {
         const struct past_code *past = &dump->past_code.items[i];
@@ -245,14 +253,13 @@ struct module_range dump_module_of_code(const struct dump *dump, uint32_t genera
         found ? dump_module_numbered(dump, found->module - 1) : dump_module_at(dump, address);
     if (!found && module && !module->is_program && dump_code_was_replaced(dump, generation, address))
         module = NULL;
-    return module ? (struct module_range){module->start, module->end, module}
-                  : (struct module_range){address, address + 1};
+    return range_of(module, address);
 }
 
 static bool is_loaded(const struct dump *dump, const struct dump_module *module, uint64_t time)
 {
     const struct load now = {module->number, time}, *loads = dump->loads.items;
-    size_t after = FIRST_WHERE(i, dump->loads.count, by_module_and_time(&loads[i], &now) > 0);
+    size_t after = FIRST_WHERE(i, dump->loads.count, compare_loads(&loads[i], &now) > 0);
     return !module->is_transient ||
            (after && loads[after - 1].module == module->number && time <= loads[after - 1].end_time);
 }

@@ -14,11 +14,11 @@ from ._native import Error
 from .call import Call
 from .explanation import Explanation, Note
 from .frame import Frame, Location
-from .history import Access, History, Module, Path, Step, Thread, open
+from .history import Access, History, Module, Output, Path, Replay, Step, Thread, open
 from .moment import Moment, Registers
 from .value import Hop, UnknownValueError, Value
 from .variable import Variable
 
 __all__ = ["Access", "Call", "Error", "Explanation", "Frame", "History", "Hop", "Location", "Module",
-           "Moment", "Note", "Path", "Registers", "Step", "Thread", "UnknownValueError", "Value", "Variable",
-           "open"]
+           "Moment", "Note", "Output", "Path", "Registers", "Replay", "Step", "Thread", "UnknownValueError",
+           "Value", "Variable", "open"]

@@ -38,7 +38,17 @@ class rv_options(Structure):
                        (c_char_p, "sysroot"), (rv_progress, "progress"), (c_void_p, "progress_context"),
                        (ctypes.c_double, "search_seconds"), (c_size_t, "path"), (c_bool, "ignore_trace"),
                        (ctypes.c_int64, "preemptions"), (c_uint64, "memory segment_steps"),
-                       (c_bool, "is_interactive no_replay"))
+                       (c_bool, "is_interactive no_replay defer_replay"))
+
+
+class rv_replay(Structure):
+    _fields_ = _fields((c_int, "state"), (c_uint64, "instruction_count"), (ctypes.c_double, "seconds"),
+                       (c_char_p, "problem"))
+
+
+class rv_output(Structure):
+    _fields_ = _fields((c_int64, "position"), (c_int, "tid descriptor"), (c_uint64, "size"),
+                       (c_void_p, "text"), (c_size_t, "text_size"))
 
 
 class rv_path(Structure):
@@ -118,7 +128,7 @@ class rv_note(Structure):
 class rv_explanation(Structure):
     _fields_ = _fields((c_char_p, "kind bucket"), (POINTER(rv_note), "failure culprits steps remarks"),
                        (c_size_t, "culprit_count step_count remark_count"), (c_char_p, "report"),
-                       (c_int64, "start"))
+                       (c_int64, "start"), (c_bool, "may_be_older"))
 
 
 _position, _out, _variable = c_int64, c_void_p, POINTER(rv_variable)
@@ -133,6 +143,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "find_module": (POINTER(rv_module), _position, c_uint64),
     "get_warning": (c_char_p, c_size_t),
     "check": (c_bool, _out),
+    "get_replay": (POINTER(rv_replay),),
+    "get_output": (c_bool, c_size_t, _out),
     "age": (ctypes.c_double, _position),
     "get_step": (c_bool, _position, _out),
     "is_guessed": (c_bool, _position),

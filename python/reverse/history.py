@@ -1,7 +1,7 @@
 """An open dump, and the searches through it."""
 import itertools
 import os
-from ctypes import addressof, byref, c_int64, sizeof
+from ctypes import addressof, byref, c_int64, sizeof, string_at
 from dataclasses import dataclass, field, replace
 from typing import Any, Callable, Iterator, Optional, Union
 
@@ -16,6 +16,7 @@ from .variable import Variable
 
 STEP_KINDS = ("plain", "branch", "jump", "call", "return", "system call", "signal", "gap")
 ENDINGS = ("unknown", "signal", "timeout", "snap", "exit")
+REPLAY_IN_USE = 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,27 @@ class Module:
     build_id: str
     start: int
     end: int
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Whether the history is a replay of the whole run. Otherwise it comes from the ring."""
+
+    used: bool
+    instruction_count: int  #: of the run, by its log; 0 without one
+    seconds: Optional[float]  #: about how long that took
+    problem: Optional[str]  #: completes "it cannot be replayed, since ..."
+
+
+@dataclass(frozen=True)
+class Output:
+    """A write to the standard output or error."""
+
+    position: int  #: of the system call
+    thread: int
+    descriptor: int
+    size: int
+    data: bytes  #: all of it, unless the run wrote very much
 
 
 @dataclass(frozen=True)
@@ -121,6 +143,9 @@ class History:
         self.unloaded_modules = [_module(raw) for raw in modules if raw.is_unloaded]
         self.warnings = [os.fsdecode(warning) for warning in _listed(handle.get_warning)]
         self.paths = list(_paths(handle))  #: the likeliest first; empty if the path was recorded
+        replay = handle.get_replay().contents
+        self.replay = Replay(replay.state == REPLAY_IN_USE, replay.instruction_count,
+                             None if replay.seconds < 0 else replay.seconds, text(replay.problem))
 
     def close(self) -> None:
         self._handle.release()
@@ -244,6 +269,12 @@ class History:
               backward: bool = False) -> Iterator[Access]:
         return self._accesses(native.READ, int(address), size, start, end, backward)
 
+    def output(self) -> Iterator[Output]:
+        """What the program wrote to its standard streams, oldest first. Only a replay has any."""
+        raw = native.rv_output()
+        for _ in _listed(lambda index: self._handle.get_output(index, byref(raw))):
+            yield Output(raw.position, raw.tid, raw.descriptor, raw.size, string_at(raw.text, raw.text_size))
+
     def unplaced_writes(self, *, start: Optional[int] = None, end: int = 0) -> int:
         """How many writes went to an address that is unknown."""
         return int(self._handle.count_unplaced_writes(self.start if start is None else start, end))
@@ -272,13 +303,18 @@ def open(path: Union[str, "os.PathLike[str]"], *, last: Optional[int] = None, tr
          sysroot: Union[str, "os.PathLike[str]", None] = None,
          progress: Optional[Callable[[int, int], None]] = None,
          search_time: float = 5, follow: int = 0, ignore_trace: bool = False,
-         preemptions: int = 2, cache: Optional[int] = None, segment: Optional[int] = None) -> History:
+         preemptions: int = 2, cache: Optional[int] = None, segment: Optional[int] = None,
+         replay: bool = True) -> History:
     """Opens a dump. Raises Error if it cannot be read.
 
     `last` keeps only positions -last to 0. With `trust="exact"`, inferred values are unknown. `sysroot` is
     where to look first for the program and its libraries.
 
-    Values are recovered as they are asked for, `segment` instructions at a time, in about `cache` bytes.
+    If the dump has a log, this waits until the whole run has been replayed, in a sandbox: see
+    `History.replay`. With `replay=False` nothing is run, and the history is the ring's.
+
+    From the ring, values are recovered as they are asked for, `segment` instructions at a time. Either way
+    takes about `cache` bytes.
     `progress(done, total)` is called during any long work on the history. Ctrl-C stops that, as does an
     exception from `progress`, and the history can still be used.
 
@@ -297,7 +333,8 @@ def open(path: Union[str, "os.PathLike[str]"], *, last: Optional[int] = None, tr
     options = native.rv_options(sizeof(native.rv_options), last or 0, progress=reporter.callback,
                                 sysroot=None if sysroot is None else os.fsencode(sysroot),
                                 search_seconds=search_time, path=follow, ignore_trace=ignore_trace,
-                                preemptions=preemptions or -1, memory=cache or 0, segment_steps=segment or 0)
+                                preemptions=preemptions or -1, memory=cache or 0, segment_steps=segment or 0,
+                                no_replay=not replay)
     error = native.rv_error()
     pointer = native.library.rv_open(os.fsencode(path), byref(options), byref(error))
     handle = Handle(pointer, reporter) if pointer else None

@@ -1,0 +1,146 @@
+/* Starting a replay, and going over to it. */
+#include <stdio.h>
+
+#include "base/util.h"
+#include "dump/log/log.h"
+#include "history/replayed/replayed.h"
+
+enum {
+    /* What is replayed in about the time that the ring's first answer takes. */
+    SHORT_RUN = 300 * 1000 * 1000,
+};
+
+static void give_up(struct history *history, const char *problem)
+{
+    snprintf(history->replay_problem, sizeof history->replay_problem, "%s", problem);
+    replay_close(TAKE(history->replay));
+}
+
+uint64_t history_logged_instructions(const struct history *history)
+{
+    uint64_t count = 0;
+    array_for_each (stream, &dump_log(history->dump)->streams)
+        count += stream->note.count;
+    return count;
+}
+
+double history_logged_seconds(const struct history *history)
+{
+    const struct dump_summary *dump = dump_summary(history->dump);
+    const struct event_log *log = dump_log(history->dump);
+    if (!log->streams.count || !dump->ticks_per_second || dump->time < log->streams.items->note.start_time)
+        return -1;
+    return (double)(dump->time - log->streams.items->note.start_time) / (double)dump->ticks_per_second;
+}
+
+void replayed_start(struct history *history)
+{
+    const struct history_options *options = &history->options;
+    const struct event_log *log = dump_log(history->dump);
+    if (log->absence || !log->streams.count)
+        give_up(history, log->absence ?: "the dump has no log");
+    else if (!options->replays)
+        give_up(history, "replay is turned off");
+    else if (options->paper_rules || options->ignore_values || options->ignore_trace ||
+             options->segment_steps)
+        give_up(history, "an option asks for inference from the ring");
+    else if (!(history->replay = replay_start(history->dump, &(struct replay_options){options->memory / 2})))
+        give_up(history, "memory ran out");
+}
+
+bool replayed_is_deferred(const struct history *history)
+{
+    return (history->options.defers_replay || history->options.last) &&
+           history_logged_instructions(history) > SHORT_RUN;
+}
+
+enum replay_state history_replay_state(struct history *history)
+{
+    if (history->replayed)
+        return REPLAY_IN_USE;
+    enum replay_verdict verdict = history->replay ? replay_verdict(history->replay, NULL) : REPLAY_FAILED;
+    if (history->replay && verdict == REPLAY_FAILED)
+        give_up(history, replay_failure(history->replay));
+    return verdict == REPLAY_FAILED    ? REPLAY_ABSENT
+           : verdict == REPLAY_PENDING ? REPLAY_RUNNING
+                                       : REPLAY_READY;
+}
+
+struct waiting {
+    struct work *work;
+    struct task *task;
+};
+
+/* Only the replayer knows how much there is to do. */
+static bool report(struct work *work, struct task *task, uint64_t done, uint64_t total)
+{
+    if (!task->work)
+        *task = task_begin(work, total);
+    return task_report(task, done);
+}
+
+static bool report_waiting(void *context, uint64_t done, uint64_t total)
+{
+    struct waiting *waiting = context;
+    return report(waiting->work, waiting->task, done, total);
+}
+
+static bool report_question(void *context, uint64_t done, uint64_t total)
+{
+    struct history *history = context;
+    return report(&history->work, &history->replayed->task, done, total);
+}
+
+bool replayed_wait(struct history *history)
+{
+    CLEANUP(task_end) struct task task = {0};
+    if (history->replay)
+        replay_verdict(history->replay,
+                       &(struct replay_progress){report_waiting, &(struct waiting){&history->work, &task}});
+    return history_replay_state(history) >= REPLAY_READY && !history->work.has_failed;
+}
+
+bool replayed_answer(struct history *history, bool is_answered, const struct error *error)
+{
+    if (!is_answered)
+        work_fail(&history->work, error);
+    task_end(&history->replayed->task);
+    history->replayed->task = (struct task){0};
+    return is_answered;
+}
+
+bool replayed_open(struct history *history, struct error *error)
+{
+    struct replayed *replayed = history->replayed = calloc(1, sizeof *replayed);
+    if (!replayed)
+        return FAIL_NO_MEMORY(error);
+    replayed->survey = replay_survey(history->replay);
+    replayed->listed_step = NO_INDEX;
+    replay_set_progress(history->replay, (struct replay_progress){report_question, history});
+    const struct replayed_output *outputs = replayed->survey->outputs.items;
+    if (!(replayed->text_offsets =
+              calloc(replayed->survey->outputs.count + 1, sizeof *replayed->text_offsets)))
+        return FAIL_NO_MEMORY(error);
+    for (size_t i = 0; i < replayed->survey->outputs.count; i++)
+        replayed->text_offsets[i + 1] = replayed->text_offsets[i] + outputs[i].kept;
+    return dump_follow_mappings(history->dump, replayed->survey, &replayed->module_changes) ||
+           FAIL_NO_MEMORY(error);
+}
+
+void replayed_close(struct history *history)
+{
+    struct replayed *replayed = history->replayed;
+    replay_close(history->replay);
+    if (!replayed)
+        return;
+    for (size_t i = 0; replayed->trees && i < history->timeline.threads.count; i++)
+        frame_tree_free(&replayed->trees[i]);
+    free(replayed->trees);
+    free(replayed->text_offsets);
+    free(replayed->stream_of_thread);
+    free(replayed->thread_of_stream);
+    free(replayed->exited);
+    array_free(&replayed->module_changes);
+    array_free(&replayed->accesses);
+    free(replayed);
+}
