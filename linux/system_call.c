@@ -223,6 +223,12 @@ const struct call_rule *system_call_rule(uint64_t number, uint32_t command)
     return call && call->rule.buffers ? &call->rule : NULL;
 }
 
+bool is_plain_write(uint64_t number)
+{
+    return number == SYS_write || number == SYS_writev || number == SYS_pwrite64 || number == SYS_pwritev ||
+           number == SYS_pwritev2;
+}
+
 bool is_refusal(uint64_t result)
 {
     return result == (uint64_t)-ENOSYS || result == (uint64_t)-ENOTTY;

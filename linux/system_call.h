@@ -103,6 +103,8 @@ static inline bool is_error_result(uint64_t result)
     return result >= (uint64_t)-LARGEST_ERRNO;
 }
 
+/* It is write, or one of its kin with iovecs or an offset. */
+bool is_plain_write(uint64_t number);
 /* Whether a call with no rule was turned away before it did anything. */
 bool is_refusal(uint64_t result);
 

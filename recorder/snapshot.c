@@ -21,12 +21,15 @@ struct taking {
     struct writer writer;
     proc_mappings mappings;
     int memory, page_map;
+    const struct log_memory *logged; /* or NULL if the dump has no event log */
+    span_array stored;               /* the addresses whose bytes it has */
 };
 
 static void taking_free(struct taking *taking)
 {
     writer_free(&taking->writer);
     proc_free_mappings(&taking->mappings);
+    array_free(&taking->stored);
     close_descriptor(&taking->memory);
     close_descriptor(&taking->page_map);
 }
@@ -71,7 +74,8 @@ static void enter_module(struct taking *taking, const struct proc_mapping *first
     while (last < &array_last(&taking->mappings) && strcmp(last[1].path, first->path) == 0)
         last++;
     const struct code_log *code = taking->snapshot->code;
-    module->is_on_path = module->path && (!code || code_log_touches(code, first->start, last->end));
+    module->is_on_path =
+        module->path && (!code || taking->logged || code_log_touches(code, first->start, last->end));
 }
 
 static bool is_image(const struct module *module, const struct proc_mapping *mapping)
@@ -136,8 +140,12 @@ static void add_address_space(struct taking *taking)
                            (struct writer_segment){mapping->start, mapping->end - mapping->start, stored,
                                                    mapping->readable * PF_R | mapping->writable * PF_W |
                                                        mapping->executable * PF_X});
-        if (in_image && module.is_on_path)
+        bool is_whole = in_image && module.is_on_path;
+        if (is_whole)
             add_image(taking, mapping->start + stored, mapping->end);
+        taking->writer.out_of_memory |=
+            !spans_put(&taking->stored,
+                       (struct span){mapping->start, is_whole ? mapping->end : mapping->start + stored, 1});
     }
 }
 
@@ -235,7 +243,7 @@ bool snapshot_stage(const struct snapshot *snapshot, const char *path, uint64_t 
     if (snapshot->add_chunks)
         snapshot->add_chunks(snapshot, writer);
     if (snapshot->add_log)
-        snapshot->add_log(snapshot, writer);
+        taking.logged = snapshot->add_log(snapshot, writer);
     else
         log_write_absence(writer, "only the translate back end keeps a log");
     array_for_each (lock, &snapshot->locks)
@@ -243,6 +251,8 @@ bool snapshot_stage(const struct snapshot *snapshot, const char *path, uint64_t 
     if (snapshot->writers)
         add_exposures(writer, snapshot->writers, tid);
     add_address_space(&taking);
+    if (taking.logged)
+        memory_add_notes(taking.logged, &taking.stored, writer);
     if (snapshot->code)
         code_log_write(snapshot->code, writer);
     if (snapshot->mappings)

@@ -7,6 +7,7 @@
 #include "dump/dump.h"
 #include "dump/import/mapping_log.h"
 #include "recorder/code_log.h"
+#include "recorder/log/memory.h"
 #include "recorder/ptrace/proc.h"
 #include "recorder/writers/writers.h"
 
@@ -41,8 +42,8 @@ struct snapshot {
     const struct mapping_log *mappings; /* or NULL */
     /* Optional: adds chunks that are too many to hold in memory, and may fill in `code` meanwhile. */
     void (*add_chunks)(const struct snapshot *snapshot, struct writer *writer);
-    /* Optional: adds the event log, or why there is none. */
-    void (*add_log)(const struct snapshot *snapshot, struct writer *writer);
+    /* Optional: adds the event log and returns its part for memory, or says why there is none. */
+    const struct log_memory *(*add_log)(const struct snapshot *snapshot, struct writer *writer);
     void *context;
 };
 

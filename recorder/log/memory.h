@@ -7,6 +7,7 @@
 
 #include "dump/core/writer.h"
 #include "linux/ranges.h"
+#include "recorder/log/spans.h"
 
 struct log_memory;
 struct stream;
@@ -30,14 +31,40 @@ void memory_after_call(struct log_memory *memory, struct stream *stream, int tid
                        const struct made_call *call);
 
 /* Logs what the bytes now hold, as for a signal's frame. */
-void memory_log_bytes(struct log_memory *memory, struct stream *stream, uint64_t start, uint64_t length);
+void memory_log_bytes(const struct log_memory *memory, struct stream *stream, uint64_t start,
+                      uint64_t length);
 
-/* For a dump. Why the log may not go into it, to complete "it cannot be replayed, since ..."; or NULL. */
-const char *memory_objection(struct log_memory *memory, int tid);
-/* The same for some whole events, which it is given in their stream's order. `time` begins as 0 for each
- * stream. They need not be unpacked for it unless memory_withholds. */
+/* Memory that others write is volatile, and the loads from it must be logged. These are its labels. */
+enum {
+    VOLATILE_ANYWHERE = 1,
+    VOLATILE_IN_VDSO,           /* only the vDSO loads from it */
+    VOLATILE_BY_THREAD_POINTER, /* the C library's rseq area, which is reached through %fs */
+};
+
+struct volatility {
+    const span_array *ranges;
+    uint64_t version; /* rises when they change */
+    struct span vdso;
+    int32_t rseq_offset; /* from the thread pointer, or 0 */
+};
+
+const struct volatility *memory_volatility(struct log_memory *memory);
+
+/* Before a dump. It gives up the log of `stream`, which may be a copy, if that may not go into it. */
+void memory_prepare_dump(struct log_memory *memory, struct stream *stream, int tid);
+
+/* If memory_withholds, the log's events must be examined too: all of each stream, in their order. */
+struct examination {
+    const struct log_memory *memory;
+    uint64_t time;
+    ARRAY(struct touch) touches;
+    bool has_failed;
+};
+
 bool memory_withholds(const struct log_memory *memory);
-const char *memory_objection_to(const struct log_memory *memory, const void *events, size_t size,
-                                uint64_t *time);
-/* NOTE_LOG_FILE and NOTE_LOG_PIECE. */
-void memory_add_notes(struct log_memory *memory, int tid, struct writer *writer);
+void examine_events(struct examination *examination, const void *events, size_t size);
+/* Why the log may not go into a dump, to complete "it cannot be replayed, since ..."; or NULL. */
+const char *examination_end(struct examination *examination);
+
+/* NOTE_LOG_FILE and NOTE_LOG_PIECE. The dump has the process's memory at the addresses in `stored`. */
+void memory_add_notes(const struct log_memory *memory, const span_array *stored, struct writer *writer);

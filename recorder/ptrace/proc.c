@@ -1,7 +1,9 @@
 #include "recorder/ptrace/proc.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/cursor.h"
 #include "base/util.h"
@@ -46,12 +48,67 @@ uint64_t proc_auxiliary(int pid, uint64_t type)
     return 0;
 }
 
+static void read_link(const char *link, char *path, size_t size)
+{
+    ssize_t length = readlink(link, path, size - 1);
+    path[MAX(length, 0)] = '\0';
+}
+
 void proc_program(int pid, char *path, size_t size)
 {
     char link[32];
     snprintf(link, sizeof link, "/proc/%d/exe", pid);
-    ssize_t length = readlink(link, path, size - 1);
-    path[MAX(length, 0)] = '\0';
+    read_link(link, path, size);
+}
+
+void proc_descriptor_path(int pid, int descriptor, char *path, size_t size)
+{
+    char link[48];
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", pid, descriptor);
+    read_link(link, path, size);
+}
+
+uint64_t proc_descriptor_detail(int pid, int descriptor, const char *label, int base)
+{
+    char path[32];
+    snprintf(path, sizeof path, "fdinfo/%d", descriptor);
+    CLEANUP(free_bytes) byte_array text = {0};
+    const char *found = proc_read(pid, path, &text) ? strstr((char *)text.items, label) : NULL;
+    return found ? strtoull(found + strlen(label), NULL, base) : 0;
+}
+
+bool proc_is_own_memory(int pid, int descriptor)
+{
+    char path[PATH_MAX], thread[48];
+    proc_descriptor_path(pid, descriptor, path, sizeof path);
+    char *name = strrchr(path, '/');
+    if (strncmp(path, "/proc/", 6) != 0 || strcmp(name, "/mem") != 0)
+        return false;
+    *name = '\0';
+    snprintf(thread, sizeof thread, "/proc/%d/task/%ld", pid, strtol(strrchr(path, '/') + 1, NULL, 10));
+    /* In a pid namespace of its own it goes by another number. */
+    struct stat ours, theirs;
+    snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
+    return access(thread, F_OK) == 0 || stat(path, &theirs) || stat("/proc/self/ns/pid", &ours) ||
+           ours.st_ino != theirs.st_ino;
+}
+
+bool proc_visit_present(int page_map, uint64_t start, uint64_t end,
+                        bool (*visit)(void *context, uint64_t start, uint64_t end), void *context)
+{
+    uint64_t entries[4096];
+    for (uint64_t at = start, count; (count = MIN((end - at) / PAGE_BYTES, COUNT_OF(entries)));
+         at += count * PAGE_BYTES) {
+        if (pread(page_map, entries, count * 8, (off_t)(at / PAGE_BYTES * 8)) != (ssize_t)count * 8)
+            return false;
+        for (uint64_t first = 0, after; first < count; first = after + 1) {
+            for (after = first; after < count && entries[after] >> 62;)
+                after++;
+            if (after > first && !visit(context, at + first * PAGE_BYTES, at + after * PAGE_BYTES))
+                return false;
+        }
+    }
+    return true;
 }
 
 /* "START-END rwxp OFFSET DEVICE INODE   PATH" */

@@ -28,6 +28,17 @@ uint64_t proc_status_number(const byte_array *status, const char *name, int base
 uint64_t proc_auxiliary(int pid, uint64_t type);
 /* "" if it cannot be read. */
 void proc_program(int pid, char *path, size_t size);
+/* What the descriptor names, likewise. */
+void proc_descriptor_path(int pid, int descriptor, char *path, size_t size);
+/* The number after `label` in its fdinfo, or 0. */
+uint64_t proc_descriptor_detail(int pid, int descriptor, const char *label, int base);
+/* Whether it may be the process's own /proc/PID/mem, or that of one of its threads. */
+bool proc_is_own_memory(int pid, int descriptor);
+
+/* Tells `visit` of the runs of pages in the range that are present or swapped. False if that does, or if the
+ * process's pagemap cannot be read. */
+bool proc_visit_present(int page_map, uint64_t start, uint64_t end,
+                        bool (*visit)(void *context, uint64_t start, uint64_t end), void *context);
 
 static inline void free_bytes(byte_array *bytes)
 {

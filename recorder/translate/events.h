@@ -67,4 +67,4 @@ void end_stream(struct translated_thread *thread, uint64_t count);
 /* Its vfork child has executed a program, or exited. */
 void end_vfork(struct translated_thread *parent);
 /* A snapshot's `add_log`, which takes the lock. Its context is the array of its tracees. */
-void dump_log_of_space(const struct snapshot *snapshot, struct writer *writer);
+const struct log_memory *dump_log_of_space(const struct snapshot *snapshot, struct writer *writer);

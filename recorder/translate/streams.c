@@ -168,21 +168,19 @@ static const char *objection_to_threads(const struct space *space, const struct 
     return NULL;
 }
 
-void dump_log_of_space(const struct snapshot *snapshot, struct writer *writer)
+const struct log_memory *dump_log_of_space(const struct snapshot *snapshot, struct writer *writer)
 {
     struct tracee **tracees = snapshot->context;
     struct space *space = tracees[0]->process->own;
     int tid = tracees[0]->tid;
     LOCK_SPACE(space);
     struct log_memory *memory = space->log->memory;
-    const char *objection = log_is_kept(space->log) ? objection_to_threads(space, tracees[0]->process)
-                                                          ?: memory_objection(memory, tid)
-                                                    : NULL;
+    const char *objection = log_is_kept(space->log) ? objection_to_threads(space, tracees[0]->process) : NULL;
     /* The process may go on, so its ends go into a copy. */
     struct log *copy = objection ? NULL : copy_log(space);
     if (!copy) {
         log_write_absence(writer, objection ?: "the monitor ran out of memory for its log");
-        return;
+        return NULL;
     }
     for (size_t i = 0; i < snapshot->threads.count; i++) {
         const struct translated_thread *thread = tracees[i]->own;
@@ -190,12 +188,14 @@ void dump_log_of_space(const struct snapshot *snapshot, struct writer *writer)
             append_end(copy->streams.items[thread->stream->index], thread, &snapshot->threads.items[i]);
     }
     end_others(copy, NULL);
+    if (log_is_kept(copy))
+        memory_prepare_dump(memory, copy->streams.items[0], tid);
     if (log_is_kept(copy) && memory_withholds(memory))
         log_examine(copy, memory);
     if (copy->size > writer->disk_limit / 2)
         log_abandon(copy, "its log would have taken too much of --quota");
     log_write(copy, writer);
-    if (log_is_kept(copy))
-        memory_add_notes(memory, tid, writer);
+    bool is_kept = log_is_kept(copy);
     log_free(copy);
+    return is_kept ? memory : NULL;
 }

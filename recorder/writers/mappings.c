@@ -164,7 +164,7 @@ static void after_map(struct writers *writers, int tid, const struct made_call *
     struct stat file = {0};
     snprintf(link, sizeof link, "/proc/%d/fd/%d", tid, (int)call->arguments[5]);
     if (!(flags & MAP_ANONYMOUS) && stat(link, &file) == 0)
-        descriptor_path(tid, (int)call->arguments[5], path, sizeof path);
+        proc_descriptor_path(tid, (int)call->arguments[5], path, sizeof path);
     if (flags & MAP_SHARED || !(flags & MAP_ANONYMOUS))
         follow(writers, (struct followed_mapping){call->result, end, file.st_ino, read_moment(),
                                                   nanoseconds_of(file.st_mtim), tid, flags & MAP_SHARED,

@@ -66,8 +66,6 @@ void expose(struct writers *writers, struct dump_exposure exposure);
 /* For one dump's. */
 void add_exposure(struct writers *writers, exposure_array *to, struct dump_exposure exposure);
 bool read_process(const struct writers *writers, uint64_t address, void *into, size_t size);
-/* What the descriptor names, or "". */
-void descriptor_path(int tid, int descriptor, char *path, size_t size);
 
 /* Brings the mappings up to what /proc shows. */
 void mappings_scan(struct writers *writers, int tid);

@@ -1,11 +1,9 @@
 /* The list of exposures, and the events that add to it. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/futex.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/util.h"
@@ -62,14 +60,6 @@ bool read_process(const struct writers *writers, uint64_t address, void *into, s
     return pread(writers->memory, into, size, (off_t)address) == (ssize_t)size;
 }
 
-void descriptor_path(int tid, int descriptor, char *path, size_t size)
-{
-    char link[48];
-    snprintf(link, sizeof link, "/proc/%d/fd/%d", tid, descriptor);
-    ssize_t length = readlink(link, path, size - 1);
-    path[MAX(length, 0)] = '\0';
-}
-
 struct writers *writers_create(int pid, int memory)
 {
     struct writers *writers = calloc(1, sizeof *writers);
@@ -93,34 +83,7 @@ void writers_free(struct writers *writers)
     free(writers);
 }
 
-/* Its own /proc/PID/mem, or that of one of its threads. */
-static bool is_memory_file(const struct writers *writers, int tid, int descriptor)
-{
-    char path[PATH_MAX], thread[48];
-    descriptor_path(tid, descriptor, path, sizeof path);
-    char *name = strrchr(path, '/');
-    if (strncmp(path, "/proc/", 6) != 0 || strcmp(name, "/mem") != 0)
-        return false;
-    *name = '\0';
-    snprintf(thread, sizeof thread, "/proc/%d/task/%ld", writers->pid,
-             strtol(strrchr(path, '/') + 1, NULL, 10));
-    /* In a pid namespace of its own it goes by another number. */
-    struct stat ours, theirs;
-    snprintf(path, sizeof path, "/proc/%d/ns/pid", tid);
-    return access(thread, F_OK) == 0 || stat(path, &theirs) || stat("/proc/self/ns/pid", &ours) ||
-           ours.st_ino != theirs.st_ino;
-}
-
-static uint64_t descriptor_detail(int tid, int descriptor, const char *name, int base)
-{
-    char path[32];
-    snprintf(path, sizeof path, "fdinfo/%d", descriptor);
-    CLEANUP(free_bytes) byte_array text = {0};
-    const char *found = proc_read(tid, path, &text) ? strstr((char *)text.items, name) : NULL;
-    return found ? strtoull(found + strlen(name), NULL, base) : 0;
-}
-
-static bool holds_memory_file(const struct writers *writers, int tid)
+static bool holds_memory_file(int tid)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/fd", tid);
@@ -128,8 +91,8 @@ static bool holds_memory_file(const struct writers *writers, int tid)
     bool holds = false;
     for (struct dirent *entry; folder && !holds && (entry = readdir(folder));) {
         int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        holds = is_memory_file(writers, tid, descriptor) &&
-                descriptor_detail(tid, descriptor, "flags:", 8) & O_ACCMODE;
+        holds = proc_is_own_memory(tid, descriptor) &&
+                proc_descriptor_detail(tid, descriptor, "flags:", 8) & O_ACCMODE;
     }
     if (folder)
         closedir(folder);
@@ -145,16 +108,10 @@ void writers_watch_calls(struct writers *writers, int tid, bool is_late)
     if (!is_late)
         return;
     mappings_scan(writers, tid);
-    writers->has_memory_file = holds_memory_file(writers, tid);
+    writers->has_memory_file = holds_memory_file(tid);
     array_for_each (mapping, &writers->mappings)
         if (is_ring_of_requests(mapping->path))
             expose(writers, all_memory(0, FOREVER));
-}
-
-static bool is_plain_write(uint64_t number)
-{
-    return number == SYS_write || number == SYS_writev || number == SYS_pwrite64 || number == SYS_pwritev ||
-           number == SYS_pwritev2;
 }
 
 bool writers_want_before(const struct writers *writers, uint64_t number)
@@ -193,7 +150,7 @@ static void before_memory_write(struct writers *writers, int tid, const struct m
     call_ranges(call, &(struct call_memory){read_for_sending, count_sent, &sent});
     uint64_t start = call->arguments[4], now = read_clock();
     if (call->number == SYS_write || call->number == SYS_writev || start == UINT64_MAX)
-        start = descriptor_detail(tid, (int)call->arguments[1], "pos:", 10);
+        start = proc_descriptor_detail(tid, (int)call->arguments[1], "pos:", 10);
     expose(writers, (struct dump_exposure){start, start + MIN(sent.count, ~start), now, now});
 }
 
@@ -206,7 +163,7 @@ void writers_before_call(struct writers *writers, int tid, const struct made_cal
         uring_before_enter(writers);
     else if (call->number == SYS_io_submit)
         aio_before_submit(writers, call);
-    else if (is_memory_file(writers, tid, (int)call->arguments[1]))
+    else if (proc_is_own_memory(tid, (int)call->arguments[1]))
         before_memory_write(writers, tid, call);
 }
 
@@ -232,7 +189,7 @@ void writers_after_call(struct writers *writers, int tid, const struct made_call
     else if (!system_call_is(call->number, CALL_OPENS))
         mappings_after_call(writers, tid, call, system_call_of(call->number)->rule.mapping);
     else if (!writers->has_memory_file)
-        writers->has_memory_file = is_memory_file(writers, tid, (int)call->result);
+        writers->has_memory_file = proc_is_own_memory(tid, (int)call->result);
 }
 
 void writers_before_vfork(struct writers *writers, int tid, const struct user_regs_struct *parent,
@@ -302,7 +259,7 @@ bool writers_list(struct writers *writers, int tid, struct exposure_list *list)
     vforks_list(writers, &all);
     array_for_each (word, &writers->exit_words)
         add_exposure(writers, &all, word->exposure);
-    if (!writers->watches_calls && holds_memory_file(writers, tid))
+    if (!writers->watches_calls && holds_memory_file(tid))
         add_exposure(writers, &all, all_memory(0, FOREVER));
     *list = (struct exposure_list){{all.items, all.count, all.capacity}, writers->watches_calls};
     return !writers->has_failed &&
