@@ -77,7 +77,7 @@ struct dump {
     ARRAY(struct module_range) vacated;     /* where that lay, in address order */
     ARRAY(struct load) loads;               /* by module and time */
     ARRAY(uint64_t) load_times;             /* at which a transient module came or went, in order */
-    bool generations_are_times;             /* see dump_follow_mappings */
+    bool generations_are_times;             /* of `loads`, as in a replay */
     ARRAY(struct dump_region) mapped_files; /* as the kernel lists them, with no flags */
     ARRAY(struct mapping) mappings;
     ARRAY(struct dump_lock) locks;

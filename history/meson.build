@@ -25,6 +25,7 @@ history_sources = files(
   'replayed/accesses.c',
   'replayed/find.c',
   'replayed/frames.c',
+  'replayed/modules.c',
   'replayed/start.c',
   'replayed/timeline.c',
   'replayed/values.c',

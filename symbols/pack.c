@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "dump/core/cache.h"
 #include "dump/core/locate.h"
-#include "dump/log/modules.h"
+#include "dump/log/binaries.h"
 #include "dump/pack/layout.h"
 #include "dump/pack/writer.h"
 #include "symbols/module_symbols.h"

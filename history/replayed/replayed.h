@@ -4,7 +4,6 @@
  * long searches come from the replayer. The functions of history.h turn to their namesakes here. */
 #pragma once
 
-#include "dump/log/modules.h"
 #include "history/find.h"
 #include "replay/replay.h"
 
@@ -14,6 +13,8 @@ enum {
     LINE_BYTES = 256,
     FRAME_TREE_LEVELS = 32,
 };
+
+typedef ARRAY(step_id) change_array;
 
 /* The reduced frame events of 2^level pages, for each such stretch that has been asked for. */
 struct frame_tree {
@@ -28,10 +29,10 @@ struct replayed {
     const struct survey *survey;
     uint32_t *stream_of_thread, *thread_of_stream; /* NO_STREAM for a thread that the log lacks */
     struct dump_thread *exited;                    /* for each stream, used if the dump does not list it */
-    change_array module_changes;
-    size_t *text_offsets;     /* for each of the survey's outputs */
-    struct frame_tree *trees; /* for each thread */
-    struct task task;         /* of the question that the replayer is working on */
+    change_array module_changes;                   /* the steps from which on one is loaded or gone */
+    size_t *text_offsets;                          /* for each of the survey's outputs */
+    struct frame_tree *trees;                      /* for each thread */
+    struct task task;                              /* of the question that the replayer is working on */
 
     /* Answers are kept by a hash of the question, since the replayer may have gone far from their steps. */
     struct kept_register {
@@ -83,6 +84,10 @@ bool replayed_answer(struct history *history, bool is_answered, const struct err
 bool replayed_build_timeline(struct history *history, size_t budget, struct error *error);
 /* The step that a step of the ring is. */
 step_id replayed_step_like(const struct history *history, const struct timeline *ring, step_id step);
+
+/* modules.c. A *generation* counts the changes that have been passed, and becomes the time that the dump's
+ * loads go by. False if memory ran out. */
+bool replayed_follow_modules(struct history *history);
 uint32_t replayed_generation(const struct history *history, step_id step);
 step_id replayed_next_module_change(const struct history *history, step_id from, step_id to);
 

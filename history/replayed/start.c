@@ -123,8 +123,7 @@ bool replayed_open(struct history *history, struct error *error)
         return FAIL_NO_MEMORY(error);
     for (size_t i = 0; i < replayed->survey->outputs.count; i++)
         replayed->text_offsets[i + 1] = replayed->text_offsets[i] + outputs[i].kept;
-    return dump_follow_mappings(history->dump, replayed->survey, &replayed->module_changes) ||
-           FAIL_NO_MEMORY(error);
+    return replayed_follow_modules(history) || FAIL_NO_MEMORY(error);
 }
 
 void replayed_close(struct history *history)

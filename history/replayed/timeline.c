@@ -6,21 +6,6 @@
 #include "dump/log/log.h"
 #include "history/replayed/replayed.h"
 
-uint32_t replayed_generation(const struct history *history, step_id step)
-{
-    const change_array *changes = &history->replayed->module_changes;
-    return FIRST_WHERE(i, changes->count, changes->items[i] > step);
-}
-
-step_id replayed_next_module_change(const struct history *history, step_id from, step_id to)
-{
-    const change_array *changes = &history->replayed->module_changes;
-    uint32_t passed = replayed_generation(history, from);
-    if (from < to)
-        return passed < changes->count ? MIN(to, changes->items[passed]) : to;
-    return passed ? MAX(to, changes->items[passed - 1] - 1) : to;
-}
-
 /* Both count a thread's steps back from the dump alike, as far as the ring's last gap. */
 step_id replayed_step_like(const struct history *history, const struct timeline *ring, step_id step)
 {

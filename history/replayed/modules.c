@@ -1,9 +1,8 @@
-#include "dump/log/modules.h"
-
+/* Modules over a whole run, from the files that it mapped. */
 #include "base/util.h"
-#include "dump/core/locate.h"
-
-#define NO_MODULE UINT32_MAX
+#include "dump/contents.h"
+#include "dump/log/binaries.h"
+#include "history/replayed/replayed.h"
 
 /* The code of one file at one place, from one step until another. */
 struct stay {
@@ -16,83 +15,6 @@ typedef ARRAY(struct stay) stay_array;
 static uint64_t place_of(const struct replayed_mapping *mapping)
 {
     return mapping->start - mapping->offset;
-}
-
-static const char *build_id_in_page(struct dump *dump, struct cursor page)
-{
-    char text[BUILD_ID_TEXT_SIZE] = "";
-    struct cursor headers = image_program_headers(page);
-    for (Elf64_Phdr segment; cursor_read(&headers, &segment, sizeof segment);) {
-        struct cursor notes = page;
-        if (segment.p_type == PT_NOTE && cursor_take(&notes, segment.p_offset))
-            notes_find_build_id(cursor_slice(&notes, MIN(segment.p_filesz, notes.left)), text);
-    }
-    return dump_text(dump, "%s", text);
-}
-
-static bool has_same_file(const struct dump_module *a, const struct dump_module *b)
-{
-    int length = length_without_deleted(a->path);
-    return length == length_without_deleted(b->path) && strncmp(a->path, b->path, length) == 0 &&
-           strcmp(a->build_id, b->build_id) == 0;
-}
-
-static bool add_unloaded(struct dump *dump, struct dump_module module, struct cursor page)
-{
-    CLEANUP(samples_free) struct samples samples = {0};
-    if (!module.build_id[0] && !array_push(&samples.list, (struct sample){0, page}))
-        return false;
-    struct elf_file file = {0};
-    locate_module(dump, &module, "", &samples, &file);
-    if (array_reserve(&dump->unloaded, 1) && array_push(&dump->module_files, file)) {
-        dump->unloaded.items[dump->unloaded.count++] = module;
-        return !module.problem || array_push(&dump->warnings, module.problem);
-    }
-    elf_file_close(&file);
-    return false;
-}
-
-/* Finds the module that is the file at that place, or with `start` 0 at any; or adds it. There is none unless
- * the file is a binary. */
-static bool find_or_add(struct dump *dump, const struct replayed_mapping *code, uint32_t *number)
-{
-    uint8_t bytes[PAGE_BYTES];
-    uint64_t size = sizeof bytes;
-    *number = NO_MODULE;
-    if (code->file - 1 >= dump->log.paths.count || !log_read_file(dump, code->file, 0, bytes, &size))
-        return true;
-    struct cursor page = cursor_over(bytes, size), headers = image_program_headers(page);
-    if (!headers.left)
-        return true;
-    struct dump_module module = {.path = dump->log.paths.items[code->file - 1],
-                                 .build_id = build_id_in_page(dump, page),
-                                 .start = code->start ? image_base(code->start, code->offset, headers) : 0,
-                                 .number = dump->module_files.count,
-                                 .is_unloaded = true,
-                                 .is_transient = true};
-    measure_module(&module, headers);
-    const struct dump_module *other;
-    for (size_t i = 0; (other = dump_module_numbered(dump, i)); i++) {
-        /* Without a build id, the file may have changed before it was loaded for good. */
-        bool is_told_apart = module.build_id[0] || other->is_unloaded || !code->start;
-        if (is_told_apart && (!code->start || other->start == module.start) &&
-            has_same_file(other, &module)) {
-            *number = i;
-            return true;
-        }
-    }
-    if (dump->unloaded.count >= MAX_MODULES)
-        return true;
-    *number = module.number;
-    return add_unloaded(dump, module, page);
-}
-
-bool dump_add_logged_binaries(struct dump *dump)
-{
-    for (uint32_t file = 1; file <= dump->log.paths.count; file++)
-        if (!find_or_add(dump, &(struct replayed_mapping){.file = file}, &(uint32_t){0}))
-            return false;
-    return true;
 }
 
 /* A stay ends when something else takes the place of its first page of code. */
@@ -136,7 +58,8 @@ static bool list_loads(struct dump *dump, const stay_array *stays)
         uint32_t found = map_get(&known, key_of(stay->code)), number = found - 2;
         if (!found && final && (stay->end_step == UINT64_MAX || final->is_program))
             number = final->number;
-        else if (!found && !find_or_add(dump, stay->code, &number))
+        else if (!found &&
+                 !dump_find_binary(dump, stay->code->file, stay->code->start, stay->code->offset, &number))
             return false;
         if (!map_put(&known, key_of(stay->code), number + 2) ||
             (number != NO_MODULE &&
@@ -167,10 +90,13 @@ static bool list_changes(struct dump *dump, change_array *changes)
     return true;
 }
 
-bool dump_follow_mappings(struct dump *dump, const struct survey *survey, change_array *changes)
+bool replayed_follow_modules(struct history *history)
 {
+    struct dump *dump = history->dump;
+    change_array *changes = &history->replayed->module_changes;
     stay_array stays = {0};
-    bool is_listed = list_stays(survey, &stays) && list_loads(dump, &stays) && list_changes(dump, changes);
+    bool is_listed = list_stays(history->replayed->survey, &stays) && list_loads(dump, &stays) &&
+                     list_changes(dump, changes);
     array_free(&stays);
     array_for_each (load, &dump->loads) {
         load->start_time = FIRST_WHERE(i, changes->count, changes->items[i] > load->start_time);
@@ -179,4 +105,19 @@ bool dump_follow_mappings(struct dump *dump, const struct survey *survey, change
     }
     dump->generations_are_times = true;
     return is_listed;
+}
+
+uint32_t replayed_generation(const struct history *history, step_id step)
+{
+    const change_array *changes = &history->replayed->module_changes;
+    return FIRST_WHERE(i, changes->count, changes->items[i] > step);
+}
+
+step_id replayed_next_module_change(const struct history *history, step_id from, step_id to)
+{
+    const change_array *changes = &history->replayed->module_changes;
+    uint32_t passed = replayed_generation(history, from);
+    if (from < to)
+        return passed < changes->count ? MIN(to, changes->items[passed]) : to;
+    return passed ? MAX(to, changes->items[passed - 1] - 1) : to;
 }
