@@ -31,11 +31,10 @@
 #define LOGGED_WRITE 32
 #define LOGGED_REGISTERS 33
 #define LOGGED_MAP 34
-#define LOGGED_UNMAP 35 /* a struct event_range */
-#define LOGGED_PROTECT                                                                                       \
-    36                  /* a struct event_range, whose flags replace all that the mappings had in `mask`     \
-                         */
-#define LOGGED_CLEAR 37 /* a struct event_range, which is again as when it was mapped */
+/* These three are each a struct event_range. */
+#define LOGGED_UNMAP 35
+#define LOGGED_PROTECT 36 /* its flags replace those in `mask` */
+#define LOGGED_CLEAR 37   /* it is again as when it was mapped */
 #define LOGGED_MOVE 38
 
 #ifndef __ASSEMBLER__
@@ -59,7 +58,7 @@ struct event_call {
     struct event_lead lead;
     uint64_t result;
     uint64_t hash; /* of the registers as it began: see event_hash */
-    uint32_t number, flags;
+    uint32_t number, reserved;
 };
 
 /* The instruction is not run, as its results are unpredictable. Tail: 8 bytes for each register in the mask,

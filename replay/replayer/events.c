@@ -79,8 +79,7 @@ static void apply_call(struct thread *thread, const struct event_call *call)
         fail(FAILURE_REGISTERS, address);
     registers[R_RAX] = call->result;
     registers[R_RCX] = registers[R_RIP];
-    registers[R_R11] = call->flags;
-    set_status_flags(registers, call->flags);
+    registers[R_R11] = registers[R_RFLAGS];
 }
 
 static void apply_result(struct thread *thread, const struct event_result *result)

@@ -57,13 +57,16 @@ void mappings_protect(uint64_t start, uint64_t end, uint32_t flags, uint32_t mas
 
 static void fill(struct mapping mapping)
 {
-    for (uint64_t at = mapping.start, size; mapping.file && at < mapping.end; at += size) {
+    for (uint64_t at = mapping.start, size;
+         mapping.file && !(mapping.flags & REGION_VOLATILE) && at < mapping.end; at += size) {
         struct message answer = exchange((struct message){
             NEED_FILE, 0, {mapping.file, mapping.offset + (at - mapping.start), mapping.end - at}});
         size = answer.arguments[0];
         memory_write(at, PAYLOAD, answer.size);
-        if (!answer.size)
-            mappings_protect(at, at + size, REGION_UNREAD, REGION_UNREAD);
+        if (answer.size)
+            continue;
+        mappings_protect(at, at + size, REGION_UNREAD, REGION_UNREAD);
+        memory_hide(at, at + size);
     }
 }
 
@@ -116,6 +119,7 @@ void mappings_move(uint64_t start, uint64_t length, uint64_t new_start, uint64_t
             part->start += new_start - start;
             part->end += new_start - start;
             insert(first_after(part->start), *part);
+            memory_hide(part->start, part->flags & REGION_UNREAD ? part->end : 0);
         }
     }
     mappings_remove(new_start == start ? start + kept : start, start + length);

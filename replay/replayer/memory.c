@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "replay/replayer/code.h"
+#include "replay/replayer/mappings.h"
 
 enum {
     GRANULE_PAGES = 16,
@@ -25,9 +26,9 @@ struct version {
 
 struct granule {
     uint64_t address;
-    uint16_t writable, written, code;  /* a bit for each page */
-    struct page *pages[GRANULE_PAGES]; /* what each holds, unless it has been written */
-    ARRAY(struct version) versions;    /* in order of step */
+    uint16_t writable, written, code, hidden; /* a bit for each page */
+    struct page *pages[GRANULE_PAGES];        /* what each holds, unless it has been written */
+    ARRAY(struct version) versions;           /* in order of step */
 };
 
 static const uint8_t zeros[PAGE_BYTES];
@@ -35,25 +36,12 @@ static granule_list granules, written;
 static struct map granule_at;
 static struct page *free_pages;
 static uint64_t page_count;
+static bool has_revealed;
 
 static struct granule *find_granule(uint64_t address)
 {
     uint32_t number = map_get(&granule_at, address / GRANULE_BYTES);
     return number ? granules.items[number - 1] : NULL;
-}
-
-static struct granule *touch(uint64_t address)
-{
-    struct granule *granule = find_granule(address);
-    if (granule)
-        return granule;
-    if (address - ARENA_ADDRESS < AREA_END)
-        fail(FAILURE_ADDRESS, address);
-    granule = allocate_for_good(sizeof *granule);
-    granule->address = address & -(uint64_t)GRANULE_BYTES;
-    map_zeros(granule->address, GRANULE_BYTES, PROT_READ);
-    SURELY(array_push(&granules, granule) && map_put(&granule_at, address / GRANULE_BYTES, granules.count));
-    return granule;
 }
 
 /* The next one in a range, in any order. `*next` starts as 0. */
@@ -107,6 +95,36 @@ static void close_pages(struct granule *granule, unsigned pages)
     granule->writable &= ~pages;
 }
 
+/* They must be clear. */
+static void hide_pages(struct granule *granule, unsigned pages)
+{
+    if (has_revealed)
+        return;
+    if (!try_to_protect(granule, pages, PROT_NONE))
+        fail(FAILURE_MEMORY, granule->address);
+    granule->writable &= ~pages;
+    granule->hidden |= pages;
+}
+
+static struct granule *touch(uint64_t address)
+{
+    struct granule *granule = find_granule(address);
+    if (granule)
+        return granule;
+    if (address - ARENA_ADDRESS < AREA_END)
+        fail(FAILURE_ADDRESS, address);
+    granule = allocate_for_good(sizeof *granule);
+    granule->address = address & -(uint64_t)GRANULE_BYTES;
+    map_zeros(granule->address, GRANULE_BYTES, PROT_READ);
+    SURELY(array_push(&granules, granule) && map_put(&granule_at, address / GRANULE_BYTES, granules.count));
+    for (uint64_t page = granule->address; page < granule->address + GRANULE_BYTES; page += PAGE_BYTES) {
+        const struct mapping *mapping = array_find_range(&mappings, page);
+        if (mapping && mapping->flags & REGION_UNREAD)
+            hide_pages(granule, pages_within(granule, page, page + 1));
+    }
+    return granule;
+}
+
 /* A fault costs as much as comparing many pages, so the rest of the granule is opened too. */
 static void open_pages(struct granule *granule, unsigned pages)
 {
@@ -115,7 +133,8 @@ static void open_pages(struct granule *granule, unsigned pages)
     for (unsigned code = pages & granule->code; code; code &= code - 1)
         code_forget_page((uintptr_t)page_of(granule, __builtin_ctz(code)));
     granule->code &= ~pages;
-    pages = ALL_PAGES & ~granule->code;
+    granule->hidden &= ~pages;
+    pages = ALL_PAGES & ~granule->code & ~granule->hidden;
     /* The kernel limits the number of mappings, and closing the others joins them. */
     if (!try_to_protect(granule, pages & ~granule->writable, PROT_READ | PROT_WRITE)) {
         array_for_each (other, &written)
@@ -138,7 +157,7 @@ bool memory_mend_fault(uint64_t address, bool writes)
     bool is_new = !find_granule(address);
     struct granule *granule = touch(address);
     unsigned page = pages_within(granule, address, address + 1);
-    if (!writes || granule->writable & page)
+    if (!writes || (granule->writable | granule->hidden) & page)
         return is_new;
     open_pages(granule, page);
     return true;
@@ -155,8 +174,9 @@ void memory_guard_code(uint64_t address)
 void memory_read(uint64_t address, void *into, size_t size)
 {
     for (size_t part; size; size -= part, address += part, into = (uint8_t *)into + part) {
-        part = MIN(size, GRANULE_BYTES - address % GRANULE_BYTES);
-        if (find_granule(address))
+        part = MIN(size, PAGE_BYTES - address % PAGE_BYTES);
+        const struct granule *granule = find_granule(address);
+        if (granule && !(granule->hidden & pages_within(granule, address, address + 1)))
             memcpy(into, (const void *)address, part);
         else
             memset(into, 0, part);
@@ -177,7 +197,8 @@ void memory_clear(uint64_t start, uint64_t end)
 {
     for_each_granule(granule, start, end)
     {
-        unsigned pages = pages_within(granule, start, end), used = pages & granule->written;
+        unsigned pages = pages_within(granule, start, end),
+                 used = pages & (granule->written | granule->hidden);
         for (unsigned i = 0; i < GRANULE_PAGES; i++)
             used |= pages & !!granule->pages[i] << i;
         if (!used)
@@ -193,12 +214,28 @@ void memory_copy(uint64_t from, uint64_t to, uint64_t size)
 {
     for_each_granule(granule, from, from + size)
     {
-        for (unsigned pages = pages_within(granule, from, from + size); pages; pages &= pages - 1) {
+        for (unsigned pages = pages_within(granule, from, from + size) & ~granule->hidden; pages;
+             pages &= pages - 1) {
             const uint8_t *page = page_of(granule, __builtin_ctz(pages));
             if (memcmp(page, zeros, PAGE_BYTES) != 0)
                 memory_write(to + ((uintptr_t)page - from), page, PAGE_BYTES);
         }
     }
+}
+
+void memory_hide(uint64_t start, uint64_t end)
+{
+    for_each_granule(granule, start, end) hide_pages(granule, pages_within(granule, start, end));
+}
+
+void memory_reveal(void)
+{
+    array_for_each (granule, &granules) {
+        (*granule)->writable |= (*granule)->hidden;
+        close_pages(*granule, (*granule)->hidden);
+        (*granule)->hidden = 0;
+    }
+    has_revealed = true;
 }
 
 bool memory_was_touched(uint64_t start, uint64_t end)
@@ -272,8 +309,10 @@ void memory_save(uint64_t step, granule_list *saved)
         memmove(version + 1, version, (granule->versions.count++ - place) * sizeof *version);
         *version = (struct version){step};
         for (unsigned i = 0; i < GRANULE_PAGES; i++) {
-            if (granule->written >> i & 1 &&
-                memcmp(page_of(granule, i), bytes_of(granule->pages[i]), PAGE_BYTES) != 0)
+            if (granule->hidden >> i & 1)
+                assign(&granule->pages[i], NULL);
+            else if (granule->written >> i & 1 &&
+                     memcmp(page_of(granule, i), bytes_of(granule->pages[i]), PAGE_BYTES) != 0)
                 assign(&granule->pages[i], copy_of(page_of(granule, i)));
             assign(&version->pages[i], granule->pages[i]);
         }

@@ -16,6 +16,10 @@ void memory_write(uint64_t address, const void *bytes, size_t size);
 void memory_clear(uint64_t start, uint64_t end);
 /* To a range that is clear, and apart from it. */
 void memory_copy(uint64_t from, uint64_t to, uint64_t size);
+/* Until memory_reveal, the program faults at these pages, which are clear. So a first replay that needs a
+ * page that the dump lacks fails, where it might otherwise get by with zeros. */
+void memory_hide(uint64_t start, uint64_t end);
+void memory_reveal(void);
 /* False if it is all zeros, since nothing there was ever touched. */
 bool memory_was_touched(uint64_t start, uint64_t end);
 

@@ -194,7 +194,7 @@ static void after_event(const struct thread *thread, const struct event_lead *le
     if (ends_run)
         end_run();
     ends_run = false;
-    told->next_address = registers[R_RIP];
+    told->next_address = lead->event.kind == LOGGED_END ? event_address : registers[R_RIP];
     told->end_step = lead->event.kind == LOGGED_END ? UINT64_MAX : run.step;
     if (lead->event.kind == LOGGED_CALL && registers[R_RIP] != event_address + 2)
         add_frame_event(thread,
@@ -231,6 +231,7 @@ struct message answer_survey(struct message question UNUSED)
         if (is_last)
             break;
     }
+    memory_reveal();
     for (size_t i = 0; i < setup.stream_count; i++)
         TELL(LIST_THREADS, threads[i].told);
     for (unsigned list = 0; list < COUNT_OF(lists); list++)

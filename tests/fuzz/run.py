@@ -14,7 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from seeds import make_seeds  # noqa: E402
 
-TARGETS = ["dump", "import", "remote"]
+TARGETS = ["dump", "import", "log", "remote"]
 
 
 def prepare(root):

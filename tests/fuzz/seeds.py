@@ -37,7 +37,7 @@ def opened_note(owner, kind, body):
         facts, index = stored_frame(body[start:start + facts_size]), stored_frame(body[start + facts_size:])
         sizes = struct.pack("<IQII", len(facts), trace_size, index_count, len(index))
         body = body[:36] + sizes + body[56:start] + facts + index
-    elif kind in (cores.CODE, cores.SEGMENT):
+    elif kind in (cores.CODE, cores.SEGMENT, cores.LOG_CHUNK):
         body = body[:size] + stored_frame(body[size:])
     return cores.note(owner, kind, body[:1088] if kind == XSTATE else body)
 
@@ -99,4 +99,6 @@ def make_seeds(folder):
                      stored_frame(subprocess.run(["zstd"], input=core.read_bytes(), capture_output=True,
                                                  check=True).stdout)],
             "import": [first + capture for capture in imports for first in (b"0", b"1")],
+            "log": [subprocess.run(["zstd", "-d"], input=body[8:], capture_output=True, check=True).stdout
+                    for _, kind, body in cores.notes(recorded[1]) if kind == cores.LOG_CHUNK],
             "remote": [b"\n".join(lines[at:at + 6]) for at in range(0, len(lines), 4)] + [b"$?#3f\x03$g#00+"]}
