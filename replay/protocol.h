@@ -16,7 +16,7 @@ enum {
     MOST_CODE_RANGES = 1 << 20,
     MOST_BLOCK_STEPS = 64,
     LARGEST_XSAVE_AREA = 2688, /* up to AVX-512 */
-    DESCRIBED_BYTES = 256,
+    DESCRIBED_BYTES = 96,
 };
 
 /* The arguments follow each in brackets, and then the payload. */

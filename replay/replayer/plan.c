@@ -8,49 +8,45 @@ enum {
 };
 
 /* The client describes the instructions that follow too, which saves most of the asking. */
-static struct {
-    uint64_t address; /* of what is being fetched */
-    uint8_t bytes[DESCRIBED_BYTES + FETCHED_BYTES];
-    struct form forms[DESCRIBED_BYTES];
-    size_t count;
-} described;
-
+static const struct form *described;
+static struct form_cache forms;
 static struct map stop_counts;
 
-static bool find_described(const uint8_t *bytes, struct form *form)
+static bool describe(void *context UNUSED, const uint8_t *bytes UNUSED, size_t size UNUSED, struct form *form)
 {
-    for (size_t i = 0, offset = 0; i < described.count; offset += described.forms[i++].length)
-        if (memcmp(described.bytes + offset, bytes, described.forms[i].length) == 0)
-            return *form = described.forms[i], true;
-    return false;
+    if (described)
+        *form = *described;
+    return described;
 }
 
-static bool describe(void *context UNUSED, const uint8_t *bytes, size_t size UNUSED, struct form *form)
+/* Returns the first. */
+static const struct form *learn_forms(uint64_t address)
 {
-    if (find_described(bytes, form))
-        return true;
-    memory_read(described.address, described.bytes, DESCRIBED_BYTES);
-    memcpy(PAYLOAD, described.bytes, DESCRIBED_BYTES);
-    struct message answer = exchange((struct message){NEED_FORMS, DESCRIBED_BYTES});
-    memcpy(described.forms, PAYLOAD, answer.size);
-    described.count = answer.size / sizeof *form;
-    return find_described(bytes, form);
+    uint8_t bytes[DESCRIBED_BYTES + FETCHED_BYTES];
+    memory_read(address, bytes, sizeof bytes);
+    memcpy(PAYLOAD, bytes, DESCRIBED_BYTES);
+    size_t count = exchange((struct message){NEED_FORMS, DESCRIBED_BYTES}).size / sizeof *described,
+           offset = 0;
+    const struct form *first = NULL;
+    for (described = PAYLOAD; count--; offset += described++->length) {
+        const struct form *form = form_of(&forms, bytes + offset, FETCHED_BYTES);
+        first = first ?: form;
+    }
+    described = NULL;
+    return first;
 }
-
-static struct form_cache forms;
 
 static const struct form *fetch(uint64_t address, uint8_t *bytes)
 {
     forms.describe = describe;
-    described.address = address;
     memory_read(address, bytes, FETCHED_BYTES);
-    const struct form *form = form_of(&forms, bytes, FETCHED_BYTES);
+    const struct form *form = form_of(&forms, bytes, FETCHED_BYTES) ?: learn_forms(address);
     return form && !form->refusal ? form : NULL;
 }
 
 const struct form *form_at(uint64_t address, uint8_t *bytes)
 {
-    SURELY(array_reserve(&forms.all, 1));
+    SURELY(array_reserve(&forms.all, DESCRIBED_BYTES));
     return fetch(address, bytes);
 }
 
@@ -83,7 +79,7 @@ static bool only_exits(const struct instrumentation *instrumentation, const stru
 const struct plan *plan_block(const struct instrumentation *instrumentation, uint64_t address, unsigned most)
 {
     static struct plan plan;
-    SURELY(array_reserve(&forms.all, MOST_BLOCK_STEPS + 1));
+    SURELY(array_reserve(&forms.all, (size_t)(MOST_BLOCK_STEPS + 1) * DESCRIBED_BYTES));
     const struct mapping *mapping = array_find_range(&mappings, address);
     plan.count = plan.size = 0;
     plan.only_exits = true;

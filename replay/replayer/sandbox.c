@@ -26,7 +26,9 @@ static const struct sock_filter filter[] = {
     ALLOW_CALL(rt_sigreturn), ALLOW_CALL(mprotect), ALLOW_CALL(exit_group),
     ALLOW_CALL_IF(read, 0, SOCKET_DESCRIPTOR), ALLOW_CALL_IF(write, 0, SOCKET_DESCRIPTOR),
     ALLOW_CALL_IF(mmap, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE),
-    ALLOW_CALL_IF(madvise, 2, MADV_DONTNEED), ALLOW_CALL_IF(arch_prctl, 0, ARCH_SET_FS),
+    ALLOW_CALL_IF(arch_prctl, 0, ARCH_SET_FS),
+    UNLESS_EQUAL_SKIP(SYS_madvise, 5), LOAD(args[2]),
+    UNLESS_EQUAL_SKIP(MADV_DONTNEED, 1), ALLOW, UNLESS_EQUAL_SKIP(MADV_HUGEPAGE, 1), ALLOW,
     KILL,
 };
 /* clang-format on */
@@ -51,6 +53,7 @@ void enter_sandbox(void)
     require(SYSTEM_CALL(close, IMAGE_DESCRIPTOR));
     /* That is the kernel's stack and vDSO. A sealed vDSO stays, and is in the way only by rare chance. */
     SYSTEM_CALL(munmap, ARENA_ADDRESS + AREA_END, END_OF_ADDRESSES - ARENA_ADDRESS - AREA_END);
+    SYSTEM_CALL(prctl, PR_SET_NAME, (uintptr_t) "reverse-replay");
     lower_limit(RLIMIT_AS, setup.memory_limit);
     lower_limit(RLIMIT_CPU, setup.seconds_limit);
     lower_limit(RLIMIT_CORE, 0);

@@ -6,6 +6,7 @@
 enum {
     ALIGNMENT = 64,
     HEAP_STEP = 4 << 20,
+    SMALL_HEAP = 32 << 20,
     RETURNED_SIZE = 1 << 20, /* a free block of this size gives its pages back */
 };
 
@@ -37,6 +38,8 @@ void *allocate_for_good(size_t size)
     used += roundup(size, ALIGNMENT);
     if (used > mapped) {
         map_zeros(ARENA_ADDRESS + mapped, roundup(used, HEAP_STEP) - mapped, PROT_READ | PROT_WRITE);
+        if (mapped - AREA_HEAP >= SMALL_HEAP)
+            SYSTEM_CALL(madvise, ARENA_ADDRESS + mapped, roundup(used, HEAP_STEP) - mapped, MADV_HUGEPAGE);
         mapped = roundup(used, HEAP_STEP);
     }
     return start;
