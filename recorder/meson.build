@@ -58,6 +58,8 @@ recorder_sources = files(
   'translate/space.c',
   'translate/streams.c',
   'translate/translate.c',
+  'translate/volatility.c',
+  'translate/watch.c',
   'translate/xsave_record.c',
   'truth_writer.c',
   'verify.c',

@@ -24,6 +24,8 @@ uint64_t absolute_address(const struct generator *generator)
 
 struct memory reach_operand(struct generator *generator, int scratch)
 {
+    if (generator->is_redirected)
+        return at_register(generator->operand_register, 0);
     struct memory memory = generator->form->operand;
     if (memory.base != NO_REGISTER || memory.index != NO_REGISTER) {
         memory.displacement += (int32_t)read_field(generator->bytes, generator->form->displacement);
@@ -138,6 +140,10 @@ void copy_instruction(struct generator *generator)
     if (form->used >> CURSOR & 1)
         swap_cursor(generator, true);
     generator->has_changed_r11 |= form->written >> CURSOR & 1;
+    if (generator->is_redirected) {
+        copy_with_operand(generator, at_register(generator->operand_register, 0));
+        return;
+    }
     if (form->is_relative) {
         copy_relative(generator, absolute_address(generator));
         return;

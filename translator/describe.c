@@ -94,6 +94,9 @@ static void describe_meaning(const struct decoded *decoded, struct form *form)
     form->replaces_flags = mnemonic == ZYDIS_MNEMONIC_CMP || mnemonic == ZYDIS_MNEMONIC_TEST ||
                            (is_arithmetic && !form->touches_memory);
     form->is_nop = mnemonic == ZYDIS_MNEMONIC_NOP || mnemonic == ZYDIS_MNEMONIC_ENDBR64;
+    ZydisInstructionCategory category = decoded->instruction.meta.category;
+    form->is_hint = category == ZYDIS_CATEGORY_PREFETCH || category == ZYDIS_CATEGORY_CLFLUSHOPT ||
+                    category == ZYDIS_CATEGORY_CLWB || mnemonic == ZYDIS_MNEMONIC_CLFLUSH;
     form->is_system_call = mnemonic == ZYDIS_MNEMONIC_SYSCALL;
     form->stores_code_address = mnemonic == ZYDIS_MNEMONIC_FNSTENV || mnemonic == ZYDIS_MNEMONIC_FNSAVE;
     form->is_lea = mnemonic == ZYDIS_MNEMONIC_LEA;

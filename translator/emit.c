@@ -146,6 +146,12 @@ void emit_load(struct code_buffer *code, int reg, struct memory source, unsigned
     put_with_memory(code, size == 1 ? MOVZX_BYTE : size == 2 ? MOVZX_WORD : MOV_LOAD, size == 8, reg, source);
 }
 
+void emit_load_low_word(struct code_buffer *code, int reg, struct memory source)
+{
+    put(code, OPERAND_SIZE);
+    emit_load(code, reg, source, 4);
+}
+
 void emit_store(struct code_buffer *code, struct memory target, int reg, unsigned size)
 {
     put_with_memory(code, MOV_STORE, size == 8, reg, target);

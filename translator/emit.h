@@ -53,6 +53,8 @@ void emit_operand(struct code_buffer *code, int reg, struct memory memory, bool 
 
 /* Sizes are in bytes. Narrow loads extend with zeros; stores are of 4 or 8. */
 void emit_load(struct code_buffer *code, int reg, struct memory source, unsigned size);
+/* Replaces only the register's lowest two bytes. */
+void emit_load_low_word(struct code_buffer *code, int reg, struct memory source);
 void emit_store(struct code_buffer *code, struct memory target, int reg, unsigned size);
 void emit_store_constant(struct code_buffer *code, struct memory target, uint32_t value);
 void emit_store_zero_byte(struct code_buffer *code, struct memory target);

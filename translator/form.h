@@ -45,6 +45,7 @@ struct form {
     bool is_unpredictable : 1;
     bool stores_code_address : 1; /* fnstenv and fnsave, of the latest x87 instruction */
     bool is_repeated : 1, is_atomic : 1;
+    bool is_hint : 1;        /* it only moves its operand between caches */
     bool switches_stack : 1; /* it loads rsp as longjmp does, and not from rbp or rbx as a frame's own code
                                 does */
     bool reads_memory : 1, writes_memory : 1;

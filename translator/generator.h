@@ -42,6 +42,8 @@ struct generator {
     uint16_t saved;
     int scratch;                     /* stays saved from one instruction to the next; or NO_REGISTER */
     const struct logged_value *copy; /* of the current instruction's operand, or NULL */
+    bool is_redirected;              /* its memory operand is where `operand_register` points */
+    int operand_register;
     bool is_swapped;
     bool has_stored_cursor, has_changed_r11; /* against what the slot holds */
 };

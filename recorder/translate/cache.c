@@ -135,7 +135,7 @@ static void add_block(struct cache *cache, struct head *head, const struct plan 
     cache->blocks.items[head->current] =
         (struct block){cache->blocks_end.at, head - cache->heads.items, cache->originals.count,
                        cache->bytes.count,   cache->values.count,       plan->count,
-                       plan->value_count,    plan->is_volatile};
+                       plan->value_count,    plan->is_volatile,         cache->watching.filters};
     cache->blocks.items[head->current].module = module_log_find(&cache->source.modules, head->address);
     cache->is_full |= !array_append(&cache->originals, plan->originals, plan->count) ||
                       !array_append(&cache->bytes, plan->bytes, plan->byte_count) ||
@@ -221,7 +221,8 @@ static bool is_unchanged(struct cache *cache, const struct block *block)
             is_volatile != block->is_volatile)
             return false;
     }
-    return block->module == module_log_find(&cache->source.modules, originals->address);
+    return block->is_filtered == cache->watching.filters &&
+           block->module == module_log_find(&cache->source.modules, originals->address);
 }
 
 static bool renew(struct cache *cache, struct head *head)
@@ -275,12 +276,31 @@ uint32_t cache_enter(struct cache *cache, uint64_t address, enum arrival arrival
     return *refusal ? 0 : entry;
 }
 
-static void invalidate_list(struct cache *cache, uint32_t list)
+const struct block *cache_block_at(const struct cache *cache, uint64_t address)
+{
+    uint32_t index = cache_has(cache, address) ? map_get(&cache->head_of, address) : 0;
+    return index ? &cache->blocks.items[cache->heads.items[index - 1].current] : NULL;
+}
+
+/* The bytes of a volatile block lie in one range. */
+static bool are_rivals(const struct cache *cache, const struct block *one, const struct block *other)
+{
+    const struct original *ones = originals_of(cache, one), *others = originals_of(cache, other);
+    uint64_t start = MAX(ones->address, others->address);
+    uint64_t end = MIN(end_of(&ones[one->count - 1]), end_of(&others[other->count - 1]));
+    return other->is_volatile && start < end &&
+           memcmp(bytes_of(cache, one, ones) + (start - ones->address),
+                  bytes_of(cache, other, others) + (start - others->address), end - start) != 0;
+}
+
+/* All of them, or only the rivals of a block. */
+static void invalidate_list(struct cache *cache, uint32_t list, const struct block *rival)
 {
     for (; list; list = cache->links.items[list - 1].next) {
         uint32_t block = cache->links.items[list - 1].value;
         struct head *head = &cache->heads.items[cache->blocks.items[block].head];
-        if (head->current != block || head->is_stale)
+        if (head->current != block || head->is_stale ||
+            (rival && !are_rivals(cache, rival, &cache->blocks.items[block])))
             continue;
         struct code_buffer *stubs = &cache->stubs_end;
         if (!head->stale_stub && !(cache->is_full |= stubs->at > ARENA_HEADER - LARGEST_BLOCK_CODE)) {
@@ -300,12 +320,20 @@ void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end)
     uint64_t first = start / PAGE_BYTES, count = (end - start + PAGE_BYTES - 1) / PAGE_BYTES;
     if (count < pages->capacity) {
         for (uint64_t page = first; page < first + count; page++)
-            invalidate_list(cache, map_get(pages, page));
+            invalidate_list(cache, map_get(pages, page), NULL);
         return;
     }
     for (size_t i = 0; i < pages->capacity; i++)
         if (pages->slots[i].key - first < count)
-            invalidate_list(cache, pages->slots[i].value);
+            invalidate_list(cache, pages->slots[i].value, NULL);
+}
+
+void cache_invalidate_rivals(struct cache *cache, const struct block *block)
+{
+    const struct original *originals = originals_of(cache, block);
+    uint64_t end = end_of(&originals[block->count - 1]);
+    for (uint64_t page = originals->address / PAGE_BYTES; page * PAGE_BYTES < end; page++)
+        invalidate_list(cache, map_get(&cache->blocks_on, page), block);
 }
 
 const struct point *cache_point(const struct cache *cache, uint64_t address)

@@ -14,7 +14,7 @@ struct block {
     uint32_t entry, head;
     uint32_t first_original, first_byte, first_value;
     uint16_t count, value_count;
-    bool is_volatile;
+    bool is_volatile, is_filtered;
     uint32_t module; /* of its first instruction, in the source's log */
 };
 
@@ -42,6 +42,7 @@ struct cache {
     struct source source;
     struct logging logging;
     struct forms forms;
+    struct watching watching;
     struct plan plan;
     ARRAY(struct block) blocks;
     ARRAY(struct original) originals;
@@ -73,6 +74,11 @@ bool cache_has(const struct cache *cache, uint64_t address);
 /* The mappings of this range have changed. */
 void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end);
 
+/* The current translation of an address, or NULL. */
+const struct block *cache_block_at(const struct cache *cache, uint64_t address);
+/* Invalidates the volatile blocks that have other bytes where this one lies. */
+void cache_invalidate_rivals(struct cache *cache, const struct block *block);
+
 /* NULL unless one is at exactly this address. */
 const struct point *cache_point(const struct cache *cache, uint64_t address);
 
@@ -88,6 +94,10 @@ static inline const uint8_t *bytes_of(const struct cache *cache, const struct bl
 }
 
 /* For the generator. */
+
+enum {
+    BRANCH_TARGET = R_RDX /* while an indirect branch looks for its entry */
+};
 
 /* Emits a branch to the program's `address`, which leads to a stub until that is translated. */
 void cache_branch(struct cache *cache, unsigned condition, uint64_t address);
@@ -111,3 +121,7 @@ bool count_with_flags(struct generator *generator);
 void count_without_flags(struct generator *generator, int scratch);
 /* After the current instruction: logs its result, if a replay could not compute that. */
 void report_result(struct generator *generator);
+/* Around the current instruction and the values of its operand: logs what it loads from volatile memory. The
+ * second is given what the first returns. */
+uint32_t watch_access(struct generator *generator);
+void end_access(struct generator *generator, uint32_t jump);

@@ -27,6 +27,7 @@ struct stub_site site_of(const struct translated_thread *thread)
 
 void follow_log(struct space *space)
 {
+    follow_volatility(space);
     space->header->keeps_log = space->cache.counts = log_is_kept(space->log);
 }
 

@@ -58,6 +58,17 @@ void log_signal(struct translated_thread *thread, int signal);
 void log_signal_return(struct translated_thread *thread);
 void log_failed_signal(struct translated_thread *thread);
 
+/* volatility.c */
+
+/* Tells the runtime and the translator what is volatile now. */
+void follow_volatility(struct space *space);
+/* Has the thread log its next loads anew, as others may have changed what a replay holds. */
+void forget_loads(struct translated_thread *thread);
+/* It asks at a SITE_ACCESS. */
+void log_access(struct translated_thread *thread, struct stub_site site);
+/* With that count, it is about to run the block at `address`, which may lie in volatile memory. */
+void log_code(struct translated_thread *thread, uint64_t address, uint64_t count);
+
 /* streams.c */
 
 /* Gives a new thread its stream, and a new space its log. False if there is no memory for that. */

@@ -3,7 +3,7 @@
 
 enum {
     /* While an indirect branch looks for its entry. */
-    TARGET = R_RDX,
+    TARGET = BRANCH_TARGET,
     SCRATCH = R_RCX,
     NO_CHECK = MOST_INSTRUCTIONS + 1,
     SMALL_RECORD = 8,
@@ -156,7 +156,8 @@ static void branch_indirectly(struct generator *generator)
     struct code_buffer *code = generator->code;
     tell_apart(generator, generator->count, 0, true);
     swap_cursor(generator, form->used >> CURSOR & 1);
-    save(generator, TARGET);
+    if (!generator->is_redirected)
+        save(generator, TARGET);
     if (form->flow == FLOW_RETURN) {
         mark(generator, 0);
         emit_pop(code, TARGET);
@@ -287,6 +288,11 @@ void generate_block(struct cache *cache, const struct plan *plan)
         /* A checkpoint begins a new record, so it comes before the instruction's values. */
         if (generator.form->is_system_call)
             make_checkpoint(&generator, SITE_BEFORE_CALL);
+        /* A watched load moves its operand, and a watched update may jump past the instruction. */
+        unsigned first_watched = generator.form->writes_operand ? VALUE_LOADED : VALUE_OVERWRITTEN;
+        for (; value < end && value->instruction == i && value->kind < first_watched; value++)
+            log_value(&generator, value);
+        uint32_t access = watch_access(&generator);
         for (; value < end && value->instruction == i && value->kind < VALUE_LOADED; value++)
             log_value(&generator, value);
         bool may_spoil_flags = has_spoiled_flags || (generator.form->replaces_flags &&
@@ -296,6 +302,7 @@ void generate_block(struct cache *cache, const struct plan *plan)
             first_point = cache->points.count;
         }
         generate_instruction(&generator);
+        end_access(&generator, access);
         for (size_t point = first_point; has_spoiled_flags && point < cache->points.count; point++)
             cache->points.items[point].flags |= POINT_ONLY_FOR_FAULTS;
         generator.count = i + 1;

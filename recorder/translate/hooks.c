@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "dump/core/elf_file.h"
 #include "dump/dump.h"
+#include "linux/mappings.h"
 
 #define TAKES(kind) ((kind) << HOOK_LOCK_SHIFT)
 
@@ -59,6 +60,14 @@ static bool has_section(const struct elf_file *file, const char *name)
     return elf_file_section(file, name, &header);
 }
 
+static bool names_rseq_area(const struct elf_file *file)
+{
+    static const char name[] = "__rseq_offset";
+    GElf_Shdr header;
+    Elf_Data *names = elf_rawdata(elf_file_section(file, ".dynstr", &header), NULL);
+    return names && names->d_buf && memmem(names->d_buf, names->d_size, name, sizeof name);
+}
+
 /* They are in the C library, or in a program that needs no versions of it because it holds its own copy. */
 static void find_lock_functions(struct hooks *hooks, const struct elf_file *file, const char *name,
                                 uint64_t base)
@@ -102,6 +111,7 @@ void hooks_survey(struct hooks *hooks, int tid, const proc_mappings *mappings,
     /* The kernel would not see that a thread is inside one. These sections are the convention for them. */
     if (has_section(&file, "__rseq_cs") || has_section(&file, "__rseq_table"))
         hooks->refusal = "it has restartable sequences (rseq), which must run at their own addresses";
+    hooks->has_rseq_readers |= !is_libc(code->path) && strncmp(name, "ld-", 3) != 0 && names_rseq_area(&file);
     if (hooks->follows_locks)
         find_lock_functions(hooks, &file, name, first->start);
 }

@@ -7,6 +7,7 @@
  * with room for all the values that the block may log. How far the block ran follows from what comes next. */
 #pragma once
 
+#include "recorder/translate/loads.h"
 #include "translator/slot.h"
 
 #define ARENA_TABLE 0 /* the first entry to try for an indirect branch, by the low 16 bits of its target */
@@ -14,7 +15,9 @@
     0x80000 /* is used instead once the cursor has passed its limit, and leads to a checkpoint */
 #define ARENA_RUNTIME 0x100000
 #define ARENA_QUICK_CALLS 0x104000
-#define ARENA_BLOCKS 0x110000
+#define ARENA_FILTER 0x110000
+#define ARENA_RANGE_LISTS 0x120000
+#define ARENA_BLOCKS 0x130000
 #define ARENA_STUBS 0x10000000 /* code that seldom runs */
 #define ARENA_HEADER 0x18000000
 #define ARENA_SLOTS 0x18001000
@@ -25,6 +28,8 @@
 #define HEADER_PATIENCE 72
 #define HEADER_FREE_BYTES 80
 #define HEADER_KEEPS_LOG 88
+#define HEADER_FILTERS 92
+#define HEADER_VOLATILE_RANGES 96
 #define HEADER_WATCHED_CALLS 128
 #define WATCHED_CALL_COUNT 512
 #define WATCH_BEFORE 1
@@ -65,6 +70,7 @@
 #define SLOT_TIME 720
 #define SLOT_OPERAND 728
 #define SLOT_CALL_IS_DUE 736
+#define SLOT_LOADS 768
 #define SLOT_LOCKS 1024
 #define SLOT_RING 69632
 
@@ -103,7 +109,8 @@
        */
 #define SITE_STORED_RESULT 7 /* the same for one that wrote as many bytes as its count, or 0 for xsave */
 #define SITE_STORED_ADDRESS                                                                                  \
-    8 /* and for one that a replay runs, but which stored where the arena's code lies */
+    8                  /* and for one that a replay runs, but which stored where the arena's code lies */
+#define SITE_ACCESS 12 /* loads.h */
 
 #define RECORD_CHECKPOINT 0
 #define RECORD_ENTRY 1
@@ -148,7 +155,8 @@ struct header {
     _Atomic uint32_t server_sleeps;
     _Atomic uint32_t patience;  /* how long a thread spins for its answer */
     _Atomic int64_t free_bytes; /* that rings may still claim */
-    uint32_t keeps_log;
+    uint32_t keeps_log, filters;
+    _Atomic uint32_t volatile_ranges; /* the offset of their present list */
     _Alignas(64) uint8_t watched_calls[WATCHED_CALL_COUNT];
 };
 
@@ -191,6 +199,7 @@ struct slot {
     uint64_t time;        /* of the latest checkpoint */
     uint64_t operand;     /* the address that an unpredictable instruction wrote to */
     uint32_t call_is_due; /* the latest system call has yet to be logged */
+    _Alignas(64) struct thread_loads loads;
 };
 
 struct held_lock {
@@ -279,11 +288,14 @@ AGREES(header, keeps_log, HEADER_KEEPS_LOG);
 AGREES(slot, counters, SLOT_COUNTERS);
 AGREES(slot, call_is_due, SLOT_CALL_IS_DUE);
 AGREES(slot, events.limit, SLOT_EVENTS_LIMIT);
+AGREES(header, volatile_ranges, HEADER_VOLATILE_RANGES);
+AGREES(slot, loads.granule, LOADS_GRANULE);
 AGREES(held_lock, rbp, HELD_RBP);
 AGREES(held_lock, stack, HELD_STACK);
 static_assert(sizeof(struct slot) <= SLOT_LOCKS &&
                   SLOT_LOCKS + MOST_LOCKS * sizeof(struct held_lock) <= SLOT_RING,
               "room for locks");
+static_assert(sizeof(struct stub_site) == SITE_RUN_PLAINLY, "code follows it");
 AGREES(stub_site, kind, SITE_KIND);
 AGREES(stub_site, uncounted, SITE_UNCOUNTED);
 
@@ -292,6 +304,7 @@ extern const uint8_t runtime_start[], runtime_end[];
 extern const uint8_t runtime_checkpoint[], runtime_ask[], runtime_miss[], runtime_late[], runtime_parked[],
     runtime_unparked[], runtime_lock[], runtime_unlock[];
 extern const uint8_t runtime_result[], runtime_logging[], runtime_logged[], runtime_give_up[];
+extern const uint8_t runtime_access[], runtime_bypass[], runtime_commit[], runtime_undo[];
 
 static inline uint32_t runtime_offset(const uint8_t *label)
 {

@@ -73,9 +73,24 @@ static bool give_up_logging(struct tracee *tracee)
     return true;
 }
 
+/* If the runtime has faulted on the program's behalf, the program's own instruction gets its turn. */
+static bool give_up_access(struct tracee *tracee)
+{
+    uint64_t offset = tracee->registers.rip - ARENA_ADDRESS;
+    if (offset < runtime_offset(runtime_access) || offset >= runtime_offset(runtime_undo) ||
+        !has_faulted(tracee))
+        return false;
+    tracee->registers.rip =
+        ARENA_ADDRESS +
+        runtime_offset(offset < runtime_offset(runtime_commit) ? runtime_bypass : runtime_undo);
+    tracee_set_registers(tracee);
+    return true;
+}
+
 static bool is_settled(struct tracee *tracee)
 {
     give_up_logging(tracee);
+    give_up_access(tracee);
     uint64_t offset = tracee->registers.rip - ARENA_ADDRESS, ignored;
     if (offset >= runtime_offset(runtime_parked) && offset <= runtime_offset(runtime_unparked))
         unpark(tracee);
@@ -265,6 +280,8 @@ void put_in(struct tracee *tracee, int signal, uint64_t resume_address)
         ((struct translator *)space->tracer->own)->has_ptrace_requests = true;
     if ((thread->is_outside = !entry))
         return;
+    log_code(thread, registers->rip, thread->count);
+    forget_loads(thread);
     thread->slot->saved[CURSOR] = registers->r11;
     registers->r11 = thread->cursor;
     registers->rip = ARENA_ADDRESS + entry;
@@ -303,7 +320,7 @@ bool pass_own_fault(struct tracee *tracee)
     struct space *space = ((struct translated_thread *)tracee->own)->space;
     if (!has_faulted(tracee) || !tracee_get_registers(tracee))
         return false;
-    if (give_up_logging(tracee))
+    if (give_up_logging(tracee) || give_up_access(tracee))
         return true;
     if (!is_own_misalignment(tracee, space))
         return skip_probe(tracee, space);

@@ -69,7 +69,9 @@ static bool goes_on(const struct cache *cache, const struct plan *plan)
     uint64_t next = successor_of(last);
     switch (last->flow) {
     case FLOW_NEXT:
-        return !form->always_faults && !(plan->is_volatile && form->may_change_code);
+        /* What must be logged can change in a system call. */
+        return !form->always_faults && !(form->is_system_call && cache->counts) &&
+               !(plan->is_volatile && form->may_change_code);
     case FLOW_CONDITIONAL:
         return plan->count < USUAL_INSTRUCTIONS && target_of(last) != plan->originals->address &&
                !cache_has(cache, next);

@@ -8,10 +8,10 @@
 /* Those before VALUE_LOADED are logged before their instruction, and the others after it. */
 enum value_kind {
     VALUE_TRUTH, /* all general registers, the flags, and an aligned address after `lodsb` */
+    VALUE_LOCK,  /* no value, but the start of a function that takes one; `reg` is its kind */
     VALUE_OVERWRITTEN,
     VALUE_COPIED, /* its memory operand, which it then reads from the record */
 
-    VALUE_LOCK,   /* no value, but the start of a function that takes one; `reg` is its kind */
     VALUE_LOADED, /* a register that begins with what was loaded */
     VALUE_LOADED_VECTOR,
     VALUE_REGISTER,

@@ -62,6 +62,8 @@ static void answer_branch(struct translated_thread *thread, enum arrival arrival
     const char *refusal;
     uint32_t entry = cache_enter(&thread->space->cache, target, arrival, &refusal);
     thread->slot->answer = ARENA_ADDRESS + entry;
+    if (entry)
+        log_code(thread, target, slot_count(thread->slot, 0));
     bool is_canonical = (uint64_t)((int64_t)(target << 16) >> 16) == target;
     if (!entry && (is_canonical || arrival != ARRIVE_INDIRECTLY || !undo_branch(thread)))
         send_outside(thread, (struct progress){target, UNTIL_EXIT});
@@ -146,6 +148,8 @@ void note_finished_call(struct translated_thread *thread, const uint64_t registe
                         uint64_t count)
 {
     log_call(thread, registers, count);
+    forget_loads(thread);
+    follow_log(thread->space);
     struct writers *writers = thread->tracee->process->writers;
     struct made_call call = call_in_registers(thread->slot->call, registers);
     call.has_result = true;
@@ -174,10 +178,13 @@ void answer_request(struct translated_thread *thread)
         note_finished_call(thread, slot->saved, count_at_site(thread));
     else if (site.kind == SITE_STORED_RESULT || site.kind == SITE_STORED_ADDRESS)
         log_store(thread, site);
+    else if (site.kind == SITE_ACCESS)
+        log_access(thread, site);
     else if (!site.resume)
         answer_branch(thread, !slot->site               ? ARRIVE_INDIRECTLY
                               : site.kind == SITE_STALE ? ARRIVE_STALE
                                                         : ARRIVE_DIRECTLY);
     drain_events(thread);
+    forget_loads(thread);
     follow_log(space);
 }

@@ -30,6 +30,7 @@
     .section .note.GNU-stack, "", @progbits
     .section .rodata
     .globl runtime_start, runtime_end, runtime_checkpoint, runtime_ask, runtime_miss, runtime_late
+    .globl runtime_access, runtime_bypass, runtime_commit, runtime_undo
     .globl runtime_parked, runtime_unparked, runtime_lock, runtime_unlock
     .globl runtime_result, runtime_logging, runtime_logged, runtime_give_up
 
@@ -353,6 +354,7 @@ runtime_checkpoint:
     jmp .Lleave_call
 
 #include "recorder/translate/runtime_events.S"
+#include "recorder/translate/runtime_loads.S"
 
 /* The end of every chain of entries in the table. rcx and rdx are saved, and rdx is the target. */
 runtime_miss:

@@ -179,6 +179,9 @@ runtime_logging:
     add rdi, 16
     mov rsi, r8
     rep movsb
+    /* That may have been volatile memory. */
+    mov eax, HEADER(HEADER_FILTERS)
+    add gs:[LOADS_EPOCH + 4], eax
     mov rdi, rdx
     jmp .Lnext_buffer
 

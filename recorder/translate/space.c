@@ -10,6 +10,7 @@
 #include "recorder/translate/events.h"
 
 enum {
+    AFTER_RING = EVENT_BUFFER_SIZE + LOAD_CACHE_SIZE,
     TRUTH_GROWTH = 48, /* of a ring that holds the true registers too */
     FEWEST_CHECKPOINTS = 8,
     DEFAULT_TOTAL = 256 << 20,
@@ -37,7 +38,7 @@ static size_t ring_size_at(const struct space *space, size_t index)
 static size_t slot_size_at(const struct space *space, size_t index)
 {
     return roundup(SLOT_RING + ring_size_at(space, index) + space->interval + RING_SLACK, PAGE_BYTES) +
-           EVENT_BUFFER_SIZE;
+           AFTER_RING;
 }
 
 static size_t slot_offset(const struct space *space, size_t index)
@@ -225,7 +226,7 @@ struct translated_thread *space_add_thread(struct space *space, struct tracee *t
                                          slot,
                                          index,
                                          ARENA_ADDRESS + slot_offset(space, index),
-                                         size - EVENT_BUFFER_SIZE,
+                                         size - AFTER_RING,
                                          ring_size_at(space, index)};
     slot->interval = space->interval;
     slot->logs_registers = space->cache.logging.policy != LOG_NONE;
@@ -248,8 +249,8 @@ static void free_slot(struct translated_thread *thread)
     end_stream(thread, count_at_site(thread));
     ring_refund(thread);
     space->threads.items[thread->slot_index] = NULL;
-    madvise(thread->slot, thread->slot_size + EVENT_BUFFER_SIZE, MADV_REMOVE);
-    munmap(thread->slot, thread->slot_size + EVENT_BUFFER_SIZE);
+    madvise(thread->slot, thread->slot_size + AFTER_RING, MADV_REMOVE);
+    munmap(thread->slot, thread->slot_size + AFTER_RING);
 }
 
 size_t space_retire_thread(struct translated_thread *thread, size_t most)
