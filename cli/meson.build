@@ -14,6 +14,7 @@ cli_sources = files(
   'pack.c',
   'reading.c',
   'record.c',
+  'repeat.c',
   'report.c',
   'reproduce.c',
   'resources.c',

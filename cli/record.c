@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -5,6 +6,7 @@
 #include "base/util.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/repeat.h"
 #include "cli/report.h"
 #include "recorder/monitor.h"
 #include "recorder/snap.h"
@@ -23,6 +25,10 @@ static const char help[] =
     "  --total-buffer SIZE  and for all the threads of a process (translate; default: 256M)\n"
     "  --values WHICH       what is logged beside the path: none, loads, all, or\n"
     "                       a file with lines of MODULE+0xOFFSET REGISTER\n"
+    "  --threads MODE       parallel (default); serial, one at a time, which replays any\n"
+    "                       race; or chaos, which is serial and unfair (translate)\n"
+    "  --seed N             for the choices of chaos (default: a random one)\n"
+    "  --repeat N           run it up to N times, until it fails, and dump that run\n"
     "  --timeout SECONDS    dump the program after this long, and kill it\n"
     "  --on-exit            dump a clean exit too\n"
     "  --quota SIZE         disk space for all dumps of this name (default: 16G)\n"
@@ -44,6 +50,9 @@ enum {
     BUFFER,
     TOTAL_BUFFER,
     VALUES,
+    THREADS,
+    SEED,
+    REPEAT,
     TIMEOUT,
     ON_EXIT,
     QUOTA,
@@ -63,6 +72,9 @@ static const struct option known_options[] = {
     {"buffer", required_argument, NULL, BUFFER},
     {"total-buffer", required_argument, NULL, TOTAL_BUFFER},
     {"values", required_argument, NULL, VALUES},
+    {"threads", required_argument, NULL, THREADS},
+    {"seed", required_argument, NULL, SEED},
+    {"repeat", required_argument, NULL, REPEAT},
     {"timeout", required_argument, NULL, TIMEOUT},
     {"on-exit", no_argument, NULL, ON_EXIT},
     {"quota", required_argument, NULL, QUOTA},
@@ -98,8 +110,16 @@ static void take_values(const char *text, struct record_options *options)
         exit(usage_error("record", "%s", error.message));
 }
 
-static void take_option(int option, struct record_options *options, const char **backend)
+/* What is not the back end's business. */
+struct choices {
+    const char *backend;
+    uint64_t repeats;
+    bool has_seed;
+};
+
+static void take_option(int option, struct record_options *options, struct choices *choices)
 {
+    static const char *const modes[] = {[THREADS_PARALLEL] = "parallel", "serial", "chaos", NULL};
     static const char *const backends[] = {"auto", "pt", "translate", "step", NULL};
 
     switch (option) {
@@ -107,7 +127,7 @@ static void take_option(int option, struct record_options *options, const char *
         options->output = optarg;
         break;
     case BACKEND:
-        *backend = backends[parse_choice("record", "--backend", optarg, backends)];
+        choices->backend = backends[parse_choice("record", "--backend", optarg, backends)];
         break;
     case HISTORY:
         options->history_size = strcmp(optarg, "off") == 0
@@ -123,6 +143,16 @@ static void take_option(int option, struct record_options *options, const char *
         break;
     case VALUES:
         take_values(optarg, options);
+        break;
+    case THREADS:
+        options->threads = parse_choice("record", "--threads", optarg, modes);
+        break;
+    case SEED:
+        options->seed = parse_count("record", "--seed", optarg, 0, UINT64_MAX);
+        choices->has_seed = true;
+        break;
+    case REPEAT:
+        choices->repeats = parse_count("record", "--repeat", optarg, 1, UINT32_MAX);
         break;
     case TIMEOUT:
         options->timeout = parse_seconds("--timeout", optarg);
@@ -174,9 +204,10 @@ int command_record(int argc, char **argv)
 {
     struct record_options options = {
         .output = default_output, .quota = UINT64_C(16) << 30, .history_size = 512 << 20};
-    const char *name = "auto";
+    struct choices choices = {"auto"};
     for (int option; (option = next_option(argc, argv, "+o:", known_options, help)) != -1;)
-        take_option(option, &options, &name);
+        take_option(option, &options, &choices);
+    const char *name = choices.backend;
     if ((optind == argc) == !options.attach_pid)
         return usage_error("record",
                            options.attach_pid ? "give a PROGRAM or --pid, not both" : "PROGRAM is missing");
@@ -188,6 +219,22 @@ int command_record(int argc, char **argv)
                            "go with --pid, --values, the --start options or another back end");
     if ((starts_late || options.max_steps) && !options.schedule_path && strcmp(name, "step") != 0)
         return usage_error("record", "the --start options and --max-steps need --backend step");
+    if (options.threads != THREADS_PARALLEL &&
+        (options.attach_pid || options.schedule_path || strcmp(name, "pt") == 0 || strcmp(name, "step") == 0))
+        return usage_error(
+            "record",
+            "--threads serial and chaos need the translate back end, and do not go with --pid or --schedule");
+    if (choices.has_seed && options.threads != THREADS_CHAOS)
+        return usage_error("record", "--seed needs --threads chaos");
+    if (choices.repeats && (options.attach_pid || options.schedule_path))
+        return usage_error("record", "--repeat does not go with --pid or --schedule");
+    if (options.threads != THREADS_PARALLEL)
+        name = "translate";
+    if (options.threads == THREADS_CHAOS && !choices.has_seed) {
+        options.seed = arc4random();
+        if (!choices.repeats)
+            notice("scheduling with --seed %" PRIu64, options.seed);
+    }
     options.command = options.attach_pid ? NULL : argv + optind;
 
     struct error error;
@@ -202,7 +249,10 @@ int command_record(int argc, char **argv)
     }
     if (options.schedule_path)
         return play_schedule(options.schedule_path, &options, &error) ? 0 : failure("%s", error.message);
-    return choose_backend(name, &options)->record(&options, &error) ? 0 : failure("%s", error.message);
+    const struct backend *backend = choose_backend(name, &options);
+    if (choices.repeats)
+        return record_until_failure(backend, options, choices.repeats);
+    return backend->record(&options, &error) ? 0 : failure("%s", error.message);
 }
 
 int command_snap(int argc, char **argv)

@@ -199,7 +199,9 @@ void dump_before_exit(struct tracee *tracee)
     if (process->has_ended)
         return;
     process->has_ended = true;
-    if (!publish_first_fault(process) && output_wants_exit(process->tracer->options, process->is_first))
+    const struct record_options *options = process->tracer->options;
+    bool has_failed = options->on_failure && process->is_first && program_registers(tracee).rdi & 0xff;
+    if (!publish_first_fault(process) && (has_failed || output_wants_exit(options, process->is_first)))
         dump_now(tracee, DUMP_EXIT, &dump);
     resume_held(process);
 }

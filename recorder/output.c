@@ -105,7 +105,8 @@ static void describe_cause(const struct snapshot *snapshot, struct pending_dump 
 void output_stage(const struct record_options *options, const struct snapshot *snapshot,
                   struct pending_dump *dump)
 {
-    *dump = (struct pending_dump){.pattern = options->output, .pid = snapshot->pid, .time = time(NULL)};
+    *dump = (struct pending_dump){
+        .pattern = options->output, .pid = snapshot->pid, .time = time(NULL), .list = options->dump_list};
     char program[PATH_MAX];
     proc_program(snapshot->threads.items[0].note.tid, program, sizeof program);
     snprintf(dump->program, sizeof dump->program, "%.63s", program[0] ? basename(program) : "unknown");
@@ -122,6 +123,8 @@ bool output_publish(struct pending_dump *dump)
          number++)
         if ((published = staged_publish(&dump->staged, dump->path, &dump->error)) || errno != EEXIST)
             break;
+    if (published && dump->list)
+        dprintf(dump->list, "%s%c", dump->path, 0);
     if (published)
         recorder_say("%s (pid %d) %s; wrote %s", dump->program, dump->pid, dump->cause, dump->path);
     else

@@ -14,7 +14,7 @@
 struct pending_dump {
     const char *pattern;
     struct staged_dump staged;
-    int pid;
+    int pid, list;
     long time;
     char program[64];
     char path[PATH_MAX]; /* after publishing, the name that it got */

@@ -7,6 +7,12 @@
 #include "dump/dump.h"
 #include "recorder/chosen_values.h"
 
+enum threads_mode {
+    THREADS_PARALLEL,
+    THREADS_SERIAL,
+    THREADS_CHAOS,
+};
+
 struct record_options {
     char **command;           /* ends with NULL; NULL when attaching */
     int attach_pid;           /* or 0 */
@@ -20,6 +26,10 @@ struct record_options {
     chosen_values chosen; /* for LOG_CHOSEN */
     double timeout;       /* seconds, or 0 */
     bool on_exit;
+    bool on_failure; /* an exit of the first process with a status other than 0 is dumped */
+    int dump_list;   /* a file that gets the name of each dump and a NUL, or 0 */
+    enum threads_mode threads;
+    uint64_t seed;             /* for THREADS_CHAOS */
     const char *truth_path;    /* or NULL */
     const char *schedule_path; /* or NULL */
 

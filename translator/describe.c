@@ -94,6 +94,7 @@ static void describe_meaning(const struct decoded *decoded, struct form *form)
     form->replaces_flags = mnemonic == ZYDIS_MNEMONIC_CMP || mnemonic == ZYDIS_MNEMONIC_TEST ||
                            (is_arithmetic && !form->touches_memory);
     form->is_nop = mnemonic == ZYDIS_MNEMONIC_NOP || mnemonic == ZYDIS_MNEMONIC_ENDBR64;
+    form->is_pause = mnemonic == ZYDIS_MNEMONIC_PAUSE;
     ZydisInstructionCategory category = decoded->instruction.meta.category;
     form->is_hint = category == ZYDIS_CATEGORY_PREFETCH || category == ZYDIS_CATEGORY_CLFLUSHOPT ||
                     category == ZYDIS_CATEGORY_CLWB || mnemonic == ZYDIS_MNEMONIC_CLFLUSH;

@@ -37,7 +37,7 @@ struct form {
     uint8_t extension_offset; /* of the byte with REX.X and REX.B, if it has one */
     int8_t first_register;    /* its first operand, or NO_REGISTER */
     bool is_relative : 1, has_rex : 1, has_inverted_extension : 1, has_vector_prefix : 1;
-    bool is_nop : 1, is_system_call : 1, is_lea : 1, is_wide : 1, pushes : 1;
+    bool is_nop : 1, is_pause : 1, is_system_call : 1, is_lea : 1, is_wide : 1, pushes : 1;
     bool replaces_register : 1; /* all of the first, whatever that held */
     bool replaces_flags : 1;    /* and writes no memory */
     bool touches_memory : 1, may_change_code : 1, always_faults : 1;

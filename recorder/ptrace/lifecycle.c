@@ -305,7 +305,8 @@ void handle_exit(struct tracee *tracee)
     size_t living = 0;
     array_for_each (thread, &process->threads)
         living += (*thread)->state != TRACEE_EXITED;
-    if (tracee->own && !process->is_released && tracee_get_registers(tracee)) {
+    bool is_followed = tracee->own && !process->is_released && tracee_get_registers(tracee);
+    if (is_followed) {
         if (WIFEXITED(status) && (tracee->registers.orig_rax == SYS_exit_group || living == 1))
             dump_before_exit(tracee);
         else if (WIFSIGNALED(status) && tracee->tid == process->fault.tid)
@@ -318,6 +319,8 @@ void handle_exit(struct tracee *tracee)
     }
     /* A leader that has exited must stay ours, or a sibling's exec would be lost. */
     ptrace(PTRACE_CONT, tracee->tid, 0, 0);
+    if (is_followed && process->tracer->engine->bury)
+        process->tracer->engine->bury(tracee);
     tracee->state = TRACEE_EXITED;
     tracee->exit_time = read_clock();
     process->tracer->has_finished = true;

@@ -39,6 +39,8 @@ struct engine {
     void (*free_process)(struct process *process);
     /* Optional: how many bytes an exited thread's history takes, after cutting it to `most` if it can. */
     size_t (*retire)(struct tracee *tracee, size_t most);
+    /* Optional: after `finish`, the thread has been let go, and is dying. */
+    void (*bury)(struct tracee *tracee);
 };
 
 /* As a back end's `record` and `probe`. */

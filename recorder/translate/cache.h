@@ -110,7 +110,7 @@ void generate_block(struct cache *cache, const struct plan *plan);
 void generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t next);
 /* Emits the current instruction with the copy of its operand. */
 void run_on_copy(struct generator *generator);
-void make_checkpoint(struct generator *generator, unsigned kind);
+struct stub_site *make_checkpoint(struct generator *generator, unsigned kind);
 void log_value(struct generator *generator, const struct logged_value *value);
 /* A register that stays saved until it is released. */
 int borrow_scratch(struct generator *generator);

@@ -75,6 +75,8 @@ void log_code(struct translated_thread *thread, uint64_t address, uint64_t count
 bool begin_stream(struct translated_thread *thread, enum origin origin, struct translated_thread *parent);
 /* The thread has completed so many instructions, and is gone. */
 void end_stream(struct translated_thread *thread, uint64_t count);
+/* Before that: the kernel has cleared its tid, and marked the robust futexes that it held. */
+void log_exit_words(struct translated_thread *thread);
 /* Its vfork child has executed a program, or exited. */
 void end_vfork(struct translated_thread *parent);
 /* A snapshot's `add_log`, which takes the lock. Its context is the array of its tracees. */

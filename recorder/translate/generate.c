@@ -59,11 +59,11 @@ static bool needs_check(const struct plan *plan, uint64_t target)
 
 /* Every cycle must check the ring's limit. System calls and indirect branches do; elsewhere it is cheap just
  * before the flags are replaced. Returns the instruction before which to do it. */
-static unsigned place_check(const struct plan *plan, bool wants_truth)
+static unsigned place_check(const struct plan *plan, struct logging logging)
 {
     unsigned best = 0;
     bool is_cheap = false;
-    for (unsigned i = 0; i < plan->count && !wants_truth; i++) {
+    for (unsigned i = 0; i < plan->count && !logging.wants_truth && logging.threads != THREADS_CHAOS; i++) {
         const struct form *form = plan->forms[i];
         const struct original *original = &plan->originals[i];
         if (form->replaces_flags && (!is_cheap || !form->touches_memory)) {
@@ -84,7 +84,10 @@ static unsigned place_check(const struct plan *plan, bool wants_truth)
 static bool check_limit(struct generator *generator)
 {
     struct code_buffer *code = generator->code, *stubs = &generator->cache->stubs_end;
-    bool spoils_flags = generator->form->replaces_flags && !generator->cache->logging.wants_truth;
+    struct logging logging = generator->cache->logging;
+    /* The monitor steps a thread past spoiled flags even if it is not its turn, when it must not load. */
+    bool spoils_flags = generator->form->replaces_flags && !logging.wants_truth &&
+                        (!generator->form->touches_memory || logging.threads == THREADS_PARALLEL);
     if (spoils_flags && generator->form->touches_memory)
         copy_instruction(generator);
     swap_cursor(generator, false);
@@ -219,12 +222,13 @@ static void branch_conditionally(struct generator *generator)
     code->arena[start - 1] = code->at - start;
 }
 
-void make_checkpoint(struct generator *generator, unsigned kind)
+struct stub_site *make_checkpoint(struct generator *generator, unsigned kind)
 {
     release_scratch(generator);
     swap_cursor(generator, false);
     struct stub_site *site = add_checkpoint(generator, generator->code, kind);
     site->resume = generator->code->at;
+    return site;
 }
 
 static void call_system(struct generator *generator)
@@ -275,7 +279,7 @@ void generate_block(struct cache *cache, const struct plan *plan)
         emit_prefetch(generator.code, at_register(CURSOR, PREFETCH_DISTANCE + done));
     if (plan->is_volatile)
         verify_code(&generator);
-    unsigned check = place_check(plan, cache->logging.wants_truth);
+    unsigned check = place_check(plan, cache->logging);
     const struct logged_value *value = plan->values, *end = value + plan->value_count;
     for (unsigned i = 0; i < plan->count; i++) {
         generator.original = &plan->originals[i];
@@ -309,6 +313,8 @@ void generate_block(struct cache *cache, const struct plan *plan)
         report_result(&generator);
         for (; value < end && value->instruction == i; value++)
             log_value(&generator, value);
+        if (generator.form->is_pause && cache->logging.threads != THREADS_PARALLEL)
+            make_checkpoint(&generator, SITE_CHECKPOINT)->spins = true;
     }
     const struct original *last = &plan->originals[plan->count - 1];
     if (is_indirect(last))

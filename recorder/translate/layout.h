@@ -31,9 +31,17 @@
 #define HEADER_FILTERS 92
 #define HEADER_VOLATILE_RANGES 96
 #define HEADER_WATCHED_CALLS 128
+#define HEADER_TURN 640
+#define HEADER_TURNS 644
+#define HEADER_TURN_END 648
 #define WATCHED_CALL_COUNT 512
 #define WATCH_BEFORE 1
 #define WATCH_AFTER 2
+
+#define TURNS_SHARED 1    /* a thread may take the turn if it is free */
+#define TURNS_BY_SERVER 2 /* it must ask */
+#define TURN_IN_CALL 1
+#define TURN_IS_ENDLESS (-1)
 
 #define SLOT_LIMIT 136
 #define SLOT_HEADROOM_BASE 144
@@ -70,6 +78,7 @@
 #define SLOT_TIME 720
 #define SLOT_OPERAND 728
 #define SLOT_CALL_IS_DUE 736
+#define SLOT_TURN 740
 #define SLOT_LOADS 768
 #define SLOT_LOCKS 1024
 #define SLOT_RING 69632
@@ -97,6 +106,7 @@
 #define SITE_KIND 12
 #define SITE_COUNT 14
 #define SITE_UNCOUNTED 16
+#define SITE_SPINS 18
 
 #define SITE_EXIT 0  /* a branch that is not linked yet */
 #define SITE_STALE 1 /* a block whose code may have changed */
@@ -158,6 +168,10 @@ struct header {
     uint32_t keeps_log, filters;
     _Atomic uint32_t volatile_ranges; /* the offset of their present list */
     _Alignas(64) uint8_t watched_calls[WATCHED_CALL_COUNT];
+    /* See turns.h. */
+    _Atomic uint32_t turn;     /* a slot's, perhaps with TURN_IN_CALL; or 0 */
+    _Atomic uint32_t turns;    /* how threads take them, or 0 */
+    _Atomic uint64_t turn_end; /* TSC */
 };
 
 struct slot {
@@ -199,6 +213,7 @@ struct slot {
     uint64_t time;        /* of the latest checkpoint */
     uint64_t operand;     /* the address that an unpredictable instruction wrote to */
     uint32_t call_is_due; /* the latest system call has yet to be logged */
+    uint32_t turn;
     _Alignas(64) struct thread_loads loads;
 };
 
@@ -216,6 +231,7 @@ struct stub_site {
     uint16_t kind;
     uint16_t count;    /* of the block's instructions that have completed */
     int16_t uncounted; /* what the slot's counters lack */
+    bool spins;        /* it follows `pause` */
 };
 
 /* The runtime writes this, after the general registers if they are logged. The record that it interrupts is
@@ -285,6 +301,8 @@ AGREES(slot, cpu, SLOT_CPU);
 AGREES(slot, awaited, SLOT_AWAITED);
 AGREES(slot, lock_order, SLOT_LOCK_ORDER);
 AGREES(header, keeps_log, HEADER_KEEPS_LOG);
+AGREES(header, turn_end, HEADER_TURN_END);
+AGREES(slot, turn, SLOT_TURN);
 AGREES(slot, counters, SLOT_COUNTERS);
 AGREES(slot, call_is_due, SLOT_CALL_IS_DUE);
 AGREES(slot, events.limit, SLOT_EVENTS_LIMIT);
@@ -303,7 +321,8 @@ AGREES(stub_site, uncounted, SITE_UNCOUNTED);
 extern const uint8_t runtime_start[], runtime_end[];
 extern const uint8_t runtime_checkpoint[], runtime_ask[], runtime_miss[], runtime_late[], runtime_parked[],
     runtime_unparked[], runtime_lock[], runtime_unlock[];
-extern const uint8_t runtime_result[], runtime_logging[], runtime_logged[], runtime_give_up[];
+extern const uint8_t runtime_result[], runtime_logging[], runtime_logged[], runtime_give_up[],
+    runtime_await_turn[];
 extern const uint8_t runtime_access[], runtime_bypass[], runtime_commit[], runtime_undo[];
 
 static inline uint32_t runtime_offset(const uint8_t *label)

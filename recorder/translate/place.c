@@ -28,8 +28,11 @@ static void unpark(struct tracee *tracee)
     struct user_regs_struct *registers = &tracee->registers;
     struct slot *slot = thread->slot;
     LOCK_SPACE(thread->space);
-    if (slot->state != STATE_RUNNING && !thread->ptrace_request)
+    if (slot->state != STATE_RUNNING && !thread->ptrace_request) {
+        thread->taker.has_jumped_queue |= !turn_is_held(thread);
+        thread->taker.is_waiting = false;
         answer_request(thread);
+    }
     if (thread->ptrace_request)
         ((struct translator *)thread->space->tracer->own)->has_ptrace_requests = true;
     slot->state = STATE_RUNNING;
@@ -238,6 +241,14 @@ void take_out_newborn(struct tracee *tracee, struct space *space)
     tracee_set_registers(tracee);
 }
 
+void set_checkpoint_distance(struct translated_thread *thread, uint64_t cursor, size_t bytes)
+{
+    struct slot *slot = thread->slot;
+    slot->limit = cursor + (slot->awaited_stack ? MIN(bytes, AWAITING_INTERVAL) : bytes);
+    slot->headroom_base = -slot->limit;
+    slot->table_base = TABLE_BASE_AT_LIMIT - (slot->awaited_stack ? cursor : slot->limit);
+}
+
 static void log_entry(struct translated_thread *thread, int signal, uint64_t resume_address)
 {
     struct slot *slot = thread->slot;
@@ -256,9 +267,7 @@ static void log_entry(struct translated_thread *thread, int signal, uint64_t res
     log_xsave(thread);
     thread->cursor += sizeof record;
     memcpy(ring_before(thread, thread->cursor, sizeof record), &record, sizeof record);
-    slot->limit = thread->cursor + (slot->awaited_stack ? AWAITING_INTERVAL : thread->space->interval);
-    slot->headroom_base = -slot->limit;
-    slot->table_base = TABLE_BASE_AT_LIMIT - (slot->awaited_stack ? thread->cursor : slot->limit);
+    set_checkpoint_distance(thread, thread->cursor, thread->space->interval);
 }
 
 void put_in(struct tracee *tracee, int signal, uint64_t resume_address)
@@ -275,7 +284,7 @@ void put_in(struct tracee *tracee, int signal, uint64_t resume_address)
     uint32_t entry = cache_enter(&space->cache, registers->rip, ARRIVE_DIRECTLY, &thread->why);
     thread->progress = (struct progress){registers->rip};
     thread->ptrace_request = thread->why ? REQUEST_RELEASE : REQUEST_NONE;
-    thread->must_return = false;
+    thread->must_return = thread->taker.has_jumped_queue = false;
     if (thread->ptrace_request)
         ((struct translator *)space->tracer->own)->has_ptrace_requests = true;
     if ((thread->is_outside = !entry))
@@ -284,6 +293,11 @@ void put_in(struct tracee *tracee, int signal, uint64_t resume_address)
     forget_loads(thread);
     thread->slot->saved[CURSOR] = registers->r11;
     registers->r11 = thread->cursor;
+    if (!turn_is_held(thread)) {
+        thread->slot->site = 0;
+        thread->slot->target = registers->rip;
+        entry = runtime_offset(runtime_await_turn);
+    }
     registers->rip = ARENA_ADDRESS + entry;
     registers->gs_base = slot_address(thread);
     registers->orig_rax = -1;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dump/dump.h"
-#include "recorder/chosen_values.h"
+#include "recorder/recorder.h"
 #include "translator/form.h"
 
 /* Those before VALUE_LOADED are logged before their instruction, and the others after it. */
@@ -38,6 +38,7 @@ struct logging {
     enum logging_policy policy;
     const chosen_values *chosen; /* for LOG_CHOSEN, or else NULL */
     bool wants_truth;
+    enum threads_mode threads;
 };
 
 static inline bool logs_values(struct logging logging)

@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "linux/ranges.h"
 #include "recorder/translate/layout.h"
+#include "recorder/translate/turns.h"
 
 enum {
     MOST_OUTPUTS = 4,
@@ -96,12 +97,18 @@ static struct quick_call describe_call(uint32_t number, const struct call_rule *
     return call;
 }
 
+static uint8_t turn_flags(uint32_t number, uint32_t command)
+{
+    return call_keeps_turn(number, command) ? QUICK_KEEPS_TURN : number == SYS_sched_yield ? QUICK_YIELDS : 0;
+}
+
 static struct quick_call *add_commands(struct quick_call *next, uint32_t number, struct call_operand operand)
 {
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         for (uint32_t command = commands[i].first;
              commands[i].number == number && command <= commands[i].last; command++, next++) {
             *next = describe_call(number, system_call_rule(number, command));
+            next->flags |= turn_flags(number, command);
             next->command = command << operand.shift;
             next->mask = low_bits(operand.bits) << operand.shift;
             next->command_place = place_of(operand);
@@ -120,6 +127,7 @@ void write_quick_calls(uint8_t *table)
         offsets[number] = (uint8_t *)next - table;
         if (has_command)
             next = add_commands(next, number, call->command);
-        *next++ = describe_call(number, has_command ? NULL : system_call_rule(number, 0));
+        *next = describe_call(number, has_command ? NULL : system_call_rule(number, 0));
+        next++->flags |= turn_flags(number, UINT32_MAX);
     }
 }

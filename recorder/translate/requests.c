@@ -95,6 +95,7 @@ static void look_before_call(struct translated_thread *thread)
     struct made_call call = call_in_registers(number, saved);
     writers_before_call(thread->tracee->process->writers, thread->tracee->tid, &call);
     log_before_call(thread, &call);
+    turn_enter_call(thread, &call);
     if (number == SYS_clone3 &&
         pread(thread->space->cache.source.memory, &first, sizeof first, (off_t)first) < 0)
         return;

@@ -32,7 +32,7 @@
     .globl runtime_start, runtime_end, runtime_checkpoint, runtime_ask, runtime_miss, runtime_late
     .globl runtime_access, runtime_bypass, runtime_commit, runtime_undo
     .globl runtime_parked, runtime_unparked, runtime_lock, runtime_unlock
-    .globl runtime_result, runtime_logging, runtime_logged, runtime_give_up
+    .globl runtime_result, runtime_logging, runtime_logged, runtime_give_up, runtime_await_turn
 
 /* Not pushf, which would catch the trap flag while the monitor steps. */
 .macro save_rax_and_flags
@@ -98,6 +98,19 @@
     add al, 0x7f
     sahf
     mov rax, RAX
+.endm
+
+/* Uses rax, rcx, rdx, rsi, rdi and r11. */
+.macro ring_doorbell
+    lock inc dword ptr HEADER(HEADER_DOORBELL)
+    cmp dword ptr HEADER(HEADER_SERVER_SLEEPS), 0
+    je 9f
+    lea rdi, HEADER(HEADER_DOORBELL)
+    mov esi, FUTEX_WAKE
+    mov edx, 1
+    mov eax, __NR_futex
+    syscall
+9:
 .endm
 
 .macro log_saved index
@@ -190,7 +203,7 @@ runtime_late:
 .Llate_site:
     .quad 0
     .long ARENA_RUNTIME + .Llook_up_again - .Lstart
-    .short SITE_CHECKPOINT, -1
+    .short SITE_CHECKPOINT, -1, 0, 0
 
 /* If it has returned with the lock, this lists it with the top of the stack. */
 .Lleave_lock_function:
@@ -298,6 +311,7 @@ runtime_checkpoint:
     test rax, rax
     cmovz rax, gs:[SLOT_TARGET]
     mov [r11 + 8], rax
+    mov gs:[SLOT_TARGET], rax
 
     movzx eax, cl
     lea r11, [r11 + 24 + 4 * rax]
@@ -314,7 +328,7 @@ runtime_checkpoint:
     be_late_from rcx
 
     cmp word ptr [rdx + SITE_KIND], SITE_BEFORE_CALL
-    jb .Lresume
+    jb .Lcheck_turn
     save_arguments
     mov ecx, WATCH_AFTER
     ja 3f
@@ -353,6 +367,23 @@ runtime_checkpoint:
     je .Lenter_call
     jmp .Lleave_call
 
+.Lcheck_turn:
+    mov rax, gs:[SLOT_TIME]
+    cmp byte ptr [rdx + SITE_SPINS], 0
+    je 1f
+    mov rax, TURN_IS_ENDLESS - 1
+1:  cmp rax, HEADER(HEADER_TURN_END)
+    jb .Lresume
+    jmp .Lask_for_target
+
+/* The monitor sends a thread here that is to go on at its target, once its turn has come. */
+runtime_await_turn:
+    save_scratch
+.Lask_for_target:
+    mov rdx, gs:[SLOT_TARGET]
+    jmp .Lask
+
+#include "recorder/translate/runtime_turns.S"
 #include "recorder/translate/runtime_events.S"
 #include "recorder/translate/runtime_loads.S"
 
@@ -384,14 +415,7 @@ runtime_parked:
     xor esi, esi
     mov eax, __NR_getcpu
     syscall
-    lock inc dword ptr HEADER(HEADER_DOORBELL)
-    cmp dword ptr HEADER(HEADER_SERVER_SLEEPS), 0
-    je 1f
-    lea rdi, HEADER(HEADER_DOORBELL)
-    mov esi, FUTEX_WAKE
-    mov edx, 1
-    mov eax, __NR_futex
-    syscall
+    ring_doorbell
 1:  rdtsc
     mov ecx, eax
 2:  cmp dword ptr gs:[SLOT_STATE], STATE_RUNNING

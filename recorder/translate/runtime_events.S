@@ -68,14 +68,23 @@ runtime_result:
 /* These two are reached with the arguments saved and the site in rdx, if the monitor has no other reason to
  * see the call. */
 .Lenter_call:
-    cmp dword ptr gs:[SLOT_CALL_IS_DUE], 0
-    je .Lresume
+    mov eax, gs:[SLOT_CALL_IS_DUE]
+    or eax, HEADER(HEADER_TURNS)
+    jz .Lresume
     find_quick_call
     test byte ptr [rcx + QUICK_FLAGS], QUICK_ASKS_BEFORE
     jnz .Lask_about_site
+    cmp dword ptr HEADER(HEADER_TURNS), 0
+    je .Lresume
+    give_way_for_call
     jmp .Lresume
 
 .Lleave_call:
+    cmp dword ptr HEADER(HEADER_TURNS), 0
+    je .Llog_call
+    find_quick_call
+    take_turn_after_call
+.Llog_call:
     cmp dword ptr gs:[SLOT_CALL_IS_DUE], 0
     je .Lresume
     test dword ptr HEADER(HEADER_OWNER), FUTEX_OWNER_DIED

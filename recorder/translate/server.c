@@ -21,25 +21,42 @@ static void wake(_Atomic uint32_t *word)
     syscall(SYS_futex, word, FUTEX_WAKE, 1);
 }
 
+static void let_go(struct translated_thread *thread)
+{
+    struct space *space = thread->space;
+    space->header->patience = (int)thread->slot->cpu == sched_getcpu() ? 0 : THREAD_PATIENCE;
+    if (thread->ptrace_request) {
+        ((struct translator *)space->tracer->own)->has_ptrace_requests = true;
+        eventfd_write(space->tracer->attention, 1);
+    } else if (atomic_exchange(&thread->slot->state, STATE_RUNNING) == STATE_ASLEEP) {
+        wake(&thread->slot->state);
+    }
+}
+
 /* Returns how long it may sleep, in seconds, or 0 for ever. */
 static double answer_all(struct space *space)
 {
     LOCK_SPACE(space);
-
     array_for_each (place, &space->threads) {
         struct translated_thread *thread = *place;
-        if (!thread || thread->slot->state == STATE_RUNNING || thread->ptrace_request)
+        if (!thread || thread->slot->state == STATE_RUNNING || thread->ptrace_request ||
+            thread->taker.is_waiting)
             continue;
-        answer_request(thread);
-        space->header->patience = (int)thread->slot->cpu == sched_getcpu() ? 0 : THREAD_PATIENCE;
-        if (thread->ptrace_request) {
-            ((struct translator *)space->tracer->own)->has_ptrace_requests = true;
-            eventfd_write(space->tracer->attention, 1);
-        } else if (atomic_exchange(&thread->slot->state, STATE_RUNNING) == STATE_ASLEEP) {
-            wake(&thread->slot->state);
-        }
+        bool may_run = turn_is_held(thread);
+        if (may_run)
+            answer_request(thread);
+        if (may_run && !turn_is_over(thread))
+            let_go(thread);
+        else
+            turn_await(thread);
     }
-    return rings_ration(space);
+    double seconds = rings_ration(space);
+    /* It does no harm to answer a checkpoint, or the end of a call, twice. */
+    for (struct translated_thread *next; (next = turns_pass(space, &seconds));) {
+        answer_request(next);
+        let_go(next);
+    }
+    return seconds;
 }
 
 static void wait_for_doorbell(struct header *header, uint32_t seen, double seconds)

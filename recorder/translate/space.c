@@ -145,6 +145,7 @@ struct space *space_create(struct tracee *tracee, struct error *error)
         MIN(growth * checkpoint_intervals[logging.policy], space->ring_size / FEWEST_CHECKPOINTS);
     if (map_arena(space, tracee, error)) {
         space->header = (struct header *)(space->arena + ARENA_HEADER);
+        space->header->turn_end = TURN_IS_ENDLESS;
         space->header->free_bytes = (int64_t)space->total_size;
         cache_init(&space->cache, space->arena, fcntl(tracee->process->memory, F_DUPFD_CLOEXEC, 0), logging);
         choose_xsave_area(space);

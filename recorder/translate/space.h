@@ -5,6 +5,7 @@
 #include "dump/pt/encoder.h"
 #include "recorder/ptrace/tracer.h"
 #include "recorder/translate/cache.h"
+#include "recorder/translate/turns.h"
 
 /* What a request needs of ptrace, which only the monitor's main thread may use. The thread waits until then.
  */
@@ -50,6 +51,7 @@ struct translated_thread {
     bool is_in_call, has_entered_call; /* the second holds too if the kernel is about to restart it */
     bool is_outside, must_return, is_in_signal_return, is_lost;
     struct flood flood;
+    struct turn_taker taker;
     /* As of the latest dump: how far it had completed, and by when. */
     struct progress dumped_progress;
     uint64_t end_time;
@@ -69,6 +71,7 @@ struct space {
     struct cache cache;
     struct code_log code_log;
     struct log *log;
+    struct turns turns;
     unsigned users;
     pthread_t server;
     bool has_server;
@@ -146,6 +149,8 @@ void take_out(struct tracee *tracee);
 void take_out_newborn(struct tracee *tracee, struct space *space);
 /* Has a thread with the program's own registers go on translated. `signal` may be 0. */
 void put_in(struct tracee *tracee, int signal, uint64_t resume_address);
+/* Has a thread whose cursor is there make its next checkpoint after so many bytes. */
+void set_checkpoint_distance(struct translated_thread *thread, uint64_t cursor, size_t bytes);
 /* Whether the thread faulted in an access of ours. It is then moved past that, and faults only if the program
  * would. */
 bool pass_own_fault(struct tracee *tracee);

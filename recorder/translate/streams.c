@@ -88,8 +88,9 @@ static bool inherit_log(struct translated_thread *thread, struct translated_thre
 
 static bool join_log(struct translated_thread *thread, struct translated_thread *parent)
 {
-    if (stop_event(parent->tracee->status) != PTRACE_EVENT_VFORK)
-        log_abandon(thread->space->log, "it started a thread");
+    if (stop_event(parent->tracee->status) != PTRACE_EVENT_VFORK &&
+        thread->space->tracer->options->threads == THREADS_PARALLEL)
+        log_abandon(thread->space->log, "it started a thread, which needs --threads serial");
     if (!is_logged(parent))
         return true;
     struct stub_site site = site_of(parent);
@@ -97,7 +98,6 @@ static bool join_log(struct translated_thread *thread, struct translated_thread 
     uint64_t registers[R_GENERAL_COUNT];
     general_registers(parent->tracee->registers, registers);
     append_unfinished_call(parent->stream, parent, registers);
-    parent->vfork_child = thread->tracee->tid;
     return add_stream(thread);
 }
 
@@ -116,9 +116,12 @@ bool begin_stream(struct translated_thread *thread, enum origin origin, struct t
     if (is_logged(thread))
         append_registers(thread->stream, thread->tracee->registers,
                          origin == ORIGIN_FORK ? 0 : thread->tracee->tid);
-    if (is_first && is_logged(thread)) {
+    if (is_first) {
         write_quick_calls(space->arena + ARENA_QUICK_CALLS);
         watch_logged_calls(space);
+    } else {
+        parent->vfork_child = thread->tracee->tid;
+        turns_add_thread(thread, parent);
     }
     follow_log(space);
     return true;
@@ -130,6 +133,18 @@ void end_stream(struct translated_thread *thread, uint64_t count)
         append_lead(thread->stream, LOGGED_EXIT, count);
     if (thread->stream)
         stream_detach(thread->stream);
+    turn_release(thread);
+}
+
+void log_exit_words(struct translated_thread *thread)
+{
+    if (!is_logged(thread))
+        return;
+    log_stop(thread, thread->count - thread->is_in_call, 0, 0);
+    uint64_t address;
+    for (size_t at = 0;
+         (address = writers_exit_word(thread->tracee->process->writers, thread->tracee->tid, &at));)
+        memory_log_bytes(thread->space->log->memory, thread->stream, address, sizeof(uint32_t));
 }
 
 void end_vfork(struct translated_thread *parent)
@@ -182,10 +197,14 @@ const struct log_memory *dump_log_of_space(const struct snapshot *snapshot, stru
         log_write_absence(writer, objection ?: "the monitor ran out of memory for its log");
         return NULL;
     }
-    for (size_t i = 0; i < snapshot->threads.count; i++) {
-        const struct translated_thread *thread = tracees[i]->own;
-        if (is_logged(thread) && !(snapshot->threads.items[i].note.flags & THREAD_EXITED))
-            append_end(copy->streams.items[thread->stream->index], thread, &snapshot->threads.items[i]);
+    /* Effects show memory as it is now, so they come after all that any thread has run. */
+    for (int has_effects = 0; has_effects < 2; has_effects++) {
+        for (size_t i = 0; i < snapshot->threads.count; i++) {
+            const struct translated_thread *thread = tracees[i]->own;
+            if (is_logged(thread) && thread->has_entered_call == has_effects &&
+                !(snapshot->threads.items[i].note.flags & THREAD_EXITED))
+                append_end(copy->streams.items[thread->stream->index], thread, &snapshot->threads.items[i]);
+        }
     }
     end_others(copy, NULL);
     if (log_is_kept(copy))

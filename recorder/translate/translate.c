@@ -8,6 +8,8 @@
 
 #include "recorder/translate/events.h"
 
+static const double longest_exit = 5; /* seconds */
+
 #define LOGGING(thread, call)                                                                                \
     do {                                                                                                     \
         LOCK_SPACE(((struct translated_thread *)(thread))->space);                                           \
@@ -21,8 +23,8 @@ static bool prepare(struct tracer *tracer, struct error *error)
         return FAIL_NO_MEMORY(error);
     const struct record_options *options = tracer->options;
     enum logging_policy policy = options->has_policy ? options->policy : LOG_LOADS;
-    translator->logging =
-        (struct logging){policy, policy == LOG_CHOSEN ? &options->chosen : NULL, tracer->truth};
+    translator->logging = (struct logging){policy, policy == LOG_CHOSEN ? &options->chosen : NULL,
+                                           tracer->truth, options->threads};
     store_init(&translator->store, options->history_size, options->output);
     return true;
 }
@@ -88,6 +90,10 @@ static void resume(struct tracee *tracee, int signal)
         LOGGING(thread, end_vfork(thread));
     if (thread->must_return)
         return_to_arena(tracee);
+    if (thread->taker.has_jumped_queue && !thread->is_outside) {
+        take_out(tracee);
+        put_in(tracee, 0, 0);
+    }
     LOCK_SPACE(thread->space);
     bool is_returning = thread->ptrace_request == REQUEST_SIGNAL_RETURN;
     /* It was moved past where it waits for its ptrace request, so it stays stopped until that is done. */
@@ -231,6 +237,32 @@ static void finish(struct tracee *tracee)
     thread->slot->state = STATE_RUNNING;
     if (thread->is_lost && !tracee->process->has_ended)
         log_abandon(thread->space->log, "a thread was killed where it could not be followed");
+    thread->taker.is_waiting = false;
+}
+
+/* Whether the kernel has taken its memory from a thread that exits. */
+static bool has_left_memory(int tid)
+{
+    char program[2];
+    proc_program(tid, program, sizeof program);
+    return !program[0];
+}
+
+/* Its turn lasts until the kernel has written its last words. */
+static void bury(struct tracee *tracee)
+{
+    struct translated_thread *thread = tracee->own;
+    /* One that is killed takes the others with it. */
+    bool has_siblings =
+        thread->slot->call == SYS_exit && tracee->process->threads.count > 1 && !tracee->process->has_ended;
+    for (double start = read_seconds(); has_siblings && is_logged(thread) && !has_left_memory(tracee->tid);) {
+        if (read_seconds() - start > longest_exit)
+            log_abandon(thread->space->log, "a thread took too long to exit");
+        nanosleep(&(struct timespec){0, 1}, NULL);
+    }
+    LOCK_SPACE(thread->space);
+    if (has_siblings)
+        log_exit_words(thread);
     end_stream(thread, thread->count - thread->is_in_call);
 }
 
@@ -244,6 +276,7 @@ static void release(struct tracee *tracee)
         end_stream(thread, thread->count - thread->is_in_call);
     else if (thread->space->log)
         log_abandon(thread->space->log, "a child that shared its memory was not recorded");
+    turn_release(thread);
 }
 
 static void describe(struct process *process, struct tracee **threads, struct snapshot *snapshot)
@@ -297,6 +330,7 @@ static const struct engine engine = {
     .deliver = deliver,
     .view = view,
     .finish = finish,
+    .bury = bury,
     .describe = describe,
     .release = release,
     .free_thread = free_thread,

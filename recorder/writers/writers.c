@@ -250,6 +250,17 @@ void writers_before_exit(struct writers *writers, int tid, uint64_t clear_tid_ad
     }
 }
 
+uint64_t writers_exit_word(struct writers *writers, int tid, size_t *at)
+{
+    LOCK(writers);
+    while (*at < writers->exit_words.count) {
+        const struct exit_word *word = &writers->exit_words.items[(*at)++];
+        if (word->tid == tid)
+            return word->exposure.start;
+    }
+    return 0;
+}
+
 bool writers_list(struct writers *writers, int tid, struct exposure_list *list)
 {
     LOCK(writers);

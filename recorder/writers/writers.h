@@ -34,6 +34,8 @@ void writers_before_vfork(struct writers *writers, int tid, const struct user_re
 void writers_after_vfork(struct writers *writers, int tid);
 
 void writers_before_exit(struct writers *writers, int tid, uint64_t clear_tid_address);
+/* Then the next word that the kernel writes for it, or 0. `at` begins as 0. */
+uint64_t writers_exit_word(struct writers *writers, int tid, size_t *at);
 
 struct exposure_list {
     ARRAY(struct dump_exposure) exposures;

@@ -1,0 +1,248 @@
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include "recorder/monitor.h"
+#include "recorder/translate/events.h"
+
+enum {
+    TURN_TICKS = 5000000, /* of the TSC: about 2 ms */
+};
+
+/* In seconds. */
+static const double look_period = 0.001, longest_wait = 0.1, longest_standstill = 2;
+
+/* None of these sleeps for another thread, but for the futexes that inherit priority: the kernel writes their
+ * words as it begins to wait. */
+bool call_keeps_turn(uint32_t number, uint32_t command)
+{
+    static const uint16_t kept[] = {SYS_madvise, SYS_rt_sigreturn,  SYS_rt_sigaction, SYS_rt_sigprocmask,
+                                    SYS_exit,    SYS_exit_group,    SYS_getpid,       SYS_gettid,
+                                    SYS_rseq,    SYS_clock_gettime, SYS_sigaltstack,  SYS_set_robust_list};
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        if (number == kept[i])
+            return true;
+    if (number == SYS_futex)
+        return command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET;
+    const struct system_call *call = system_call_of(number);
+    return call && (call->rule.mapping || call->traits & CALL_SPAWNS);
+}
+
+static uint32_t turn_of(const struct translated_thread *thread)
+{
+    return (thread->slot_index + 1) * 2;
+}
+
+static bool has_turn(const struct translated_thread *thread)
+{
+    return !thread->is_retired && (thread->space->header->turn & ~TURN_IN_CALL) == turn_of(thread);
+}
+
+static bool is_chaotic(const struct space *space)
+{
+    return space->header->turns == TURNS_BY_SERVER;
+}
+
+void turns_add_thread(struct translated_thread *thread, struct translated_thread *parent)
+{
+    struct space *space = thread->space;
+    const struct record_options *options = space->tracer->options;
+    bool has_vforked = stop_event(parent->tracee->status) == PTRACE_EVENT_VFORK;
+    if (!has_vforked && options->threads != THREADS_PARALLEL && !space->turns.have_begun) {
+        space->turns.have_begun = true;
+        space->header->turns = options->threads == THREADS_CHAOS ? TURNS_BY_SERVER : TURNS_SHARED;
+        space->header->turn = turn_of(parent) | TURN_IN_CALL;
+        chaos_begin(&space->turns.chaos, options->seed);
+    }
+    parent->slot->turn = turn_of(parent);
+    thread->slot->turn = turn_of(thread);
+    if (has_vforked)
+        turn_release(parent);
+}
+
+bool turn_is_held(struct translated_thread *thread)
+{
+    if (!thread->space->header->turns)
+        return true;
+    if (!has_turn(thread))
+        return false;
+    thread->space->header->turn = turn_of(thread);
+    return true;
+}
+
+void turn_release(struct translated_thread *thread)
+{
+    thread->taker.is_waiting = false;
+    if (!thread->space->header->turns || !has_turn(thread))
+        return;
+    thread->space->header->turn = 0;
+    if (thread->space->header->turn_end != (uint64_t)TURN_IS_ENDLESS)
+        server_wake(thread->space);
+}
+
+static void give_way(struct translated_thread *thread)
+{
+    log_stop(thread, count_at_site(thread), thread->slot->target, thread->slot->saved[R_RCX]);
+    turn_release(thread);
+}
+
+void turn_enter_call(struct translated_thread *thread, const struct made_call *call)
+{
+    if (!thread->space->header->turns || !has_turn(thread))
+        return;
+    if (call_keeps_turn(call->number, call->arguments[2] & FUTEX_CMD_MASK))
+        thread->space->header->turn |= TURN_IN_CALL;
+    else
+        give_way(thread);
+}
+
+static enum giving_way reason_to_wait(const struct translated_thread *thread)
+{
+    struct stub_site site = site_of(thread);
+    if (site.spins || (site.kind == SITE_AFTER_CALL && thread->slot->call == SYS_sched_yield))
+        return GAVE_WAY_TO_SPIN;
+    return site.kind == SITE_CHECKPOINT ? GAVE_WAY_BY_FORCE : GAVE_WAY_FOR_CALL;
+}
+
+bool turn_is_over(struct translated_thread *thread)
+{
+    const struct header *header = thread->space->header;
+    unsigned kind = site_of(thread).kind;
+    if (!header->turns || header->turn_end == (uint64_t)TURN_IS_ENDLESS ||
+        (kind != SITE_CHECKPOINT && kind != SITE_AFTER_CALL))
+        return false;
+    enum giving_way why = reason_to_wait(thread);
+    bool is_over = why == GAVE_WAY_TO_SPIN || (why == GAVE_WAY_FOR_CALL && is_chaotic(thread->space)) ||
+                   thread->slot->time >= header->turn_end;
+    if (is_over)
+        give_way(thread);
+    return is_over;
+}
+
+void turn_await(struct translated_thread *thread)
+{
+    double now = read_seconds();
+    thread->taker.is_waiting = true;
+    if (thread->taker.waiting_since)
+        return;
+    thread->taker.waiting_since = now;
+    if (is_chaotic(thread->space))
+        chaos_rank(&thread->space->turns.chaos, &thread->taker, reason_to_wait(thread), now);
+}
+
+/* Priorities are all 0 but in chaos, and even there no thread waits for ever. */
+static bool goes_before(const struct turn_taker *one, const struct turn_taker *other, double now)
+{
+    bool is_overdue = MIN(one->waiting_since, other->waiting_since) < now - longest_wait;
+    return is_overdue || one->priority == other->priority ? one->waiting_since < other->waiting_since
+                                                          : one->priority > other->priority;
+}
+
+static void begin_turn(struct translated_thread *thread, bool others_wait, double now)
+{
+    struct space *space = thread->space;
+    uint64_t ticks = TURN_TICKS;
+    unsigned bytes = is_chaotic(space) ? chaos_turn(&space->turns.chaos, now, &ticks) : 0;
+    if (bytes)
+        set_checkpoint_distance(thread, thread->slot->cursor, bytes);
+    space->header->turn_end = bytes                              ? 0
+                              : others_wait || is_chaotic(space) ? read_clock() + ticks
+                                                                 : (uint64_t)TURN_IS_ENDLESS;
+    thread->taker.is_waiting = false;
+    thread->taker.waiting_since = 0;
+}
+
+static char state_of(const struct translated_thread *thread)
+{
+    CLEANUP(free_bytes) byte_array status = {0};
+    const char *line =
+        proc_read(thread->tracee->tid, "status", &status) ? strstr((char *)status.items, "\nState:\t") : NULL;
+    return line ? line[strlen("\nState:\t")] : 'X';
+}
+
+/* It may wake meanwhile, but then only gets as far as asking for the turn. */
+static void take_from_sleeper(struct translated_thread *thread)
+{
+    struct header *header = thread->space->header;
+    if (!atomic_compare_exchange_strong(&header->turn, &(uint32_t){turn_of(thread) | TURN_IN_CALL},
+                                        UINT32_MAX))
+        return;
+    if (thread->slot->call_is_due && is_logged(thread)) {
+        struct stub_site site = site_of(thread);
+        bool has_returned = site.kind == SITE_AFTER_CALL;
+        log_stop(thread, slot_count(thread->slot, site.uncounted - has_returned), 0, 0);
+        append_unfinished_call(thread->stream, thread, thread->slot->saved);
+    }
+    header->turn = 0;
+}
+
+/* The thread whose turn it is may sleep for one that waits: in a system call, or for a page that it serves.
+ */
+static void look_at_holder(struct translated_thread *holder, const struct translated_thread *waiter,
+                           double now)
+{
+    struct space *space = holder->space;
+    struct turns *turns = &space->turns;
+    uint64_t progress = holder->slot->time;
+    bool has_moved = progress != turns->progress;
+    if (now < turns->next_look)
+        return;
+    turns->next_look = now + look_period / 2;
+    turns->progress = progress;
+    char state = has_moved || holder->slot->state != STATE_RUNNING ? 'R' : state_of(holder);
+    if (state == 'S' && space->header->turn & TURN_IN_CALL)
+        take_from_sleeper(holder);
+    if (state == 'R' || space->header->turn == 0 || state_of(waiter) != 'S')
+        turns->progress_time = now;
+    if (now - turns->progress_time < longest_standstill)
+        return;
+    const char *why = "a thread stood still in its turn, perhaps waiting for another";
+    recorder_say("the threads of process %d run in parallel from now on: %s", waiter->tracee->process->pid,
+                 why);
+    log_abandon(space->log, "%s", why);
+    follow_log(space);
+    space->header->turns = 0;
+    space->header->turn_end = TURN_IS_ENDLESS;
+}
+
+struct translated_thread *turns_pass(struct space *space, double *seconds)
+{
+    struct header *header = space->header;
+    if (!space->turns.have_begun)
+        return NULL;
+    struct translated_thread *next = NULL, *waiter = NULL, *holder = NULL;
+    size_t waiting = 0;
+    double now = read_seconds(), due = now + look_period;
+    array_for_each (place, &space->threads) {
+        struct translated_thread *thread = *place;
+        holder = thread && has_turn(thread) ? thread : holder;
+        if (!thread || !thread->taker.is_waiting)
+            continue;
+        waiting++;
+        waiter = thread;
+        if (thread->taker.starved_until > now)
+            due = MIN(due, thread->taker.starved_until);
+        else if (!next || goes_before(&thread->taker, &next->taker, now))
+            next = thread;
+    }
+    if (!waiter) {
+        header->turn_end = is_chaotic(space) ? header->turn_end : (uint64_t)TURN_IS_ENDLESS;
+        return NULL;
+    }
+    /* A thread that gives way looks at this afterwards, and so either it rings or we find the turn free. */
+    if (header->turn_end == (uint64_t)TURN_IS_ENDLESS && header->turns) {
+        header->turn_end = read_clock() + TURN_TICKS;
+        space->turns.progress_time = now;
+    }
+    if (holder && header->turns)
+        look_at_holder(holder, waiter, now);
+    *seconds = MIN(*seconds ?: look_period, due - now);
+    if (!header->turns) {
+        waiter->taker.is_waiting = false;
+        return waiter;
+    }
+    if (!next || !atomic_compare_exchange_strong(&header->turn, &(uint32_t){0}, turn_of(next)))
+        return NULL;
+    space->turns.progress_time = now;
+    begin_turn(next, waiting > 1, now);
+    return next;
+}
