@@ -72,9 +72,11 @@ static bool is_computed(const struct decoded *decoded)
     if (decoded->instruction.meta.isa_ext == ZYDIS_ISA_EXT_BASE ||
         decoded->instruction.meta.isa_ext == ZYDIS_ISA_EXT_LONGMODE)
         return !is_among(decoded, "set bsf bsr rc shld shrd cmpxchg cpuid rd lsl lar sl sm str in ent er");
+    if (decoded->instruction.mnemonic == ZYDIS_MNEMONIC_POPCNT)
+        return true;
     return !is_masked(decoded) &&
            is_among(decoded, "mova movu movd movq movss movsd movbe pxor xorp pand andp andnp por orp "
-                             "paddd paddq pcmpeq pminub punpck unpck pshufd pbroadcastb popcnt k");
+                             "paddd paddq pcmpeq pminub punpck unpck pshufd pbroadcastb k");
 }
 
 /* The register that it loads all of its memory operand into the bottom of, or NULL. */
@@ -182,6 +184,9 @@ static unsigned choose_results(const struct decoded *decoded, struct logged_valu
         else if (class_of(operand) == ZYDIS_REGCLASS_MASK && __builtin_cpu_supports("avx512bw"))
             values[count++] = (struct logged_value){.kind = VALUE_MASK, number, 8};
     }
+    /* It names one mask of the pair that it writes. */
+    if (count && is_among(decoded, "p2intersect"))
+        values[count++] = (struct logged_value){.kind = VALUE_MASK, values->reg ^ 1, 8};
     return count;
 }
 
