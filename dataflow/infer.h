@@ -58,7 +58,7 @@ struct final_memory {
     /* Optional: turns a word of that memory into what it was after the last step, if later steps lie between.
      */
     void (*amend)(void *amend_context, uint64_t aligned_address, struct final_word *word);
-    /* Optional: fills in what a word is inferred to have held before the first step. */
+    /* Optional: fills in what a word held before the first step. */
     void (*inherit)(void *amend_context, uint64_t aligned_address, struct final_word *word);
     void *amend_context;
 };

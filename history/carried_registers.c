@@ -101,6 +101,11 @@ static bool presume_registers(const struct edge *edge, const struct summary *sum
     return true;
 }
 
+static struct bits exact_bits(const struct carried_register *carried)
+{
+    return (struct bits){carried->value.value & carried->value.exact, carried->value.exact};
+}
+
 bool carry_registers(struct analysis *analysis, uint32_t number)
 {
     const struct history *history = analysis->history;
@@ -113,9 +118,7 @@ bool carry_registers(struct analysis *analysis, uint32_t number)
     const struct summary *next = segment_at(history, step_of(&edge, edge.end))->summary;
     array_for_each (carried, &next->registers)
         if (carried->thread == number && carried->call == NO_INDEX)
-            machine_observe_bits(
-                played->machine, carried->reg,
-                (struct bits){carried->value.value & carried->value.exact, carried->value.exact});
+            machine_observe_bits(played->machine, carried->reg, exact_bits(carried));
     for (struct open_call call = {0}; edge.first < edge.end && next_open_call(&edge, &call);)
         if (!presume_registers(&edge, segment_at(history, call.outer_step)->summary, call.frame->call,
                                call.inner_step))
@@ -140,6 +143,12 @@ bool inherit_registers(struct analysis *analysis, uint32_t number)
         if (!presume_registers(&edge, outcome_at(analysis, call.outer_step), call.frame->call,
                                call.inner_step))
             return false;
-    return presume_registers(&edge, outcome_at(analysis, step_of(&edge, edge.first - 1)), NO_INDEX,
-                             local_step_of(analysis, number, edge.first));
+    const struct summary *previous = outcome_at(analysis, step_of(&edge, edge.first - 1));
+    uint32_t start = local_step_of(analysis, number, edge.first);
+    array_for_each (carried, &previous->registers)
+        if (carried->call == NO_INDEX && carried->reg < R_GENERAL_COUNT &&
+            outcomes_may_be_exact(analysis->history))
+            graph_assert(analysis->graph, machine_node(played->machine, carried->reg, start),
+                         exact_bits(carried));
+    return presume_registers(&edge, previous, NO_INDEX, start);
 }

@@ -65,8 +65,10 @@ static void carry_word(const struct analysis *analysis, uint64_t address, struct
 
 void inherit_word(void *context, uint64_t address, struct final_word *word)
 {
-    const struct segment *own = ((const struct analysis *)context)->segment;
+    const struct analysis *analysis = context;
+    const struct segment *own = analysis->segment;
     word->known = UINT8_MAX;
+    word->inferred = outcomes_may_be_exact(analysis->history) ? 0 : UINT8_MAX;
     for (const struct segment *segment = own + 1; segment <= own->horizon; segment++)
         if (!cross_segment(&segment->outcome->memory, address, false, word, word))
             return;

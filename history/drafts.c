@@ -34,3 +34,10 @@ bool draft_group(struct history *history, struct segment *first)
     }
     return !history->work.has_failed;
 }
+
+/* Among threads a lead-in is no one moment. An import's path may still change: see rewritten.c. */
+bool outcomes_may_be_exact(const struct history *history)
+{
+    return history->timeline.threads.count == 1 &&
+           strcmp(dump_summary(history->dump)->backend, "import") != 0;
+}

@@ -93,6 +93,8 @@ void summary_free(struct summary *summary);
 /* drafts.c. Makes the outcomes for the group that begins with this segment. False if work failed. */
 bool draft_group(struct history *history, struct segment *first);
 
+bool outcomes_may_be_exact(const struct history *history);
+
 /* carrying.c: the memory in which a segment ends, and that with which it begins. */
 void amend_final_word(void *analysis, uint64_t address, struct final_word *word);
 void inherit_word(void *analysis, uint64_t address, struct final_word *word);

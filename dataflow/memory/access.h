@@ -50,7 +50,7 @@ struct access {
 
 /* The access of each chain's last entry. */
 #define CORE_ACCESS UINT32_MAX
-/* That of its first, if it inherits a value from older steps. It is never exact. */
+/* That of its first, if it inherits a value from older steps. */
 #define START_ACCESS 0
 
 /* An entry outlives the retraction of its address. Until its access resolves again it carries no value, but
@@ -83,7 +83,7 @@ struct chain {
     uint16_t writing_thread;         /* its number plus 1, 0 for none, or MANY_THREADS */
     uint8_t kind;                    /* enum place_kind */
     /* Bytes of the core's entry and of the inherited one, as in struct final_word. */
-    uint8_t ends_inferred, ends_doubtful, starts_doubtful;
+    uint8_t ends_inferred, ends_doubtful, starts_inferred, starts_doubtful;
     bool has_store : 1;
     bool has_news : 1; /* an access has joined it since the last review */
     bool escaped : 1;  /* something but the stack or frame pointer has addressed it */
@@ -102,6 +102,7 @@ struct memory {
     void (*listener)(void *context, const struct access_report *access); /* or NULL */
     void *listener_context;
     uint32_t step, site, site_count;
+    uint32_t last_asked; /* the access that memory_access_of_step began with */
     uint32_t last_doubt; /* while building: the latest store that went into no chain */
 
     ARRAY(struct access) accesses;

@@ -3,6 +3,7 @@
 static void inherit(struct memory *memory, uint32_t chain, struct final_word word)
 {
     memory->final.inherit(memory->final.amend_context, memory->chains.items[chain].word, &word);
+    memory->chains.items[chain].starts_inferred = word.inferred;
     memory->chains.items[chain].starts_doubtful = word.doubtful;
     if (word.known)
         chain_insert(memory, (struct entry){.access = START_ACCESS,

@@ -12,7 +12,7 @@ struct memory *memory_create(struct graph *graph)
         return NULL;
     memory->graph = graph;
     memory->site_count = 1;
-    if (array_push(&memory->accesses, (struct access){0}) &&
+    if (array_push(&memory->accesses, (struct access){.exact = true}) /* START_ACCESS */ &&
         array_push(&memory->entries, (struct entry){0}) && array_push(&memory->chains, (struct chain){0}))
         return memory;
     memory_free(memory);

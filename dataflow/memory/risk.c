@@ -118,8 +118,7 @@ static void raise_risk(struct assessment *assessment, enum risk risk, uint32_t c
 
 static bool uses_frame(const struct risks *risks, struct end end)
 {
-    return !end.is_access || end.access == START_ACCESS ||
-           risks->memory->accesses.items[end.access].uses_frame;
+    return !end.is_access || risks->memory->accesses.items[end.access].uses_frame;
 }
 
 /* The risk from a write that could have gone anywhere. */
@@ -300,11 +299,12 @@ bool is_exposed(const struct memory *memory, const struct stretch *stretch)
             is_exposed_totally(exposures, steps));
 }
 
-/* One end is what another inference left there. */
+/* One end is what another inference left there. That could not compare the stores on its side with our end,
+ * so one of them may have the same shape. */
 static void cross_cut(struct assessment *assessment, uint8_t doubtful)
 {
-    bool is_doubtful = assessment->ranks && doubtful & assessment->stretch->bytes;
-    raise_risk(assessment, is_doubtful ? RISK_WRITER : baseline(assessment), 0);
+    enum risk ranked = doubtful & assessment->stretch->bytes ? RISK_WRITER : RISK_SAME_SHAPE;
+    raise_risk(assessment, assessment->ranks ? ranked : RISK_FRAME, 0);
 }
 
 static struct verdict assess(struct risks *risks, const struct stretch *stretch,
@@ -314,7 +314,7 @@ static struct verdict assess(struct risks *risks, const struct stretch *stretch,
     struct assessment assessment = {risks, stretch, chain, unresolved, ranks, {RISK_NONE, 0}};
     if (stretch->later.step == UINT32_MAX && chain->ends_inferred & stretch->bytes)
         cross_cut(&assessment, chain->ends_doubtful);
-    if (stretch->earlier.access == START_ACCESS)
+    if (stretch->earlier.access == START_ACCESS && chain->starts_inferred & stretch->bytes)
         cross_cut(&assessment, chain->starts_doubtful);
     if (is_exposed(risks->memory, stretch))
         return (struct verdict){RISK_FORBIDDEN, 0};

@@ -33,11 +33,25 @@ static struct access_report report_on(const struct memory *memory, const struct 
     return report;
 }
 
+/* Those who ask about every step go forward, so the answer mostly lies just after the last. */
+static uint32_t access_at_step_nearby(const struct memory *memory, uint32_t step)
+{
+    enum {
+        PATIENCE = 8
+    };
+    uint32_t *last = &((struct memory *)memory)->last_asked;
+    const struct access *accesses = memory->accesses.items;
+    for (uint32_t at = *last; at && at < MIN(*last + PATIENCE, memory->accesses.count); at++)
+        if (accesses[at].step >= step && (at == 1 || accesses[at - 1].step < step))
+            return *last = at;
+    return *last = access_at_step(memory, step);
+}
+
 bool memory_access_of_step(const struct memory *memory, uint32_t step, size_t index,
                            struct access_report *report)
 {
     const struct access *end = memory->accesses.items + memory->accesses.count;
-    for (const struct access *access = &memory->accesses.items[access_at_step(memory, step)];
+    for (const struct access *access = &memory->accesses.items[access_at_step_nearby(memory, step)];
          access < end && access->step == step; access++) {
         if (!made_by_program(access))
             continue;

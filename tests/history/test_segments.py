@@ -97,12 +97,12 @@ def described(value):
 @pytest.mark.parametrize("values", ["loads", "none"])
 def test_answers_do_not_depend_on_the_order_of_questions(record_phases, values):
     dump, chance = record_phases(2000, "--values", values), random.Random(1)
-    with reverse.open(dump) as whole:
+    with reverse.open(dump, replay=False) as whole:
         names = ("early", "late", "marks", "piped", "sink", "rounds")
         questions = [(chance.randint(whole.start, 0), whole.symbol(chance.choice(names))) for _ in range(60)]
 
     def answers(**options):
-        with reverse.open(dump, **options) as history:
+        with reverse.open(dump, replay=False, **options) as history:
             return {(position, address): (described(history.at(position).read(address)),
                                           described(history.at(position).registers.rbx))
                     for position, address in chance.sample(questions, len(questions))}
@@ -114,13 +114,15 @@ def test_answers_do_not_depend_on_the_order_of_questions(record_phases, values):
     assert values == "none" or all(ours for ours, theirs in pairs if theirs)
 
 
-@pytest.mark.parametrize("values", ["loads", "none"])
-def test_accuracy_holds_across_cuts(tmp_path, values):
+@pytest.mark.parametrize("values, shares", [("loads", ["correct", "exact"]), ("none", ["exact"])])
+def test_accuracy_holds_across_cuts(tmp_path, values, shares):
+    """From the path alone, the share right turns on a few guesses, and differs by tens of points between
+    recordings, cut or not. test_cuts.py compares it in a program that needs none."""
     dump = tmp_path / "a.dump"
     support.record(dump, support.crash_case("yasm-size", tmp_path), "--backend", "translate",
                    "--values", values, "--buffer", "2M", "--truth", dump.with_suffix(".truth"), cwd=tmp_path)
     whole, cut = (support.score(dump, "--last", 400000, *flags) for flags in ([], ["--segment", 50000]))
-    assert all(cut["uses"][share] > whole["uses"][share] - 0.5 for share in ("correct", "exact"))
+    assert all(cut["uses"][share] > whole["uses"][share] - 0.5 for share in shares)
     assert cut["uses"]["wrong"] < 0.5
     assert cut["wrong_stacks"] <= whole["wrong_stacks"]
 

@@ -1,5 +1,6 @@
 /* Each case does a few things far apart, so that short segments part them, and then traps. */
 #include <pthread.h>
+#include <setjmp.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -117,6 +118,49 @@ static void gather(void)
                      "vpgatherqq %%ymm2, (, %%ymm1), %%ymm9" ::"m"(addresses));
 }
 
+/* Nothing later shows what the register and the word held. */
+static void compute_forwards(void)
+{
+    flags = 41;
+    __asm__ volatile("mov $42, %%r15" ::: "r15");
+    churn();
+    sink = flags;
+    look_here();
+    __asm__ volatile("xor %%r15, %%r15" ::: "r15");
+    flags = sink = 0;
+}
+
+/* Each place follows from the seed, through a table that is wiped in the end. */
+static void shuffle(void)
+{
+    for (unsigned i = 0; i < 64; i++)
+        table[i] = i;
+    unsigned long state = 1;
+    for (unsigned round = 0; round < 4000; round++) {
+        state = state * 6364136223846793005 + table[state >> 58];
+        table[state >> 40 & 63] = (long)(state >> 7);
+    }
+    for (unsigned i = 0; i < 64; i++)
+        table[i] = 0;
+}
+
+static jmp_buf landing;
+
+__attribute__((noipa)) static void jump_out(void)
+{
+    look_here();
+    churn();
+    longjmp(landing, 1);
+}
+
+/* Only the call that the jump leaves gives rsp before it. */
+__attribute__((noipa)) static void catch_jump(void)
+{
+    if (!setjmp(landing))
+        jump_out();
+    memset(landing, 0, sizeof landing);
+}
+
 int main(int count, char **arguments)
 {
     if (count < 2 || pipe(ends))
@@ -129,6 +173,12 @@ int main(int count, char **arguments)
         patch_constant();
     else if (!strcmp(arguments[1], "bit"))
         test_one_bit();
+    else if (!strcmp(arguments[1], "forwards"))
+        compute_forwards();
+    else if (!strcmp(arguments[1], "shuffle"))
+        shuffle();
+    else if (!strcmp(arguments[1], "jump"))
+        catch_jump();
     else if (!strcmp(arguments[1], "gather"))
         gather();
     else
