@@ -42,7 +42,7 @@ bool dump_find_binary(struct dump *dump, uint32_t file, uint64_t address, uint64
     uint8_t bytes[PAGE_BYTES];
     uint64_t size = sizeof bytes;
     *number = NO_MODULE;
-    if (file - 1 >= dump->log.paths.count || !log_read_file(dump, file, 0, bytes, &size))
+    if (file - 1 >= dump->log.paths.count || log_read_file(dump, file, 0, bytes, &size) != FILE_READ)
         return true;
     struct cursor page = cursor_over(bytes, size), headers = image_program_headers(page);
     if (!headers.left)
