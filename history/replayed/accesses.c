@@ -42,8 +42,9 @@ static uint64_t evaluate(struct running *running, slot source)
             return operation_evaluate(uop->operation, uop->size, evaluate(running, uop->a),
                                       evaluate(running, uop->b), evaluate(running, uop->c));
         if (uop->result == source && uop->kind == UOP_LOAD)
-            return take(running, replayed_memory(running->history, running->step,
-                                                 evaluate(running, uop->a) + uop->displacement, uop->size));
+            return take(running,
+                        replayed_last_seen(running->history, running->step,
+                                           evaluate(running, uop->a) + uop->displacement, uop->size));
     }
     /* Such as how far `repe cmps` went. */
     for (const struct output *output = meaning->outputs; output < meaning->outputs + meaning->output_count;
@@ -108,7 +109,7 @@ static bool read_for_call(void *context, uint64_t address, void *into, size_t si
     struct running *running = context;
     for (size_t i = 0; i < size; i++)
         ((uint8_t *)into)[i] =
-            take(running, replayed_memory(running->history, running->step, address + i, 1));
+            take(running, replayed_last_seen(running->history, running->step, address + i, 1));
     return !running->is_lost;
 }
 
@@ -185,13 +186,31 @@ static bool list_accesses(struct history *history, step_id step)
     return !history->work.has_failed;
 }
 
-/* Others may write volatile memory at any time, but the log has what a load found, and a store is the
- * program's own. */
+static uint64_t bits_accessed_by(struct history *history, step_id step, uint64_t address, bool writes)
+{
+    unsigned bytes = 0;
+    size_t count = list_accesses(history, step) ? history->replayed->accesses.count : 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct placed_access *access = &history->replayed->accesses.items[i];
+        int64_t offset = (int64_t)(access->address - address);
+        if (access->is_resolved && access->writes == writes && offset > -8 && offset < 8)
+            bytes |= offset < 0 ? access->mask >> -offset : access->mask << offset;
+    }
+    return byte_mask(bytes & UINT8_MAX);
+}
+
+uint64_t replayed_accessed_bits(struct history *history, step_id step, uint64_t address)
+{
+    return (step > history->timeline.first_step ? bits_accessed_by(history, step - 1, address, true) : 0) |
+           bits_accessed_by(history, step, address, false);
+}
+
+/* Even of volatile memory, the log has what a load found, and a store is the program's own. */
 static struct partial_value value_of(struct history *history, step_id step,
                                      const struct placed_access *access)
 {
     struct partial_value value =
-        replayed_memory(history, step + access->writes, access->address, access->size);
+        replayed_last_seen(history, step + access->writes, access->address, access->size);
     uint64_t selected = access->mask == low_bits(access->size) ? UINT64_MAX : byte_mask(access->mask);
     return (struct partial_value){value.value & selected, value.known & selected, value.known & selected};
 }

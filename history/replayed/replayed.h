@@ -99,11 +99,16 @@ void frame_tree_free(struct frame_tree *tree);
 /* values.c */
 struct partial_value replayed_register(struct history *history, uint32_t thread, unsigned reg, step_id step);
 struct partial_value replayed_memory(struct history *history, step_id step, uint64_t address, unsigned size);
+/* With volatile bytes as the process last saw or left them, which are known but not exact. */
+struct partial_value replayed_last_seen(struct history *history, step_id step, uint64_t address,
+                                        unsigned size);
 struct use_counts replayed_count_uses(struct history *history, step_id first_step);
 
 /* accesses.c */
 bool replayed_access(struct history *history, step_id step, size_t index, bool wants_value,
                      struct access_report *report);
+/* Those of the 8 bytes there that the step loads, or that the one before it stored. */
+uint64_t replayed_accessed_bits(struct history *history, step_id step, uint64_t address);
 bool replayed_find_access(struct history *history, const struct access_search *search,
                           struct access_report *report);
 

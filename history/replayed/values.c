@@ -41,7 +41,8 @@ static const struct kept_line *line_at(struct history *history, step_id step, ui
     return line->is_kept ? line : NULL;
 }
 
-struct partial_value replayed_memory(struct history *history, step_id step, uint64_t address, unsigned size)
+struct partial_value replayed_last_seen(struct history *history, step_id step, uint64_t address,
+                                        unsigned size)
 {
     uint64_t outside = ~low_bits(8 * size);
     struct partial_value value = {0, outside, outside};
@@ -58,10 +59,24 @@ struct partial_value replayed_memory(struct history *history, step_id step, uint
         value.known |= UINT64_C(0xff) << 8 * i;
         if (line->kinds[offset] == BYTE_EXACT)
             value.exact |= UINT64_C(0xff) << 8 * i;
-        else
-            value.assumption = ASSUMED_UNTOUCHED;
     }
     return value;
+}
+
+/* Others may write volatile memory at any time. So it is known only where it is accessed, and in the core. */
+struct partial_value replayed_memory(struct history *history, step_id step, uint64_t address, unsigned size)
+{
+    struct partial_value value = replayed_last_seen(history, step, address, size);
+    if (value.known == value.exact)
+        return value;
+    if (step == history->timeline.step_count) {
+        value.value &= value.exact;
+        if (dump_read(history->dump, address, &value.value, size) == size)
+            value.exact = UINT64_MAX;
+    } else {
+        value.exact |= value.known & replayed_accessed_bits(history, step, address);
+    }
+    return (struct partial_value){value.value & value.exact, value.exact, value.exact};
 }
 
 struct use_counts replayed_count_uses(struct history *history, step_id first_step)

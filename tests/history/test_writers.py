@@ -31,8 +31,8 @@ def recorded(compiled, tmp_path):
     return record
 
 
-def check(dump, neighbours_are_known=True):
-    with reverse.open(dump) as history:
+def check(dump, neighbours_are_known=True, replay=False):
+    with reverse.open(dump, replay=replay) as history:
         core = history.at(0)
         stops = [struct.unpack("QIi", core.memory(history.symbol("stops") + 16 * i, 16))
                  for i in range(core.read(history.symbol("stop_count"), 4))]
@@ -55,6 +55,7 @@ def drop_exposures(dump):
 def test_default_recording(recorded, case):
     dump = recorded(case, flags=["--backend", "translate"])
     check(dump)
+    check(dump, replay=True)
     if case not in NEED_THE_LIST:
         drop_exposures(dump)
         check(dump, case not in PLACED_BY_THE_LIST)
@@ -63,7 +64,7 @@ def test_default_recording(recorded, case):
 @pytest.mark.parametrize("case", OLDER_THAN_THE_RING)
 def test_set_up_older_than_the_ring(recorded, case):
     dump = recorded(case, "long", flags=["--backend", "translate", "--buffer", "256K"])
-    with reverse.open(dump) as history:
+    with reverse.open(dump, replay=False) as history:
         assert not list(history.executions(history.symbol("main")))
     check(dump)
 
