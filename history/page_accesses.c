@@ -65,7 +65,8 @@ static bool play_lent_step(void *context)
     return play_steps(&playing->player, playing->lent, 1, playing->lent - playing->first);
 }
 
-static inline void observe_before(struct concrete *concrete, const struct fact *fact)
+/* True if the fact is for afterwards. */
+static inline bool observe_before(struct concrete *concrete, const struct fact *fact)
 {
     if (fact->kind == FACT_LOADED)
         concrete_observe_loaded(concrete, fact->slot, fact->size, fact->value);
@@ -73,6 +74,9 @@ static inline void observe_before(struct concrete *concrete, const struct fact *
         concrete_observe_register(concrete, fact->slot, fact->value);
     else if (fact->kind == FACT_FLAGS_BEFORE)
         concrete_observe_flags(concrete, fact->slot, fact->value);
+    else
+        return fact->kind != FACT_OVERWRITTEN;
+    return false;
 }
 
 static inline void observe_after(struct concrete *concrete, const struct fact *fact)
@@ -94,15 +98,13 @@ static bool run_rest_of_page(struct playing *playing, struct concrete *concrete,
     const struct fact *facts = page->facts.items, *end = facts + page->facts.count;
     const struct fact *next =
         facts + FIRST_WHERE(i, page->facts.count, facts[i].index >= *index - page->first);
-    const struct lifted *coming = timeline_site(timeline, page->sites[*index - page->first])->lifted;
+    const uint32_t *sites = page->sites;
     for (uint32_t at = *index - page->first, count = page->count; at < count; at++) {
-        /* Finding it takes several loads, which so overlap with the step before. */
-        const struct lifted *lifted = coming;
-        coming = timeline_site(timeline, page->sites[at + (at + 1 < count)])->lifted;
+        const struct lifted *lifted = timeline_site(timeline, sites[at])->lifted;
         const struct fact *own = next;
+        bool has_results = false;
         for (; next < end && next->index <= at; next++)
-            if (lifted)
-                observe_before(concrete, next);
+            has_results |= lifted && observe_before(concrete, next);
         enum concrete_outcome outcome = lifted ? concrete_execute(concrete, lifted) : CONCRETE_NEEDS_MACHINE;
         if (outcome != CONCRETE_DONE) {
             playing->lacks_address = outcome == CONCRETE_LACKS_ADDRESS;
@@ -110,7 +112,7 @@ static bool run_rest_of_page(struct playing *playing, struct concrete *concrete,
             if (playing->lacks_address || !concrete_lend(concrete, play_lent_step, playing))
                 return false;
         }
-        for (; lifted && own < next; own++)
+        for (; has_results && own < next; own++)
             observe_after(concrete, own);
     }
     *index = page->first + page->count;

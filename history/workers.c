@@ -10,9 +10,11 @@
 
 enum {
     LEAST_SHARED_STEPS = 1 << 22,
-    PAGES_A_JOB = 8,         /* since each needs a little of its neighbour */
-    MOST_PAGES_AHEAD = 64,   /* for each processor */
-    WORKER_SIZE = 192 << 20, /* about what a segment and its pages take */
+    PAGES_A_JOB = 8,       /* since each needs a little of its neighbour */
+    MOST_PAGES_AHEAD = 64, /* for each processor */
+    /* About what a worker takes for pages, and for a segment too. */
+    PAGE_WORKER_SIZE = 56 << 20,
+    WORKER_SIZE = 192 << 20,
 };
 
 struct batch {
@@ -29,14 +31,19 @@ struct worker {
     pthread_t thread;
 };
 
-size_t workers_available(const struct history *history)
+static size_t workers_of_size(const struct history *history, uint64_t size)
 {
     cpu_set_t processors;
     /* Another worker would have to decode a hardware trace from its start, or search for a path again. */
     if (history->is_worker || !history->has_indexed_path ||
         sched_getaffinity(0, sizeof processors, &processors))
         return 1;
-    return MIN((size_t)CPU_COUNT(&processors), 1 + history->options.memory / 2 / WORKER_SIZE);
+    return MIN((size_t)CPU_COUNT(&processors), 1 + history->options.memory / 2 / size);
+}
+
+size_t workers_available(const struct history *history)
+{
+    return workers_of_size(history, WORKER_SIZE);
 }
 
 static bool goes_on(void *batch, uint64_t done UNUSED, uint64_t total UNUSED)
@@ -82,14 +89,14 @@ static bool start_worker(struct history *history, size_t number, struct worker *
     return has_started;
 }
 
-void workers_run(struct history *history, worker_job *job, void *context, size_t count, uint64_t steps)
+static void run_on(size_t available, struct history *history, worker_job *job, void *context, size_t count,
+                   uint64_t steps)
 {
     struct batch batch = {job, context, count, 1};
     /* A job may need others done, and the workers are taken. */
     bool was_busy = history->workers_are_busy;
-    size_t wanted = was_busy || (steps < LEAST_SHARED_STEPS && !history->workers.count)
-                        ? 0
-                        : MIN(count, workers_available(history)) - 1;
+    size_t wanted =
+        was_busy || (steps < LEAST_SHARED_STEPS && !history->workers.count) ? 0 : MIN(count, available) - 1;
     AUTO_FREE struct worker *workers = calloc(wanted + 1, sizeof *workers);
     size_t started = 0;
     while (workers && started < wanted && (workers[started].batch = &batch) &&
@@ -103,6 +110,11 @@ void workers_run(struct history *history, worker_job *job, void *context, size_t
             work_fail(&history->work, &worker->history->work.error);
     }
     history->workers_are_busy = was_busy;
+}
+
+void workers_run(struct history *history, worker_job *job, void *context, size_t count, uint64_t steps)
+{
+    run_on(workers_available(history), history, job, context, count, steps);
 }
 
 struct visit {
@@ -126,11 +138,11 @@ size_t workers_visit_pages(struct history *history, page_job *job, const struct 
                            const struct page *page, int64_t reach)
 {
     step_index farthest = reach < 0 ? page->first - MIN(page->first, (uint64_t)-reach) : page->first + reach;
-    size_t count = MIN(1 + (size_t)labs(thread_page(thread, farthest) - page),
-                       MOST_PAGES_AHEAD * workers_available(history));
+    size_t available = workers_of_size(history, PAGE_WORKER_SIZE);
+    size_t count = MIN(1 + (size_t)labs(thread_page(thread, farthest) - page), MOST_PAGES_AHEAD * available);
     struct visit visit = {job, thread - history->timeline.threads.items, thread_page(thread, page->first),
                           count, reach < 0 ? -1 : 1};
-    workers_run(history, visit_pages, &visit, howmany(count, PAGES_A_JOB), labs(reach));
+    run_on(available, history, visit_pages, &visit, howmany(count, PAGES_A_JOB), labs(reach));
     return count;
 }
 

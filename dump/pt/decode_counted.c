@@ -3,11 +3,11 @@
 #include "dump/pt/decoding.h"
 #include "dump/pt/fact_packing.h"
 
-static bool is_valid(const struct fact *fact, uint32_t earliest, uint32_t instruction_count)
+static bool is_valid(const struct fact *fact, uint32_t instruction_count)
 {
-    return fact->index >= earliest &&
-           fact->index < (uint64_t)instruction_count + !is_about_instruction(fact) &&
-           (fact->kind != FACT_SIGNAL || fact->index == 0);
+    return fact->kind == FACT_SIGNAL ? !fact->index
+                                     : fact->index < instruction_count ||
+                                           (fact->index == instruction_count && !is_about_instruction(fact));
 }
 
 static bool unpack_into(struct decoding *decoding, const struct chunk *chunk, const uint8_t *frame,
@@ -15,8 +15,9 @@ static bool unpack_into(struct decoding *decoding, const struct chunk *chunk, co
 {
     if (!facts_unpack(decoding->decompressor, chunk->note.flags, frame, frame_size, facts, count))
         return false;
-    for (size_t i = 0; i < count; i++)
-        if (!is_valid(&facts[i], i ? facts[i - 1].index : 0, chunk->note.instruction_count))
+    uint32_t earliest = 0, instruction_count = chunk->note.instruction_count;
+    for (const struct fact *fact = facts; fact < facts + count; earliest = fact++->index)
+        if (fact->index < earliest || !is_valid(fact, instruction_count))
             return false;
     return true;
 }

@@ -80,7 +80,7 @@ static void read_block(const struct decoding *decoding, struct basic_block *bloc
     block->never_changed = block->count && !dump_has_old_code(decoding->dump, block->address, block->end);
 }
 
-static uint32_t successor(struct follower *follower, uint32_t number, bool is_taken)
+static inline uint32_t successor(struct follower *follower, uint32_t number, bool is_taken)
 {
     const struct basic_block *block = numbered(follower, number);
     if (block->successors[is_taken])

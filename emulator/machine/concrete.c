@@ -103,8 +103,8 @@ static inline bool access_memory(const struct concrete *concrete, struct number 
     return true;
 }
 
-static enum concrete_outcome run_rare(struct concrete *concrete, const struct meaning *meaning,
-                                      const struct uop *uop)
+static __attribute__((noinline)) enum concrete_outcome
+run_rare(struct concrete *concrete, const struct meaning *meaning, const struct uop *uop)
 {
     struct number a = get(concrete, meaning, uop->a), b = get(concrete, meaning, uop->b),
                   c = get(concrete, meaning, uop->c);
@@ -148,6 +148,11 @@ static inline enum concrete_outcome run_uop(struct concrete *concrete, const str
                                             const struct uop *uop)
 {
     struct number a = get(concrete, meaning, uop->a);
+    if (uop->kind == UOP_APPLY && uop->operation == OP_ADD && uop->size == 64) {
+        struct number b = get(concrete, meaning, uop->b);
+        set(concrete, uop->result, (struct number){a.value + b.value, a.is_unknown | b.is_unknown});
+        return CONCRETE_DONE;
+    }
     if (uop->kind == UOP_APPLY) {
         struct number b = get(concrete, meaning, uop->b), c = get(concrete, meaning, uop->c);
         set(concrete, uop->result,
@@ -195,23 +200,38 @@ static __attribute__((noinline)) void commit_at_once(struct concrete *concrete, 
         set(concrete, meaning->outputs[i].target, values[i]);
 }
 
-enum concrete_outcome concrete_execute(struct concrete *concrete, const struct lifted *lifted)
+static inline enum concrete_outcome commit(struct concrete *concrete, const struct lifted *lifted)
 {
     const struct meaning *meaning = &lifted->meaning;
-    enum concrete_outcome outcome = CONCRETE_DONE;
-    for (size_t i = 0, count = meaning->uop_count; i < count && outcome == CONCRETE_DONE; i++)
-        outcome = run_uop(concrete, meaning, &meaning->uops[i]);
     memset(concrete->loaded_sizes, 0, sizeof concrete->loaded_sizes);
-    if (outcome != CONCRETE_DONE)
-        return outcome;
+    concrete->is_unknown[SLOT_EXCEPTIONS] |= lifted->may_raise;
     if (meaning->flags.change != FLAGS_KEPT)
         commit_flags(concrete, meaning);
     if (meaning->output_count == 1)
         set(concrete, meaning->outputs->target, get(concrete, meaning, meaning->outputs->value));
     else if (meaning->output_count)
         commit_at_once(concrete, meaning);
-    concrete->is_unknown[SLOT_EXCEPTIONS] |= lifted->may_raise;
     return CONCRETE_DONE;
+}
+
+static __attribute__((noinline)) enum concrete_outcome run_uops(struct concrete *concrete,
+                                                                const struct lifted *lifted)
+{
+    const struct meaning *meaning = &lifted->meaning;
+    for (const struct uop *uop = meaning->uops, *end = uop + meaning->uop_count; uop < end; uop++) {
+        enum concrete_outcome outcome = run_uop(concrete, meaning, uop);
+        if (outcome != CONCRETE_DONE) {
+            memset(concrete->loaded_sizes, 0, sizeof concrete->loaded_sizes);
+            return outcome;
+        }
+    }
+    return commit(concrete, lifted);
+}
+
+/* Branches, moves and comparisons of registers have no micro-ops, and are spared the set-up for them. */
+enum concrete_outcome concrete_execute(struct concrete *concrete, const struct lifted *lifted)
+{
+    return lifted->meaning.uop_count ? run_uops(concrete, lifted) : commit(concrete, lifted);
 }
 
 /* No address of the kernel's depends on the others, which are many. */
