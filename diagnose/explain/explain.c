@@ -217,6 +217,8 @@ static bool explain_steps(struct query_context *query, uint64_t checked, struct 
     const struct note *culprit = explanation->findings.count ? &explanation->findings.items->culprit : NULL;
     explanation->wants_older_calls |= culprit && !culprit->is_older && culprit->step < on.first_checked &&
                                       end - culprit->step <= MOST_CHECKED_STEPS;
+    /* A replay is searched for that one block. */
+    explanation->wants_older_calls |= explanation->has_older_pointer && !history_is_replayed(query->history);
     explanation->bucket = bucket_of(query, explanation);
     heap_free(&on.heap);
     races_free(&on.races);
@@ -238,7 +240,7 @@ static bool is_complete(const struct query_context *query, const struct explanat
     if (!first)
         return dump_summary(query->history->dump)->reason == DUMP_EXIT;
     return first->rank >= RANK_ORIGIN && !has_older_note(first) &&
-           (first->rank >= RANK_MISUSE || !query->has_met_start || !explanation->wants_older_calls);
+           (first->rank >= RANK_MISUSE || !explanation->has_older_pointer);
 }
 
 /* Whether older steps could hardly change it. A misuse is wrong in itself. A value that was made within reach
@@ -277,6 +279,8 @@ bool explain(struct query_context *query, struct explanation *explanation)
     uint64_t reach = is_short ? length : FIRST_REACH;
     uint64_t checked =
         reach == length || query->history->options.last ? MOST_CHECKED_STEPS : LEAST_CHECKED_STEPS;
+    uint64_t last_short_reach =
+        history_is_replayed(query->history) ? LEAST_CHECKED_STEPS : MOST_CHECKED_STEPS;
     for (*explanation = empty; timeline->threads.count; *explanation = empty) {
         query->first_step = timeline->step_count - MIN(reach, length);
         if (!explain_steps(query, checked, explanation) || query->history->work.has_failed)
@@ -289,7 +293,7 @@ bool explain(struct query_context *query, struct explanation *explanation)
         explanation_free(explanation);
         calls_trim(query);
         if (!checks_more)
-            reach = reach >= MOST_CHECKED_STEPS || reach * 2 * GROWTH > length ? length : GROWTH * reach;
+            reach = reach >= last_short_reach || reach * 2 * GROWTH > length ? length : GROWTH * reach;
     }
     explanation->wants_older_steps =
         timeline->threads.count && !is_complete(query, explanation) && !query_sees_start(query);

@@ -60,6 +60,7 @@ struct explanation {
     ARRAY(struct listed_race) races;
     struct phrase bucket;   /* the same for dumps with the same cause */
     bool wants_older_calls; /* than those that were checked, since they may hold the cause */
+    bool has_older_pointer; /* into the heap, whose block may have been freed */
     bool wants_older_steps; /* than those that were examined, likewise */
 };
 

@@ -45,7 +45,8 @@ static void investigate_jump(struct investigation *on, const struct effects *eff
                        : effects->lifted->flow == CONTROL_CALL ? "call"
                                                                : "jump",
                        on->query->redacts ? "an address" : value_phrase(on->query, target).text));
-    investigate_mapping(on, target, false);
+    if (!partial_is_whole(target) || target.value >= PAGE_BYTES)
+        investigate_mapping(on, target, false);
     blame_slot(on, lead, effects, effects->lifted->meaning.destination, UINT64_MAX);
 }
 

@@ -102,7 +102,8 @@ void investigate_mapping(struct investigation *on, struct partial_value address,
         if (check_call(on, &call, address, is_bus_error))
             return;
     }
-    on->explanation->wants_older_calls |= partial_is_whole(address);
+    on->explanation->wants_older_calls |=
+        partial_is_whole(address) && !history_is_replayed(on->query->history);
     /* A replay counts an unmapping as a write, and searches for those quickly. */
     struct access_search older = {search.to, query_timeline(on->query)->first_step, .writes = true,
                                   .start = address.value, .end = address.value + 1};

@@ -83,7 +83,7 @@ bool blame_access(struct investigation *on, struct lead lead, uint32_t thread, s
     origin pointer = {0};
     origin_trace(on->query, base, &pointer);
     const struct dump_region *region = dump_region_at(on->query->history->dump, access.address);
-    on->explanation->wants_older_calls |=
+    on->explanation->has_older_pointer |=
         pointer.count && array_last(&pointer).kind == HOP_OLDER &&
         (heap_block_at(&on->heap, access.address, step) || (region && strcmp(region->path, "[heap]") == 0));
     bool is_blamed = pointer.count && (blame_heap_access(on, lead, &access, &pointer) ||

@@ -91,14 +91,33 @@ static void print_reach(const struct report *report, step_id first_step, uint64_
         fprintf(report->stream, ", about %s", duration_text(age).text);
 }
 
-static void print_history(const struct report *report)
+static step_id older_of(step_id step, const struct note *note)
+{
+    return note->is_older ? step : MIN(step, note->step);
+}
+
+/* A call that is still running may be named though it began before the steps that were examined. */
+static step_id oldest_step_used(const struct report *report, const struct explanation *explanation)
+{
+    step_id oldest = query_first_step(report->query);
+    array_for_each (finding, &explanation->findings) {
+        oldest = older_of(oldest, &finding->culprit);
+        array_for_each (note, &finding->steps)
+            oldest = older_of(oldest, note);
+    }
+    array_for_each (remark, &explanation->remarks)
+        oldest = older_of(oldest, &remark->note);
+    return oldest;
+}
+
+static void print_history(const struct report *report, const struct explanation *explanation)
 {
     const struct timeline *timeline = query_timeline(report->query);
+    step_id oldest = oldest_step_used(report, explanation);
     fputs("\nHistory: ", report->stream);
     print_reach(report, timeline->first_step, timeline->step_count - timeline->first_step);
-    if (query_first_step(report->query) > timeline->first_step)
-        fprintf(report->stream, "; the last %lu were enough",
-                timeline->step_count - query_first_step(report->query));
+    if (oldest > timeline->first_step)
+        fprintf(report->stream, "; the last %lu were enough", timeline->step_count - oldest);
     if (report->query->history->replay && !history_is_replayed(report->query->history))
         fprintf(report->stream, "; the whole run, of %lu, was not needed",
                 history_logged_instructions(report->query->history));
@@ -140,5 +159,5 @@ void explanation_print(struct query_context *query, const struct explanation *ex
         fputs(i ? "" : "\nAlso:\n", stream);
         print_line(&report, &explanation->remarks.items[i].note);
     }
-    print_history(&report);
+    print_history(&report, explanation);
 }
