@@ -12,7 +12,7 @@
 #include "recorder/truth.h"
 
 static const char usage[] = "Usage: score DUMP TRUTH [--last N] [--paper-rules] [--ignore-values] [--list]\n"
-                            "                        [--segment N] [--interactive]\n"
+                            "                        [--segment N] [--interactive] [--replay]\n"
                             "Prints one JSON object. --list also names each wrong value on standard error.\n";
 
 enum {
@@ -185,13 +185,11 @@ static uint64_t peak_memory(void)
 
 int main(int argc, char **argv)
 {
-    static const struct option known[] = {{"last", required_argument, NULL, 'n'},
-                                          {"paper-rules", no_argument, NULL, 'p'},
-                                          {"ignore-values", no_argument, NULL, 'i'},
-                                          {"list", no_argument, NULL, 'l'},
-                                          {"segment", required_argument, NULL, 's'},
-                                          {"interactive", no_argument, NULL, 'a'},
-                                          {0}};
+    static const struct option known[] = {
+        {"last", required_argument, NULL, 'n'},    {"paper-rules", no_argument, NULL, 'p'},
+        {"ignore-values", no_argument, NULL, 'i'}, {"list", no_argument, NULL, 'l'},
+        {"segment", required_argument, NULL, 's'}, {"interactive", no_argument, NULL, 'a'},
+        {"replay", no_argument, NULL, 'r'},        {0}};
     rv_options options = {sizeof options, .defer_analysis = true, .no_replay = true};
     struct scoring scoring = {0};
     int option;
@@ -201,6 +199,7 @@ int main(int argc, char **argv)
         options.ignore_values |= option == 'i';
         options.segment_steps = option == 's' ? strtoull(optarg, NULL, 10) : options.segment_steps;
         options.is_interactive |= option == 'a';
+        options.no_replay &= option != 'r';
         scoring.lists |= option == 'l';
     }
     if (option == '?' || optind + 2 != argc)
@@ -211,7 +210,8 @@ int main(int argc, char **argv)
     double start = cpu_seconds();
     scoring.history = rv_open(argv[optind], &options, &error);
     double opened = cpu_seconds();
-    if (!scoring.history || !rv_analyse(scoring.history, INT64_MIN, &error))
+    if (!scoring.history || (!options.no_replay && !rv_use_replay(scoring.history, NULL, 0, &error)) ||
+        !rv_analyse(scoring.history, INT64_MIN, &error))
         return fprintf(stderr, "score: %s\n", error.message), 1;
     double analysed = cpu_seconds();
     uint64_t memory = peak_memory() - memory_before;

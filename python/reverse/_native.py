@@ -144,6 +144,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "get_warning": (c_char_p, c_size_t),
     "check": (c_bool, _out),
     "get_replay": (POINTER(rv_replay),),
+    "use_replay": (c_bool, _out, c_size_t, _out),
     "get_output": (c_bool, c_size_t, _out),
     "age": (ctypes.c_double, _position),
     "get_step": (c_bool, _position, _out),

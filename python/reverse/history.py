@@ -16,7 +16,7 @@ from .variable import Variable
 
 STEP_KINDS = ("plain", "branch", "jump", "call", "return", "system call", "signal", "gap")
 ENDINGS = ("unknown", "signal", "timeout", "snap", "exit")
-REPLAY_IN_USE = 3
+REPLAY_STATES = ("none", "pending", "ready", "in use")
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Module:
 
 @dataclass(frozen=True)
 class Replay:
-    """Whether the history is a replay of the whole run. Otherwise it comes from the ring."""
+    """The replay of the whole run. Unless it is in use, the history comes from the ring."""
 
-    used: bool
+    state: str  #: one of REPLAY_STATES
     instruction_count: int  #: of the run, by its log; 0 without one
     seconds: Optional[float]  #: about how long that took
     problem: Optional[str]  #: completes "it cannot be replayed, since ..."
@@ -127,6 +127,10 @@ class History:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
+        self._describe()
+
+    def _describe(self) -> None:
+        handle = self._handle
         process = handle.get_process().contents
         self.start: int = process.start  #: the oldest position
         self.pid: int = process.pid
@@ -143,9 +147,23 @@ class History:
         self.unloaded_modules = [_module(raw) for raw in modules if raw.is_unloaded]
         self.warnings = [os.fsdecode(warning) for warning in _listed(handle.get_warning)]
         self.paths = list(_paths(handle))  #: the likeliest first; empty if the path was recorded
-        replay = handle.get_replay().contents
-        self.replay = Replay(replay.state == REPLAY_IN_USE, replay.instruction_count,
-                             None if replay.seconds < 0 else replay.seconds, text(replay.problem))
+
+    @property
+    def replay(self) -> Replay:
+        """As things stand now."""
+        raw = self._handle.get_replay().contents
+        return Replay(REPLAY_STATES[raw.state], raw.instruction_count,
+                      None if raw.seconds < 0 else raw.seconds, text(raw.problem))
+
+    def use_replay(self, *positions: int) -> list[int]:
+        """Waits for the replay and goes over to it, or raises Error. Returns what `positions` have become.
+
+        Every other position, and whatever was found at one, is void afterwards."""
+        moved, error = (c_int64 * len(positions))(*positions), native.rv_error()
+        if not self._handle.use_replay(moved, len(positions), byref(error)):
+            raise Error(os.fsdecode(error.message))
+        self._describe()
+        return list(moved)
 
     def close(self) -> None:
         self._handle.release()
@@ -304,14 +322,15 @@ def open(path: Union[str, "os.PathLike[str]"], *, last: Optional[int] = None, tr
          progress: Optional[Callable[[int, int], None]] = None,
          search_time: float = 5, follow: int = 0, ignore_trace: bool = False,
          preemptions: int = 2, cache: Optional[int] = None, segment: Optional[int] = None,
-         replay: bool = True) -> History:
+         replay: bool = True, defer_replay: bool = False) -> History:
     """Opens a dump. Raises Error if it cannot be read.
 
     `last` keeps only positions -last to 0. With `trust="exact"`, inferred values are unknown. `sysroot` is
     where to look first for the program and its libraries.
 
     If the dump has a log, this waits until the whole run has been replayed, in a sandbox: see
-    `History.replay`. With `replay=False` nothing is run, and the history is the ring's.
+    `History.replay`. With `replay=False` nothing is run, and the history is the ring's. With
+    `defer_replay`, or a `last` that the ring covers, a long run is the ring's until `History.use_replay`.
 
     From the ring, values are recovered as they are asked for, `segment` instructions at a time. Either way
     takes about `cache` bytes.
@@ -334,7 +353,7 @@ def open(path: Union[str, "os.PathLike[str]"], *, last: Optional[int] = None, tr
                                 sysroot=None if sysroot is None else os.fsencode(sysroot),
                                 search_seconds=search_time, path=follow, ignore_trace=ignore_trace,
                                 preemptions=preemptions or -1, memory=cache or 0, segment_steps=segment or 0,
-                                no_replay=not replay)
+                                no_replay=not replay, defer_replay=defer_replay)
     error = native.rv_error()
     pointer = native.library.rv_open(os.fsencode(path), byref(options), byref(error))
     handle = Handle(pointer, reporter) if pointer else None

@@ -181,7 +181,7 @@ def test_ring_wraps(awkward, tmp_path):
     dump = record(tmp_path / "a.dump", command, *TRANSLATE, "--buffer", "64K")
     figures = support.score(dump)
     assert 2000 < figures["instructions"] < 100000 and figures["gaps"] == 0
-    assert not support.info(dump)["threads"][0]["started_in_window"]
+    assert not support.info(dump, "--no-replay")["threads"][0]["started_in_window"]
 
 
 def test_default_ring_holds_two_million_instructions(awkward, tmp_path):

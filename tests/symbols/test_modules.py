@@ -133,7 +133,7 @@ def test_program_with_no_build_id_is_compared(tmp_path):
 def test_dump_without_mapping_notes_names_nothing_wrongly(compiled, tmp_path):
     build(tmp_path, "alpha", 11)
     build(tmp_path, "gamma", 12)
-    dump = record(compiled(HOST), tmp_path, ["alpha", "gamma"], "--backend", "translate")
+    dump = record(compiled(HOST), tmp_path, ["alpha", "gamma"], "--backend", "translate", "--history", "off")
     old = tmp_path / "old.dump"
     old.write_bytes(dump.read_bytes().replace(MAPPING_NOTE.to_bytes(4, "little") + b"REVERSE",
                                               (0x52567777).to_bytes(4, "little") + b"REVERSE"))
