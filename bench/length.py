@@ -1,6 +1,7 @@
-"""Time and memory against the length of a history: length.py [--lengths 1M,10M,100M,1G] [--values none]
+"""Time and memory against the length of a history: length.py [--lengths 1M,10M,100M,1G] [--ring VALUES]
 
 bench/programs/long_run.c stores a null pointer, works for that many instructions and then uses the pointer.
+It is recorded with the default settings, or with no log and a ring that holds it all.
 Each question is put to a new process. A cell has the time on the clock, its ratio to plain GDB showing a
 backtrace from the same dump in the same run, and the peak memory of the largest process.
 """
@@ -50,11 +51,12 @@ def measure(command: list[str], answer: str) -> tuple[float, int]:
     return time.monotonic() - start, usage.ru_maxrss >> 10
 
 
-def column(program: Path, length: int, values: str) -> list[str]:
+def column(program: Path, length: int, ring: str | None) -> list[str]:
     dump = program.with_suffix(".dump")
     buffer = str(max(length * RING_BYTES_AN_INSTRUCTION, 8 << 20))
-    subprocess.run([str(REVERSE), "record", "-o", str(dump), "--backend", "translate", "--values", values,
-                    "--buffer", buffer, "--", str(program), str(length)], capture_output=True, check=False)
+    flags = ["--history", "off", "--values", ring, "--buffer", buffer] if ring else []
+    subprocess.run([str(REVERSE), "record", "-o", str(dump), "--backend", "translate", *flags, "--",
+                    str(program), str(length)], capture_output=True, check=False)
     opened = subprocess.check_output([str(REVERSE), "info", "--json", str(dump)])
     baseline, _ = min(measure([*in_gdb("bt"), str(program), str(dump)], "main") for _ in range(3))
     cells = [f"{json.loads(opened)['window'] / 1e6:,.1f}M, {dump.stat().st_blocks * 512 / 1e6:,.0f} MB",
@@ -70,14 +72,14 @@ def column(program: Path, length: int, values: str) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--lengths", default="1M,10M,100M,1G")
-    parser.add_argument("--values", default="loads")
+    parser.add_argument("--ring", metavar="VALUES", help="as for --values")
     options = parser.parse_args()
     lengths = options.lengths.split(",")
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "long_run")
         subprocess.run(["gcc", "-g", "-O2", "-o", str(program), str(ROOT / "bench/programs/long_run.c")],
                        check=True)
-        columns = [column(program, int(text[:-1]) * UNITS[text[-1]], options.values) for text in lengths]
+        columns = [column(program, int(text[:-1]) * UNITS[text[-1]], options.ring) for text in lengths]
     titles = ["Instructions, and the dump", "Plain GDB's `bt`", *(question.title for question in QUESTIONS)]
     for row in [["", *lengths], ["---"] * (len(lengths) + 1), *zip(titles, *columns)]:
         print("| " + " | ".join(row) + " |")
