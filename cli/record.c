@@ -32,6 +32,7 @@ static const char help[] =
     "  --timeout SECONDS    dump the program after this long, and kill it\n"
     "  --on-exit            dump a clean exit too\n"
     "  --quota SIZE         disk space for all dumps of this name (default: 16G)\n"
+    "  --allow-secrets      also dump what the kernel would keep out of a core\n"
     "  --pid PID            record a running process, instead of a PROGRAM (pt and step)\n"
     "  --schedule FILE      run the threads one at a time, in this order; a deadlock is dumped\n"
     "                       and killed, and --max-steps bounds the history (default: 200K)\n"
@@ -56,6 +57,7 @@ enum {
     TIMEOUT,
     ON_EXIT,
     QUOTA,
+    ALLOW_SECRETS,
     PID,
     SCHEDULE,
     TRUTH,
@@ -78,6 +80,7 @@ static const struct option known_options[] = {
     {"timeout", required_argument, NULL, TIMEOUT},
     {"on-exit", no_argument, NULL, ON_EXIT},
     {"quota", required_argument, NULL, QUOTA},
+    {"allow-secrets", no_argument, NULL, ALLOW_SECRETS},
     {"pid", required_argument, NULL, PID},
     {"schedule", required_argument, NULL, SCHEDULE},
     {"truth", required_argument, NULL, TRUTH},
@@ -162,6 +165,9 @@ static void take_option(int option, struct record_options *options, struct choic
         break;
     case QUOTA:
         options->quota = parse_size("record", "--quota", optarg, 1, UINT64_MAX);
+        break;
+    case ALLOW_SECRETS:
+        options->allows_secrets = true;
         break;
     case PID:
         options->attach_pid = parse_count("record", "--pid", optarg, 1, INT_MAX);

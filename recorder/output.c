@@ -102,8 +102,7 @@ static void describe_cause(const struct snapshot *snapshot, struct pending_dump 
         snprintf(dump->cause, sizeof dump->cause, "%s", causes[snapshot->reason]);
 }
 
-void output_stage(const struct record_options *options, const struct snapshot *snapshot,
-                  struct pending_dump *dump)
+void output_stage(const struct record_options *options, struct snapshot *snapshot, struct pending_dump *dump)
 {
     *dump = (struct pending_dump){
         .pattern = options->output, .pid = snapshot->pid, .time = time(NULL), .list = options->dump_list};
@@ -111,9 +110,11 @@ void output_stage(const struct record_options *options, const struct snapshot *s
     proc_program(snapshot->threads.items[0].note.tid, program, sizeof program);
     snprintf(dump->program, sizeof dump->program, "%.63s", program[0] ? basename(program) : "unknown");
     describe_cause(snapshot, dump);
+    snapshot->allows_secrets = options->allows_secrets;
     uint64_t room = options->quota - MIN(space_in_use(options->output), options->quota);
     if (name_dump(dump, 0))
         snapshot_stage(snapshot, dump->path, room, &dump->staged, &dump->error);
+    dump->remark = snapshot->remark;
 }
 
 bool output_publish(struct pending_dump *dump)
@@ -130,6 +131,8 @@ bool output_publish(struct pending_dump *dump)
     else
         recorder_say("%s (pid %d) %s, but NO DUMP WAS WRITTEN: %s: %s", dump->program, dump->pid, dump->cause,
                      dump->path, dump->error.message);
+    if (published && dump->remark.message[0])
+        recorder_say("%s", dump->remark.message);
     output_discard(dump);
     return published;
 }

@@ -19,7 +19,7 @@ struct pending_dump {
     char program[64];
     char path[PATH_MAX]; /* after publishing, the name that it got */
     char cause[128];
-    struct error error; /* after a failure */
+    struct error error, remark; /* after a failure */
 };
 
 /* Fails if the pattern is malformed or its directory cannot be written. */
@@ -27,8 +27,7 @@ bool output_check(const char *pattern, struct error *error);
 
 /* Writes a dump that stays invisible until it is published: the state at a fault that the program may yet
  * survive. It says nothing; if it failed, publishing does. */
-void output_stage(const struct record_options *options, const struct snapshot *snapshot,
-                  struct pending_dump *dump);
+void output_stage(const struct record_options *options, struct snapshot *snapshot, struct pending_dump *dump);
 bool output_publish(struct pending_dump *dump);
 void output_discard(struct pending_dump *dump);
 

@@ -25,6 +25,7 @@ struct record_options {
     bool has_policy;      /* otherwise the back end chooses */
     chosen_values chosen; /* for LOG_CHOSEN */
     double timeout;       /* seconds, or 0 */
+    bool allows_secrets;  /* dump what the kernel would withhold */
     bool on_exit;
     bool on_failure; /* an exit of the first process with a status other than 0 is dumped */
     int dump_list;   /* a file that gets the name of each dump and a NUL, or 0 */

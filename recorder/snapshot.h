@@ -35,12 +35,16 @@ struct snapshot {
     uint64_t ticks_per_second, time;       /* by which all threads stood still */
     ARRAY(struct snapshot_thread) threads; /* the first is the one that the dump is about */
     ARRAY(struct snapshot_lock) locks;
-    struct writers *writers;            /* or NULL */
-    uint64_t hidden_start, hidden_end;  /* the recorder's own memory, which is left out */
+    struct writers *writers;           /* or NULL */
+    uint64_t hidden_start, hidden_end; /* the recorder's own memory, which is left out */
+    const span_array *marked;          /* what was ever kept out of cores, or NULL */
+    bool allows_secrets;
+    struct error remark;                /* on values that it lacks, for the user; may be empty */
     const struct code_log *code;        /* or NULL, and then any module may be on the path */
     const struct note_cpu *cpu;         /* or NULL */
     const struct mapping_log *mappings; /* or NULL */
-    /* Optional: adds chunks that are too many to hold in memory, and may fill in `code` meanwhile. */
+    /* Optional: with no values if `policy` has become LOG_NONE, adds chunks that are too many to hold in
+     * memory, and may fill in `code` meanwhile. */
     void (*add_chunks)(const struct snapshot *snapshot, struct writer *writer);
     /* Optional: adds the event log and returns its part for memory, or says why there is none. */
     const struct log_memory *(*add_log)(const struct snapshot *snapshot, struct writer *writer);
@@ -48,7 +52,7 @@ struct snapshot {
 };
 
 /* As writer_open and writer_stage. */
-bool snapshot_stage(const struct snapshot *snapshot, const char *path, uint64_t disk_limit,
+bool snapshot_stage(struct snapshot *snapshot, const char *path, uint64_t disk_limit,
                     struct staged_dump *staged, struct error *error);
 
 /* The notes that the kernel would write. */

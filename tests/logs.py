@@ -31,3 +31,9 @@ def verdict(dump, *arguments, launcher=()):
     result = support.run(*launcher, CHECK, dump, *arguments, status=None)
     assert result.returncode in (0, 1), result.stdout + result.stderr
     return result.stdout
+
+
+def replays(dump):
+    result = support.run(CHECK, dump, status=None)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return True

@@ -30,8 +30,10 @@ static bool is_data(const struct file_use *use)
 static uint32_t add_use(const struct change *change, struct kept_file *file, bool is_loaded)
 {
     struct log_memory *memory = change->memory;
-    int64_t largest = file->is_of_system ? LARGEST_UNSAMPLED_SYSTEM_FILE : LARGEST_SMALL_FILE;
-    struct file_use use = {file, .is_open = true, is_loaded, !is_loaded && file->stamp.st_size > largest};
+    bool is_small =
+        file->stamp.st_size <= (file->is_of_system ? LARGEST_UNSAMPLED_SYSTEM_FILE : LARGEST_SMALL_FILE);
+    struct file_use use = {file, .is_open = true, is_loaded, !is_loaded && !(is_small && file->is_of_system),
+                           is_small};
     if (array_reserve(&memory->files, 1) &&
         map_put(&memory->file_of_inode, file->stamp.st_ino, memory->files.count + 1)) {
         memory->files.items[memory->files.count++] = use;
@@ -113,7 +115,7 @@ static uint32_t add_unreadable(const struct change *change, struct new_mapping *
         GIVE_UP(change, "it mapped the device %s", path);
     else if (mapping->is_loaded)
         GIVE_UP(change, "%s cannot be read", length > 0 ? path : mapping->link);
-    mapping->flags |= REGION_VOLATILE | (strncmp(path, "/secretmem", 10) == 0 ? REGION_WITHHELD : 0);
+    mapping->flags |= REGION_VOLATILE;
     return add_name(change, path);
 }
 
@@ -123,7 +125,6 @@ uint32_t files_add_mapping(const struct change *change, struct new_mapping *mapp
     struct stat stamp = {0};
     if (stat(mapping->link, &stamp) == 0 && S_ISCHR(stamp.st_mode) && stamp.st_rdev == makedev(1, 5))
         return 0; /* /dev/zero */
-    memory->needed_filter |= mapping->is_shared && !stamp.st_nlink ? FILTER_SHARED : 0;
     uint32_t number = S_ISREG(stamp.st_mode) ? latest_use(memory, &stamp) : 0;
     if (!number || !can_use_again(&memory->files.items[number - 1], mapping, &stamp)) {
         struct kept_file *file = S_ISREG(stamp.st_mode) ? kept_file_open(mapping->link, &stamp) : NULL;
@@ -151,7 +152,7 @@ static void want(const struct change *change, struct span part)
 {
     struct file_use *use = use_of(change->memory, part);
     struct span offsets = in_file(use, part);
-    if (is_data(use) || use->is_sampled)
+    if (use->is_sampled)
         for_each_gap(gap, &use->wanted, offsets.start, offsets.end)
             log_charge(change->stream->log, gap.end - gap.start);
     need_memory(change, spans_put(&use->wanted, offsets));
@@ -169,11 +170,12 @@ void files_note_mapped(const struct change *change, struct span part)
 {
     struct file_use *use = use_of(change->memory, part);
     use->mapped += part.end - part.start;
-    if (use->is_sampled)
-        return;
-    want(change, part);
-    if (is_data(use))
-        copy_wanted(change, use, in_file(use, part));
+    struct span offsets = in_file(use, part);
+    if (!use->is_sampled)
+        want(change, part);
+    else if (use->is_small && log_is_kept(change->stream->log) &&
+             !kept_file_copy(use->file, offsets.start, offsets.end))
+        GIVE_UP(change, CHANGED, use->file->path);
 }
 
 static void verify(const struct change *change, const struct file_use *use, struct span offsets)
@@ -193,7 +195,7 @@ void files_note_unmapped(const struct change *change, struct span part)
     if (use->is_loaded)
         array_for_each (wanted, &use->wanted)
             log_charge(change->stream->log, wanted->end - wanted->start);
-    if (use->is_loaded || use->is_sampled) {
+    if (use->is_loaded || !use->is_small) {
         copy_wanted(change, use, offsets);
         offsets.end = offsets.start;
     }
@@ -209,7 +211,9 @@ struct sampling {
 static bool want_present(void *context, uint64_t start, uint64_t end)
 {
     const struct sampling *sampling = context;
-    want(sampling->change, (struct span){start, end, sampling->part.label, sampling->part.bias});
+    struct span part = sampling->part;
+    bool is_whole = use_of(sampling->change->memory, part)->is_small;
+    want(sampling->change, is_whole ? part : (struct span){start, end, part.label, part.bias});
     return true;
 }
 
@@ -247,9 +251,14 @@ bool files_hold_data(const struct log_memory *memory)
 
 void files_verify_data(const struct change *change)
 {
-    array_for_each (part, &change->memory->traits[TRAIT_FILE])
-        if (is_data(use_of(change->memory, *part)))
-            verify(change, use_of(change->memory, *part), (struct span){0});
+    array_for_each (part, &change->memory->traits[TRAIT_FILE]) {
+        const struct file_use *use = use_of(change->memory, *part);
+        if (is_data(use))
+            verify(change, use, (struct span){0});
+        /* Cutting it would empty the page tables. */
+        if (is_data(use) && use->is_small && !use->wanted.count)
+            files_sample(change, part->start, part->end);
+    }
 }
 
 /* Opening may have cut a file, but a small one was copied, and was verified just before. */
@@ -260,7 +269,7 @@ void files_note_writer(const struct change *change, const struct stat *opened)
         struct file_use *use = use_of(change->memory, part);
         if (!is_data(use) || !is_same_file(&use->file->stamp, opened))
             continue;
-        if (!use->is_sampled && !opened->st_size) {
+        if (use->is_small && !opened->st_size) {
             use->mapped -= part.end - part.start;
             close_if_idle(use);
             set_trait(change, TRAIT_FILE, (struct span){part.start, part.end});

@@ -208,7 +208,6 @@ struct visitor {
     void (*begin_stream)(struct visitor *visitor, const struct stream *stream);
     bool (*see_frame)(struct visitor *visitor, const struct stored_chunk *chunk, const void *frame);
     struct writer *writer;
-    struct examination examination;
 };
 
 static bool visit(struct log *log, struct visitor *visitor)
@@ -233,32 +232,6 @@ static void close_all_chunks(struct log *log)
 {
     array_for_each (stream, &log->streams)
         close_chunk(*stream);
-}
-
-static void examine_stream(struct visitor *visitor, UNUSED const struct stream *stream)
-{
-    visitor->examination.time = 0;
-}
-
-static bool examine_frame(struct visitor *visitor, const struct stored_chunk *chunk, const void *frame)
-{
-    AUTO_FREE void *events = malloc(chunk->length);
-    if (!events || ZSTD_decompress(events, chunk->length, frame, chunk->size) != chunk->length)
-        return false;
-    examine_events(&visitor->examination, events, chunk->length);
-    return true;
-}
-
-void log_examine(struct log *log, const struct log_memory *memory)
-{
-    LOCK_LOG(log);
-    close_all_chunks(log);
-    struct visitor visitor = {examine_stream, examine_frame, .examination = {memory}};
-    if (!visit(log, &visitor))
-        visitor.examination.has_failed = true;
-    const char *objection = examination_end(&visitor.examination);
-    if (objection)
-        log_abandon(log, "%s", objection);
 }
 
 static void write_stream(struct visitor *visitor, const struct stream *stream)

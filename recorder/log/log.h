@@ -73,8 +73,6 @@ void stream_append(struct stream *stream, void *event, size_t size, const void *
 /* As many LOGGED_WRITE as it takes. */
 void stream_append_write(struct stream *stream, uint64_t address, const void *bytes, size_t size);
 
-/* Abandons it if any of its events holds what a core would withhold. */
-void log_examine(struct log *log, const struct log_memory *memory);
 /* Adds NOTE_LOG and the streams, or why there are none. */
 void log_write(struct log *log, struct writer *writer);
 void log_write_absence(struct writer *writer, const char *why);

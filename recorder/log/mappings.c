@@ -63,14 +63,13 @@ void log_mapping(const struct change *change, struct new_mapping mapping)
     forget(change, mapping.start, mapping.end);
     uint32_t file = mapping.link ? files_add_mapping(change, &mapping) : 0;
     struct event_map event = {
-        {{.kind = LOGGED_MAP}, mapping.start, mapping.end - mapping.start, mapping.flags & ~REGION_WITHHELD},
+        {{.kind = LOGGED_MAP}, mapping.start, mapping.end - mapping.start, mapping.flags},
         file,
         .offset = file ? mapping.offset : 0};
     stream_append(change->stream, &event, sizeof event, NULL, 0);
     struct span all = {mapping.start, mapping.end, 1};
     if (mapping.is_shared)
         set_trait(change, TRAIT_SHARED, all);
-    change->memory->needed_filter |= mapping.is_shared && !file ? FILTER_SHARED : 0;
     if (mapping.flags & REGION_VOLATILE) {
         set_trait(change, TRAIT_VOLATILE, (struct span){all.start, all.end, VOLATILE_ANYWHERE});
     } else if (file) {
@@ -78,8 +77,6 @@ void log_mapping(const struct change *change, struct new_mapping mapping)
         set_trait(change, TRAIT_FILE, part);
         files_note_mapped(change, part);
     }
-    if (mapping.flags & REGION_WITHHELD)
-        withhold(change, all.start, all.end, true);
 }
 
 /* Only root may open the links in map_files. */
@@ -138,14 +135,6 @@ static uint32_t permissions_of(uint64_t protection)
            (protection & PROT_EXEC ? REGION_EXECUTE : 0);
 }
 
-/* Huge pages round its length up. */
-static void after_huge_map(const struct change *change, struct new_mapping *mapping, uint64_t flags)
-{
-    unsigned shift = flags >> MAP_HUGE_SHIFT & MAP_HUGE_MASK ?: 21;
-    mapping->end = roundup(mapping->end, UINT64_C(1) << shift);
-    change->memory->needed_filter |= mapping->is_shared ? FILTER_HUGE_SHARED : FILTER_HUGE_PRIVATE;
-}
-
 static void after_map(const struct change *change, const struct made_call *call)
 {
     uint64_t flags = call->arguments[4], type = flags & MAP_TYPE;
@@ -160,7 +149,7 @@ static void after_map(const struct change *change, const struct made_call *call)
                                   type & MAP_SHARED,
                                   type == MAP_PRIVATE && flags & MAP_DENYWRITE};
     if (flags & MAP_HUGETLB)
-        after_huge_map(change, &mapping, flags);
+        mapping.end = roundup(mapping.end, UINT64_C(1) << (flags >> MAP_HUGE_SHIFT & MAP_HUGE_MASK ?: 21));
     log_mapping(change, mapping);
     /* The vDSO's getrandom keeps its state in such memory. It yields only what the log would have anyway. */
     if (type == TYPE_DROPPABLE) {
@@ -187,8 +176,6 @@ static void move_traits(const struct change *change, struct span old, struct spa
             set_trait(change, trait, moved);
             if (trait == TRAIT_FILE)
                 files_note_mapped(change, moved);
-            if (trait == TRAIT_WITHHELD)
-                need_memory(change, spans_put(&change->memory->ever_withheld, moved));
         }
     }
     forget(change, distance ? old.start : kept_end, old.end);
@@ -200,13 +187,10 @@ static void after_move(const struct change *change, const struct made_call *call
     struct span new = {call->result, call->result + whole_pages(call->arguments[3])};
     /* These make a second mapping of the same memory, if it is shared. */
     bool stays = old.start == old.end || call->arguments[4] & MREMAP_DONTUNMAP;
-    bool is_withheld = spans_within(&change->memory->traits[TRAIT_WITHHELD], old.start, old.start + 1).label;
     if (stays && spans_within(&change->memory->traits[TRAIT_SHARED], old.start, old.start + 1).label) {
         for_each_span(part, &change->memory->traits[TRAIT_SHARED], old.start, old.start + new.end - new.start)
             make_volatile(change, part.start, part.end);
         look_up(change, new.start, new.end);
-        if (is_withheld)
-            withhold(change, new.start, new.end, true);
         return;
     }
     struct event_move event = {
@@ -215,8 +199,6 @@ static void after_move(const struct change *change, const struct made_call *call
     move_traits(change, old, new);
     if (stays)
         look_up(change, old.start, old.end);
-    if (stays && is_withheld)
-        withhold(change, old.start, old.end, true);
 }
 
 static void after_break(const struct change *change, uint64_t result)
@@ -251,10 +233,6 @@ static void after_advice(const struct change *change, struct span range, int adv
     case MADV_KEEPONFORK:
         set_trait(change, TRAIT_WIPED_ON_FORK,
                   (struct span){range.start, range.end, advice == MADV_WIPEONFORK});
-        break;
-    case MADV_DONTDUMP:
-    case MADV_DODUMP:
-        withhold(change, range.start, range.end, advice == MADV_DONTDUMP);
         break;
     default:
         break;

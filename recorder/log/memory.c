@@ -22,8 +22,7 @@ static struct log_memory *create(int descriptor)
 {
     struct log_memory *memory = malloc(sizeof *memory);
     if (memory)
-        *memory =
-            (struct log_memory){descriptor, .needed_filter = FILTER_PRIVATE, .start_time = read_clock()};
+        *memory = (struct log_memory){descriptor, .start_time = read_clock()};
     return memory;
 }
 
@@ -33,7 +32,6 @@ void memory_free(struct log_memory *memory)
         return;
     for (enum trait trait = 0; trait < TRAIT_COUNT; trait++)
         array_free(&memory->traits[trait]);
-    array_free(&memory->ever_withheld);
     files_free(memory);
     memory_image_free(&memory->before);
     free(memory);
@@ -108,12 +106,9 @@ struct log_memory *memory_fork(struct log_memory *parent, struct stream *stream,
         return NULL;
     struct change change = {child, stream, tid};
     child->program_break = parent->program_break;
-    child->needed_filter = parent->needed_filter;
     child->volatility = parent->volatility;
     child->thread_pointer = parent->thread_pointer;
-    bool is_copied =
-        files_copy(child, parent) &&
-        array_append(&child->ever_withheld, parent->ever_withheld.items, parent->ever_withheld.count);
+    bool is_copied = files_copy(child, parent);
     for (enum trait trait = 0; is_copied && trait < TRAIT_COUNT; trait++)
         is_copied =
             array_append(&child->traits[trait], parent->traits[trait].items, parent->traits[trait].count);
@@ -143,7 +138,7 @@ bool memory_wants_after(const struct log_memory *memory, uint64_t number)
     const struct system_call *call = system_call_of(number);
     return call && (call->rule.mapping || call->traits & (CALL_SPAWNS | CALL_OPENS | CALL_STARTS_IO) ||
                     number == SYS_madvise || number == SYS_rseq || number == SYS_arch_prctl ||
-                    may_end_dumpability(number) || (memory->has_memory_file && is_plain_write(number)));
+                    (memory->has_memory_file && is_plain_write(number)));
 }
 
 static bool read_for_call(void *context, uint64_t address, void *into, size_t size)
@@ -253,8 +248,6 @@ static void after_success(const struct change *change, const struct made_call *c
         after_rseq(change, call);
     else if (call->number == SYS_arch_prctl && (uint32_t)call->arguments[1] == ARCH_SET_FS)
         change->memory->thread_pointer = call->arguments[2];
-    else if (may_end_dumpability(call->number))
-        check_dumpability(change, call);
     else if (change->memory->has_memory_file && is_plain_write(call->number) &&
              proc_is_own_memory(change->tid, (int)call->arguments[1]))
         after_memory_write(change, call);
@@ -287,6 +280,5 @@ const struct volatility *memory_volatility(struct log_memory *memory)
 void memory_prepare_dump(struct log_memory *memory, struct stream *stream, int tid)
 {
     struct change change = {memory, stream, tid};
-    check_filter(&change);
     files_prepare_dump(&change);
 }

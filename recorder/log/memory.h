@@ -1,5 +1,4 @@
-/* The part of the event log that concerns memory: what is mapped, what the kernel writes, and what a core
- * would withhold.
+/* The part of the event log that concerns memory: what is mapped, and what the kernel writes.
  *
  * Effects are appended to the stream, after the leading event that the caller has put there. Whatever cannot
  * be logged gives up the log. The thread `tid` stands still, and the caller keeps other threads out. */
@@ -52,19 +51,6 @@ const struct volatility *memory_volatility(struct log_memory *memory);
 
 /* Before a dump. It gives up the log of `stream`, which may be a copy, if that may not go into it. */
 void memory_prepare_dump(struct log_memory *memory, struct stream *stream, int tid);
-
-/* If memory_withholds, the log's events must be examined too: all of each stream, in their order. */
-struct examination {
-    const struct log_memory *memory;
-    uint64_t time;
-    ARRAY(struct touch) touches;
-    bool has_failed;
-};
-
-bool memory_withholds(const struct log_memory *memory);
-void examine_events(struct examination *examination, const void *events, size_t size);
-/* Why the log may not go into a dump, to complete "it cannot be replayed, since ..."; or NULL. */
-const char *examination_end(struct examination *examination);
 
 /* NOTE_LOG_FILE and NOTE_LOG_PIECE. The dump has the process's memory at the addresses in `stored`. */
 void memory_add_notes(const struct log_memory *memory, const span_array *stored, struct writer *writer);

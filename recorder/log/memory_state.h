@@ -13,7 +13,6 @@ enum trait {
                  */
     TRAIT_SHARED,
     TRAIT_VOLATILE,
-    TRAIT_WITHHELD,
     TRAIT_NOT_FORKED,
     TRAIT_WIPED_ON_FORK,
     TRAIT_COUNT,
@@ -26,7 +25,8 @@ struct file_use {
     uint64_t mapped;   /* how many bytes are mapped, and not volatile */
     bool is_open;
     bool is_loaded;  /* as a program or library */
-    bool is_sampled; /* it is large, so page tables are asked what was read */
+    bool is_sampled; /* page tables are asked what was read */
+    bool is_small;   /* it is copied as it is mapped, and is wanted whole once any of it is read */
 };
 
 /* All that a call with no rule may change, as it was before. */
@@ -43,9 +43,7 @@ struct log_memory {
     ARRAY(struct file_use) files;
     struct map file_of_inode; /* the latest */
     uint64_t program_break, thread_pointer;
-    span_array ever_withheld;
-    unsigned needed_filter; /* the bits of coredump_filter without which a core lacks some of it */
-    bool has_memory_file;   /* it has opened a /proc/PID/mem to write */
+    bool has_memory_file; /* it has opened a /proc/PID/mem to write */
     struct memory_image before;
     uint64_t compared_bytes, start_time;
     struct volatility volatility;
@@ -92,8 +90,7 @@ void log_mapping_call(const struct change *change, const struct made_call *call)
 
 /* files.c */
 
-/* Returns its file's number, or 0. It may find that the mapping is volatile or withheld, and add that flag.
- */
+/* Returns its file's number, or 0. It may find that the mapping is volatile, and add that flag. */
 uint32_t files_add_mapping(const struct change *change, struct new_mapping *mapping);
 /* A part of TRAIT_FILE has been added, or is about to go or become volatile. */
 void files_note_mapped(const struct change *change, struct span part);
@@ -114,18 +111,3 @@ void files_free(struct log_memory *memory);
 void compare_before_call(const struct change *change);
 void compare_after_call(const struct change *change, const struct made_call *call);
 void memory_image_free(struct memory_image *image);
-
-/* withheld.c */
-
-enum {
-    FILTER_PRIVATE = 1 << 0,
-    FILTER_SHARED = 1 << 1, /* anonymous, or of a file that has no name */
-    FILTER_HUGE_PRIVATE = 1 << 5,
-    FILTER_HUGE_SHARED = 1 << 6,
-};
-
-void withhold(const struct change *change, uint64_t start, uint64_t end, bool is_withheld);
-bool may_end_dumpability(uint64_t number);
-/* After such a call. */
-void check_dumpability(const struct change *change, const struct made_call *call);
-void check_filter(const struct change *change);

@@ -139,8 +139,13 @@ static void add_detail(struct proc_mapping *mapping, const char *line)
 {
     mapping->is_resident |= has_pages(line, "Rss:") || has_pages(line, "Swap:");
     mapping->has_private_pages |= has_pages(line, "Anonymous:") || has_pages(line, "Swap:");
-    if (strncmp(line, "VmFlags:", 8) == 0)
-        mapping->is_undumpable = strstr(line, " dd") || strstr(line, " io") || strstr(line, " pf");
+    if (strncmp(line, "VmFlags:", 8) != 0)
+        return;
+    bool is_device = strstr(line, " io") || strstr(line, " pf");
+    mapping->has_huge_pages = strstr(line, " ht");
+    mapping->is_undumpable = is_device || strstr(line, " dd");
+    /* The kernel marks its own mappings, which cannot grow, and those whose pages it may drop. */
+    mapping->is_marked = mapping->is_undumpable && !is_device && !strstr(line, " de") && !strstr(line, " dp");
 }
 
 bool proc_read_mappings(int pid, bool with_details, proc_mappings *mappings)
@@ -163,6 +168,12 @@ void proc_free_mappings(proc_mappings *mappings)
     array_for_each (mapping, mappings)
         free(mapping->path);
     array_free(mappings);
+}
+
+bool proc_is_nameless(const struct proc_mapping *mapping)
+{
+    const char *last_word = strrchr(mapping->path, ' ');
+    return mapping->path[0] != '/' || (last_word && strcmp(last_word, " (deleted)") == 0);
 }
 
 const struct proc_mapping *proc_first_of_module(const proc_mappings *mappings,

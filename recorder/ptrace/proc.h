@@ -8,7 +8,8 @@ struct proc_mapping {
     bool readable, writable, executable, shared, has_file;
     char *path;
     /* Only with details. */
-    bool is_resident, has_private_pages, is_undumpable;
+    bool is_resident, has_private_pages, has_huge_pages;
+    bool is_undumpable, is_marked; /* the second, if the program asked for that */
 };
 
 typedef ARRAY(struct proc_mapping) proc_mappings;
@@ -16,6 +17,8 @@ typedef ARRAY(struct proc_mapping) proc_mappings;
 /* Details take much longer to read. */
 bool proc_read_mappings(int pid, bool with_details, proc_mappings *mappings);
 void proc_free_mappings(proc_mappings *mappings);
+/* Whether it is shared anonymous memory, or its file has no name. */
+bool proc_is_nameless(const struct proc_mapping *mapping);
 /* The mapping of the start of the same file. */
 const struct proc_mapping *proc_first_of_module(const proc_mappings *mappings,
                                                 const struct proc_mapping *part);

@@ -2,6 +2,7 @@
 #include <asm/prctl.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -79,6 +80,7 @@ void watch_calls(struct space *space, const struct writers *writers)
     uint8_t *watched = space->header->watched_calls;
     for (size_t i = 0; i < COUNT_OF(before); i++)
         watched[before[i]] |= WATCH_BEFORE;
+    watched[SYS_memfd_secret] |= WATCH_AFTER;
     for (unsigned number = 0; number < WATCHED_CALL_COUNT; number++) {
         const struct system_call *call = system_call_of(number);
         if (writers_want_before(writers, number))
@@ -145,6 +147,19 @@ static void invalidate_code(struct cache *cache, const struct made_call *call, e
     }
 }
 
+/* The memory may be gone by the time of a dump, and its values not. */
+static void note_secrets(struct translated_thread *thread, const struct made_call *call)
+{
+    uint64_t start = call->arguments[1];
+    struct span range = {0};
+    if (call->number == SYS_madvise && (int)call->arguments[3] == MADV_DONTDUMP)
+        range = (struct span){start, start + roundup(call->arguments[2], PAGE_BYTES), 1};
+    else if (call->number == SYS_memfd_secret && !is_error_result(call->result))
+        range = (struct span){0, 1, 1};
+    if (range.start < range.end && !spans_put(&thread->space->marked, range))
+        release(thread, "the monitor is out of memory");
+}
+
 void note_finished_call(struct translated_thread *thread, const uint64_t registers[R_GENERAL_COUNT],
                         uint64_t count)
 {
@@ -159,6 +174,7 @@ void note_finished_call(struct translated_thread *thread, const uint64_t registe
     if (!kind)
         return;
     invalidate_code(&thread->space->cache, &call, kind->rule.mapping);
+    note_secrets(thread, &call);
     writers_after_call(writers, thread->tracee->tid, &call);
     if (kind->traits & CALL_OPENS && writers_want_before(writers, SYS_write))
         watch_calls(thread->space, writers);

@@ -153,11 +153,12 @@ void dump_rings(const struct snapshot *snapshot, struct writer *writer)
     clear_code_log(space);
     AUTO_FREE uint32_t *generations = calloc(space->cache.blocks.count + 1, sizeof *generations);
     AUTO_FREE struct block_outline *outlines = calloc(space->cache.variants.count + 1, sizeof *outlines);
-    struct ring_dump dump = {{space, process->is_first ? process->tracer->truth : NULL, generations},
-                             writer,
-                             outlines,
-                             .lock = PTHREAD_MUTEX_INITIALIZER,
-                             PTHREAD_COND_INITIALIZER};
+    struct ring_dump dump = {
+        {space, process->is_first ? process->tracer->truth : NULL, generations, snapshot->policy},
+        writer,
+        outlines,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        PTHREAD_COND_INITIALIZER};
     writer->out_of_memory |= !generations || !outlines || !write_all(&dump, threads, snapshot->threads.count);
     array_free(&dump.pieces);
     if (dump.reading.truth)

@@ -78,8 +78,9 @@ static void add_checkpoint(struct ring_reader *reader)
     for (unsigned reg = 0; reader->checkpoint && reg < R_GENERAL_COUNT; reg++)
         encoder_add_fact(reader->encoder, (struct fact){number_at(reader->checkpoint + (size_t)reg * 8, 8), 0,
                                                         reg, FACT_REGISTER_BEFORE, 8});
-    if (reader->xsave)
-        add_xsave_facts(reader->thread->space, TAKE(reader->xsave), reader->encoder);
+    if (reader->xsave && reader->reading->policy != LOG_NONE)
+        add_xsave_facts(reader->thread->space, reader->xsave, reader->encoder);
+    reader->xsave = NULL;
     reader->checkpoint = NULL;
 }
 
@@ -101,7 +102,7 @@ void note_block_code(const struct ring_reading *reading, uint32_t number)
 
 static const uint8_t *registers_of(const struct ring_reader *reader, const struct ring_record *record)
 {
-    return reader->cache->logging.policy != LOG_NONE &&
+    return reader->reading->policy != LOG_NONE &&
                    size_of_record(record->tag) > sizeof(uint64_t) * R_GENERAL_COUNT
                ? record->start
                : NULL;
@@ -142,7 +143,7 @@ static void add_block(struct ring_reader *reader, const struct ring_record *reco
                 time = record->start + value->offset;
             else if (value->kind == VALUE_TRUTH)
                 add_truth(reader, &originals[value->instruction], record->start + value->offset);
-            else
+            else if (reader->reading->policy != LOG_NONE)
                 add_value(reader, value, record->start + value->offset, value->instruction - first);
         }
         if (original->flow == FLOW_SYSTEM_CALL)
@@ -192,7 +193,7 @@ struct encoder *read_piece(const struct ring_reading *reading, const struct ring
     const struct space *space = reading->space;
     struct ring_reader reader = {
         reading, walk.thread, &space->cache,
-        encoder_create(&(struct encoder_options){walk.thread->tracee->tid, space->cache.logging.policy,
+        encoder_create(&(struct encoder_options){walk.thread->tracee->tid, reading->policy,
                                                  space->code_log.generation, piece->start_flags})};
     if (!reader.encoder)
         return NULL;

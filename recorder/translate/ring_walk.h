@@ -73,6 +73,7 @@ struct ring_reading {
     struct space *space;
     struct truth_writer *truth; /* or NULL */
     uint32_t *generations;      /* for each block, 1 more than that in which its code was noted */
+    enum logging_policy policy; /* LOG_NONE leaves out the values that there are */
 };
 
 /* Notes a block's code in the space's log, unless it is there. */

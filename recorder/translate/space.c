@@ -192,6 +192,7 @@ void space_leave(struct space *space)
     cache_free(&space->cache);
     code_log_free(&space->code_log);
     array_free(&space->threads);
+    array_free(&space->marked);
     free(space);
 }
 

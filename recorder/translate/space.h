@@ -71,6 +71,7 @@ struct space {
     struct cache cache;
     struct code_log code_log;
     struct log *log;
+    span_array marked; /* what it or its parents ever kept out of cores */
     struct turns turns;
     unsigned users;
     pthread_t server;

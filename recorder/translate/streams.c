@@ -209,8 +209,6 @@ const struct log_memory *dump_log_of_space(const struct snapshot *snapshot, stru
     end_others(copy, NULL);
     if (log_is_kept(copy))
         memory_prepare_dump(memory, copy->streams.items[0], tid);
-    if (log_is_kept(copy) && memory_withholds(memory))
-        log_examine(copy, memory);
     if (copy->size > writer->disk_limit / 2)
         log_abandon(copy, "its log would have taken too much of --quota");
     log_write(copy, writer);

@@ -35,6 +35,12 @@ static bool start_logging(struct translated_thread *thread, enum origin origin, 
     return begin_stream(thread, origin, parent ? parent->own : NULL);
 }
 
+static bool inherit_marks(struct space *space, struct space *parent)
+{
+    LOCK_SPACE(parent);
+    return array_append(&space->marked, parent->marked.items, parent->marked.count);
+}
+
 static bool start(struct tracee *tracee, enum origin origin, struct tracee *parent, struct error *error)
 {
     struct process *process = tracee->process;
@@ -49,6 +55,8 @@ static bool start(struct tracee *tracee, enum origin origin, struct tracee *pare
     }
     if (!process->own && !(process->own = space_create(tracee, error)))
         return false;
+    if (origin == ORIGIN_FORK && !inherit_marks(process->own, inherited))
+        return FAIL_NO_MEMORY(error);
     if (process->threads.count == 1) {
         writers_watch_calls(process->writers, tracee->tid, false);
         watch_calls(process->own, process->writers);
@@ -288,6 +296,7 @@ static void describe(struct process *process, struct tracee **threads, struct sn
     snapshot->context = threads;
     snapshot->code = &space->code_log;
     snapshot->policy = space->cache.logging.policy;
+    snapshot->marked = &space->marked;
     snapshot->hidden_start = ARENA_ADDRESS;
     snapshot->hidden_end = space_end(space);
     for (size_t i = 0; i < snapshot->threads.count; i++) {
