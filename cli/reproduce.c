@@ -20,6 +20,7 @@ static const char help[] =
     "With a CORE and a PROGRAM, run that to find an order of threads that fails as the core did.\n\n"
     "  -o, --output DIR    the folder to write\n"
     "  --verify            run the script, and say whether it fails in the same place\n"
+    "  --unconfined        let that run change files outside DIR, and use the network\n"
     "  --last N            solve only positions -N to 0\n"
     "  --occurrences N     record the PROGRAM at most this often (default: 10)\n"
     "  --search HOW        for a core: guided (default), depth-first or random\n"
@@ -28,6 +29,7 @@ static const char help[] =
 
 enum {
     OPTION_VERIFY = FIRST_SOLVING_OPTION,
+    OPTION_UNCONFINED,
     OPTION_OCCURRENCES,
     OPTION_SEARCH,
     OPTION_INPUT_SIZE,
@@ -36,7 +38,7 @@ enum {
 struct request {
     struct solving solving;
     struct scheduling scheduling;
-    bool verifies;
+    bool verifies, is_unconfined;
     unsigned most_occurrences, occurrences;
     rv_reproduction result;
     rv_error error;
@@ -120,6 +122,9 @@ static void print_solution(const struct request *request, const struct native_ru
         print_line("Native:", "%s: it %s", run->is_same ? "confirmed" : "not confirmed", run->ending);
     else if (!request->scheduling.is_wanted)
         print_line("Native:", "not tried; pass --verify, or run the script");
+    if (run && !run->is_same && !request->is_unconfined)
+        print_line("Note:",
+                   "the run could not change your files or use the network; --unconfined allows that");
     if (!request->scheduling.is_wanted && (run ? !run->is_same : !result->signal))
         print_line("Note:", "if the failure depends on the order of threads, pass --schedule");
 }
@@ -131,7 +136,7 @@ static int conclude(const struct request *request, bool is_solved)
     struct native_run run = {0};
     bool has_run = is_solved && request->verifies && !request->scheduling.is_wanted;
     struct error error;
-    if (has_run && !verify(folder, result, &run, &error))
+    if (has_run && !verify(folder, result, !request->is_unconfined, &run, &error))
         return failure("%s", error.message);
     if (request->solving.json)
         print_json(request, is_solved, has_run ? &run : NULL);
@@ -163,6 +168,8 @@ static void take_option(struct request *request, int option)
     rv_solver_options *options = &request->solving.options;
     if (option == OPTION_VERIFY)
         request->verifies = true;
+    else if (option == OPTION_UNCONFINED)
+        request->is_unconfined = true;
     else if (option == OPTION_LAST)
         options->last = parse_count("reproduce", "--last", optarg, 1, INT64_MAX);
     else if (option == OPTION_OCCURRENCES)
@@ -178,6 +185,7 @@ static void take_option(struct request *request, int option)
 int command_reproduce(int argc, char **argv)
 {
     static const struct option known[] = {{"verify", no_argument, NULL, OPTION_VERIFY},
+                                          {"unconfined", no_argument, NULL, OPTION_UNCONFINED},
                                           {"last", required_argument, NULL, OPTION_LAST},
                                           {"occurrences", required_argument, NULL, OPTION_OCCURRENCES},
                                           {"search", required_argument, NULL, OPTION_SEARCH},

@@ -3,12 +3,12 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "base/lines.h"
 #include "base/registers.h"
 #include "base/util.h"
 
 enum {
     MOST_CHOSEN_VALUES = 100000,
-    LONGEST_LINE = 4096,
 };
 
 static char *trimmed(char *text)
@@ -22,40 +22,31 @@ static char *trimmed(char *text)
 static bool parse_line(char *line, struct chosen_value *value, struct error *error)
 {
     char *plus = strrchr(line, '+'), *end = NULL;
-    if (plus && strncmp(plus, "+0x", 3) == 0 && isxdigit((unsigned char)plus[3]))
-        value->offset = strtoull(plus + 1, &end, 16);
+    char *offset = plus ? trimmed(plus + 1) : NULL;
+    if (plus && strncasecmp(offset, "0x", 2) == 0 && isxdigit((unsigned char)offset[2]))
+        value->offset = strtoull(offset, &end, 16);
     if (!end || plus == line || !isspace((unsigned char)*end))
         return FAIL(error, "it is not of the form MODULE+0xOFFSET REGISTER");
     *plus = '\0';
-    snprintf(value->module, sizeof value->module, "%s", basename(line));
+    snprintf(value->module, sizeof value->module, "%s", basename(trimmed(line)));
     const char *name = trimmed(end);
+    name += *name == '%' || *name == '$';
     for (value->reg = 0; value->reg < R_GENERAL_COUNT; value->reg++)
-        if (strcmp(name, register_name(value->reg)) == 0)
+        if (strcasecmp(name, register_name(value->reg)) == 0)
             return true;
     return FAIL(error, "'%s' is not a 64-bit general register, such as rax", name);
 }
 
-static bool read_lines(FILE *file, const char *path, chosen_values *values, struct error *error)
+static bool take_line(void *context, char *line, unsigned number, struct error *error)
 {
-    char buffer[LONGEST_LINE];
-    for (size_t number = 1; fgets(buffer, sizeof buffer, file); number++) {
-        if (!strchr(buffer, '\n') && !feof(file))
-            return FAIL(error, "%s:%zu: the line is too long, or is not text", path, number);
-        *strchrnul(buffer, '#') = '\0';
-        char *line = trimmed(buffer);
-        struct chosen_value value;
-        if (!*line)
-            continue;
-        if (!parse_line(line, &value, error)) {
-            error_prefix(error, "%s:%zu", path, number);
-            return false;
-        }
-        if (values->count == MOST_CHOSEN_VALUES)
-            return FAIL(error, "%s: it lists more than the limit of %d values", path, MOST_CHOSEN_VALUES);
-        if (!array_push(values, value))
-            return FAIL_NO_MEMORY(error);
-    }
-    return !ferror(file) || FAIL(error, "cannot read %s: %m", path);
+    chosen_values *values = context;
+    struct chosen_value value = {.line = number};
+    *strchrnul(line, '#') = '\0';
+    if (!*(line = trimmed(line)))
+        return true;
+    if (values->count == MOST_CHOSEN_VALUES)
+        return FAIL(error, "it lists more than the limit of %d values", MOST_CHOSEN_VALUES);
+    return parse_line(line, &value, error) && (array_push(values, value) || FAIL_NO_MEMORY(error));
 }
 
 bool chosen_values_read(const char *path, chosen_values *values, struct error *error)
@@ -63,7 +54,7 @@ bool chosen_values_read(const char *path, chosen_values *values, struct error *e
     FILE *file = fopen(path, "re");
     if (!file)
         return FAIL(error, "--values takes none, loads, all or a file, and %s cannot be opened: %m", path);
-    bool is_read = read_lines(file, path, values, error);
+    bool is_read = read_lines(file, path, take_line, values, error);
     fclose(file);
-    return is_read;
+    return is_read && (values->count || FAIL(error, "%s lists no value; --values none logs none", path));
 }

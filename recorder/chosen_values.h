@@ -10,7 +10,7 @@
 struct chosen_value {
     char module[NAME_MAX + 1]; /* its file's name, without the folder */
     uint64_t offset;           /* from its load base */
-    unsigned reg;
+    unsigned reg, line;
 };
 
 typedef ARRAY(struct chosen_value) chosen_values;

@@ -4,56 +4,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <syslog.h>
 
-#include "base/text.h"
 #include "base/util.h"
 
 struct monitor {
     int channel;
 };
-
-void recorder_say(const char *format, ...)
-{
-    char message[8192], *line = NULL;
-    size_t length = 0;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    FILE *stream = open_memstream(&line, &length);
-    if (!stream)
-        return;
-    fputs("reverse: ", stream);
-    text_print(stream, message);
-    fputc('\n', stream);
-    if (fclose(stream) == 0 && write(STDERR_FILENO, line, length) < 0)
-        syslog(LOG_WARNING, "%s", line);
-    free(line);
-}
-
-static void replace_with_nothing(int descriptor)
-{
-    int nothing = open("/dev/null", O_RDONLY);
-    if (nothing >= 0 && nothing != descriptor && dup2(nothing, descriptor) >= 0)
-        close(nothing);
-}
-
-void monitor_release_standard_error(void)
-{
-    struct stat status;
-    if (fstat(STDERR_FILENO, &status) == 0 && S_ISFIFO(status.st_mode))
-        replace_with_nothing(STDERR_FILENO);
-}
 
 static void close_program_descriptors(void)
 {

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "recorder/messages.h"
 
 /* Runs `run` in a new process that the program will not see as its child, that has its own session, ignores
  * SIGPIPE and SIGXFSZ, and may ptrace the caller. Of the caller's descriptors it keeps standard error and
@@ -20,9 +21,3 @@ void lift_soft_limit(int resource);
 
 /* Executes the command as a shell would, or says why not and exits with 126 or 127. */
 _Noreturn void exec_program(char **command);
-
-/* Whoever reads the pipe of standard error waits until it is closed. Messages then go to the system log. */
-void monitor_release_standard_error(void);
-
-/* One line on standard error that starts with "reverse: ", escaped for the terminal. */
-void recorder_say(const char *format, ...) __attribute__((format(printf, 1, 2)));

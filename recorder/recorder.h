@@ -32,6 +32,7 @@ struct record_options {
     enum threads_mode threads;
     uint64_t seed;             /* for THREADS_CHAOS */
     const char *truth_path;    /* or NULL */
+    const char *confined_to;   /* the only folder that the program may change, or NULL */
     const char *schedule_path; /* or NULL */
 
     /* Run natively until one of these, if any is set. */
@@ -48,7 +49,7 @@ static inline bool records_values(const struct record_options *options)
 
 struct backend {
     const char *name;
-    const char *offers; /* completes "NAME would give ..." */
+    const char *offers; /* completes "it gives ..." */
     /* Whether it works on this machine. If not, the error gives the cause and the remedy. */
     bool (*probe)(struct error *error);
     /* Replaces the calling process by the program, which so keeps its pid and ends as it would have. Returns
@@ -58,10 +59,10 @@ struct backend {
 
 extern const struct backend pt_backend, translate_backend, step_backend;
 
-/* In order of preference; ends with NULL. */
+/* Ends with NULL. */
 extern const struct backend *const recorder_backends[];
 
-/* The fastest that works here and can do what the options ask. */
+/* Of those that can do what the options ask, the one that gives the most history. */
 const struct backend *preferred_backend(const struct record_options *options);
-/* For "auto", takes the preferred one and tells the user. */
+/* For "auto", takes the preferred one. */
 const struct backend *choose_backend(const char *name, const struct record_options *options);

@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "recorder/confinement.h"
 #include "recorder/ptrace/proc.h"
 #include "recorder/ptrace/tracer.h"
 
@@ -24,6 +25,7 @@ enum {
 struct verification {
     struct engine engine; /* first, so that the hooks find the rest */
     const rv_reproduction *expected;
+    bool is_confined;
     int signal; /* on its way to the thread that is resumed next */
     bool has_started;
     int cause; /* an errno, if it has not */
@@ -123,7 +125,8 @@ static _Noreturn void run_script(const char *folder, struct verification *verifi
     int output = chdir(folder) ? -1 : open("output", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (output >= 0 && dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0)
         tracer_record(&verification->engine,
-                      &(struct record_options){(char *[]){"/bin/sh", "./run", NULL}, .output = ""},
+                      &(struct record_options){(char *[]){"/bin/sh", "./run", NULL}, .output = "",
+                                               .confined_to = verification->is_confined ? "files" : NULL},
                       &(struct error){0});
     verification->cause = errno;
     _exit(1);
@@ -172,16 +175,17 @@ static bool watch(const char *folder, struct verification *verification, struct 
     return true;
 }
 
-bool verify(const char *folder, const rv_reproduction *expected, struct native_run *run, struct error *error)
+bool verify(const char *folder, const rv_reproduction *expected, bool is_confined, struct native_run *run,
+            struct error *error)
 {
-    if (!tracer_probe(error))
+    if (!tracer_probe(error) || (is_confined && !confinement_probe(error)))
         return false;
     struct verification *verification =
         mmap(NULL, sizeof *verification, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (verification == MAP_FAILED)
         return FAIL_NO_MEMORY(error);
-    *verification =
-        (struct verification){{"none", .start = start, .resume = resume, .absorb = absorb}, expected};
+    *verification = (struct verification){
+        {"none", .start = start, .resume = resume, .absorb = absorb}, expected, is_confined};
     bool has_run = watch(folder, verification, run, error);
     munmap(verification, sizeof *verification);
     return has_run;

@@ -3,14 +3,11 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/lines.h"
 #include "base/util.h"
 #include "schedule/schedule.h"
 
-enum {
-    LONGEST_LINE = 8192
-};
-
-static const char spaces[] = " \t\r\n\f\v", no_break_space[] = "\xc2\xa0";
+static const char spaces[] = " \t\r\n\f\v";
 
 struct parser {
     struct schedule *schedule;
@@ -175,11 +172,11 @@ static bool parse_build(struct parser *parser)
     return true;
 }
 
-static bool parse_line(struct parser *parser, char *line)
+static bool parse_line(void *context, char *line, unsigned number, struct error *error UNUSED)
 {
+    struct parser *parser = context;
+    parser->line = number;
     *strchrnul(line, '#') = '\0';
-    for (char *at = line; (at = strstr(at, no_break_space));)
-        at[0] = at[1] = ' ';
     if (!(parser->word = strtok_r(line, spaces, &parser->rest)))
         return true;
     bool is_parsed =
@@ -192,37 +189,10 @@ static bool parse_line(struct parser *parser, char *line)
     return is_parsed && (!parser->word || expected(parser, "the end of the line"));
 }
 
-/* Returns its length, which is 0 at the end of the file. A lone carriage return ends a line too. */
-static size_t read_line(FILE *file, char line[LONGEST_LINE + 1])
-{
-    size_t length = 0;
-    for (int byte = 0; byte != '\n' && length < LONGEST_LINE && (byte = getc(file)) != EOF;) {
-        int next = byte == '\r' ? getc(file) : '\n';
-        if (next != '\n')
-            ungetc(next, file);
-        byte = byte == '\r' ? '\n' : byte;
-        line[length++] = (char)byte;
-    }
-    line[length] = '\0';
-    return length;
-}
-
 static bool parse_file(struct parser *parser, FILE *file, const char *path)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    char line[LONGEST_LINE + 1];
-    for (size_t length; (length = read_line(file, line));) {
-        size_t skipped = !parser->line++ && strncmp(line, byte_order_mark, 3) == 0 ? 3 : 0;
-        bool is_parsed = strlen(line) < length    ? FAIL(parser->error, "this is not UTF-8 text")
-                         : length == LONGEST_LINE ? FAIL(parser->error, "the line is too long")
-                                                  : parse_line(parser, line + skipped);
-        if (!is_parsed) {
-            error_prefix(parser->error, "%s:%u", path, parser->line);
-            return false;
-        }
-    }
-    if (ferror(file))
-        return FAIL(parser->error, "cannot read %s: %m", path);
+    if (!read_lines(file, path, parse_line, parser, parser->error))
+        return false;
     return parser->schedule->turn_count || parser->schedule->ending.kind ||
            FAIL(parser->error, "%s has no 'thread' or 'expect' line", path);
 }

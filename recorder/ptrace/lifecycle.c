@@ -155,7 +155,7 @@ void drop_finished(struct tracer *tracer)
         if (forget_old_threads(process))
             continue;
         if (process->is_first)
-            monitor_release_standard_error();
+            close_standard_error();
         remove_process(tracer, process);
     }
     tracer->has_finished = false;

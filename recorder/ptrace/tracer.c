@@ -9,6 +9,7 @@
 #include <sys/signalfd.h>
 
 #include "base/util.h"
+#include "recorder/confinement.h"
 #include "recorder/monitor.h"
 
 enum {
@@ -156,11 +157,18 @@ static bool open_tracer(struct tracer *tracer, struct error *error)
     return !tracer->engine->prepare || tracer->engine->prepare(tracer, error);
 }
 
+static int pid_at(void *context, size_t index)
+{
+    const struct tracer *tracer = context;
+    return index < tracer->processes.count ? tracer->processes.items[index]->pid : 0;
+}
+
 static void run_monitor(struct monitor *monitor, pid_t program, void *context, struct error *error)
 {
     struct tracer *tracer = context;
     if (!open_tracer(tracer, error) || !seize(tracer, program, program, error))
         return;
+    let_go_of_standard_error(pid_at, tracer);
     /* Until it has executed the program, it is still `reverse`. */
     monitor_ready(monitor);
     for (int status; waitpid(program, &status, __WALL) > 0 && WIFSTOPPED(status);) {
@@ -208,6 +216,8 @@ bool tracer_record(const struct engine *engine, const struct record_options *opt
         return attach(&tracer, options->attach_pid, error);
     if (!monitor_start(run_monitor, &tracer, error))
         recorder_say("%s runs WITHOUT BEING RECORDED: %s", options->command[0], error->message);
+    if (options->confined_to && !confine_self(options->confined_to, error))
+        return false;
     exec_program(options->command);
 }
 

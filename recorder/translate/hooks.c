@@ -100,8 +100,10 @@ void hooks_survey(struct hooks *hooks, int tid, const proc_mappings *mappings,
     const char *name = basename(code->path);
     for (size_t i = 0; hooks->chosen && i < hooks->chosen->count; i++) {
         const struct chosen_value *value = &hooks->chosen->items[i];
-        if (strcmp(value->module, name) == 0)
-            add(hooks, first->start + value->offset, 1 << value->reg);
+        if ((i == hooks->chosen_addresses.count && !array_push(&hooks->chosen_addresses, 0)) ||
+            i >= hooks->chosen_addresses.count || strcmp(value->module, name) != 0)
+            continue;
+        add(hooks, hooks->chosen_addresses.items[i] = first->start + value->offset, 1 << value->reg);
     }
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "/proc/%d/root%s", tid, code->path);
@@ -120,4 +122,5 @@ void hooks_free(struct hooks *hooks)
 {
     map_free(&hooks->at);
     map_free(&hooks->surveyed);
+    array_free(&hooks->chosen_addresses);
 }

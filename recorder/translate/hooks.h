@@ -17,10 +17,11 @@ enum {
 struct hooks {
     const chosen_values *chosen; /* or NULL */
     bool follows_locks;
-    bool has_rseq_readers; /* a module beside the C library knows where its rseq area is */
-    struct map at;         /* by address */
-    struct map surveyed;   /* mappings, by a hash of their place and path */
-    const char *refusal;   /* why the process must go on natively, or NULL */
+    ARRAY(uint64_t) chosen_addresses; /* by their index; 0 until a module of that name has run */
+    bool has_rseq_readers;            /* a module beside the C library knows where its rseq area is */
+    struct map at;                    /* by address */
+    struct map surveyed;              /* mappings, by a hash of their place and path */
+    const char *refusal;              /* why the process must go on natively, or NULL */
 };
 
 void hooks_survey(struct hooks *hooks, int tid, const proc_mappings *mappings,

@@ -168,6 +168,9 @@ void floods_attend(struct tracer *tracer);
 void prepare_locks(struct translated_thread *thread, const struct translated_thread *parent);
 void describe_locks(const struct translated_thread *thread, struct snapshot *snapshot);
 
+/* Lists the lines of `--values FILE` that have had no effect, if there are any. */
+void remark_on_chosen(const struct cache *cache, struct error *remark);
+
 void choose_xsave_area(struct space *space);
 /* Adds a record at the cursor of a stopped thread, which must have the program's own registers. */
 void log_xsave(struct translated_thread *thread);

@@ -55,7 +55,7 @@ static bool start(struct tracee *tracee, enum origin origin, struct tracee *pare
     }
     if (!process->own && !(process->own = space_create(tracee, error)))
         return false;
-    if (origin == ORIGIN_FORK && !inherit_marks(process->own, inherited))
+    if (inherited && origin == ORIGIN_FORK && !inherit_marks(process->own, inherited))
         return FAIL_NO_MEMORY(error);
     if (process->threads.count == 1) {
         writers_watch_calls(process->writers, tracee->tid, false);
@@ -297,6 +297,7 @@ static void describe(struct process *process, struct tracee **threads, struct sn
     snapshot->code = &space->code_log;
     snapshot->policy = space->cache.logging.policy;
     snapshot->marked = &space->marked;
+    remark_on_chosen(&space->cache, &snapshot->remark);
     snapshot->hidden_start = ARENA_ADDRESS;
     snapshot->hidden_end = space_end(space);
     for (size_t i = 0; i < snapshot->threads.count; i++) {

@@ -87,6 +87,16 @@ static int replace(int descriptor, int other)
 #pragma GCC visibility push(default)
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 
+/* A confined run can make only pairs. This one has no peer, until one of the functions below replaces it. */
+int socket(int family UNUSED, int type, int protocol UNUSED)
+{
+    int ends[2], flags = type & (SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (socketpair(AF_UNIX, (type - flags == SOCK_STREAM ? SOCK_STREAM : SOCK_SEQPACKET) | flags, 0, ends))
+        return -1;
+    out_of_the_way(ends[1]);
+    return ends[0];
+}
+
 int connect(int descriptor, __CONST_SOCKADDR_ARG address UNUSED, socklen_t size UNUSED)
 {
     return replace(descriptor, next_connection(0));
@@ -96,7 +106,7 @@ int bind(int descriptor, __CONST_SOCKADDR_ARG address UNUSED, socklen_t size UNU
 {
     int type = 0;
     getsockopt(descriptor, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
-    return type == SOCK_DGRAM ? replace(descriptor, next_connection(0)) : 0;
+    return type == SOCK_SEQPACKET ? replace(descriptor, next_connection(0)) : 0;
 }
 
 /* A listener has a byte to read for each connection that is to come. */

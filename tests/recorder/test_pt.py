@@ -158,17 +158,15 @@ def test_interrupting_the_recorder_leaves_the_process_running(mock, compiled):
     assert not Path("a.1.dump").exists()
 
 
-def test_auto_prefers_pt_and_says_so_once(mock):
-    [line] = run(*mock, "sh", "-c", "/bin/true; /bin/true").stderr.splitlines()
-    assert re.search("with the pt back end; translate would give .*value", line)
-    assert "with the translate back end; pt would" in run(*mock, "--values", "loads", "true").stderr
+def test_auto_prefers_the_longer_history(mock):
+    run(*mock, "--on-exit", "-o", "a.dump", "true")
+    assert support.info("a.dump", "--last", 1)["backend"] == "translate"
     assert "records no values" in run(*mock, "--backend", "pt", "--values", "all", "true", status=1).stderr
 
 
 @WITHOUT_PT
 def test_without_pt(tmp_path):
-    [line] = reverse("record", "true", cwd=tmp_path).stderr.splitlines()
-    assert re.search("with the translate back end; pt would give .*reverse doctor", line)
+    assert reverse("record", "true", cwd=tmp_path).stderr == ""
     refusal = reverse("record", "--backend", "pt", "touch", "ran", cwd=tmp_path, status=1).stderr
     assert re.search("Intel PT.*; use ", refusal) and not list(tmp_path.iterdir())
     report = reverse("doctor").stdout

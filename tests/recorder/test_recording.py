@@ -3,6 +3,7 @@ import contextlib
 import os
 import re
 import resource
+import select
 import shutil
 import signal
 import socket
@@ -102,6 +103,32 @@ def test_program_inherits_everything(record, compiled, redirections):
         return lines
     assert inherited(*record) == inherited()
     assert not dumps()
+
+
+def open_stream(kind):
+    """Its two ends, of which the first is read."""
+    if kind == "socket":
+        return [end.detach() for end in socket.socketpair()]
+    return os.pipe() if kind == "pipe" else os.openpty()
+
+
+def read_to_end(stream):
+    text = b""
+    with contextlib.suppress(OSError):
+        while select.select([stream], [], [], 60)[0] and (more := os.read(stream, 4096)):
+            text += more
+    assert select.select([stream], [], [], 0)[0], "it is still open"
+    os.close(stream)
+    return text.decode()
+
+
+@pytest.mark.parametrize("kind", ["pipe", "socket", "terminal"])
+def test_standard_error_is_not_held_open(endings, tmp_path, kind):
+    ours, theirs = open_stream(kind)
+    command = [REVERSE, "record", "sh", "-c", f"({endings} crash) 2>/dev/null; exec cat 2>&-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=theirs, cwd=tmp_path) as daemon:
+        os.close(theirs)
+        assert "got SIGSEGV; wrote" in read_to_end(ours) and daemon.poll() is None
 
 
 def test_missing_program(record):

@@ -38,7 +38,7 @@ def record(dump, command, *flags, prefix=(), truth=True):
     result = run(*prefix, REVERSE, "record", "-o", dump, *flags, "--", *command, status=-signal.SIGSEGV,
                  env={}, timeout=120)
     assert result.stdout.endswith("done\n"), result
-    assert re.fullmatch("(reverse: recording with .*\n)?reverse: .* wrote .*\n", result.stderr)
+    assert re.fullmatch("reverse: .* wrote .*\n", result.stderr)
     return dump
 
 

@@ -95,12 +95,24 @@ def test_chosen_values(extremes):
     assert "?" in rbx_after_the_chosen_instruction("none")
     assert "?" not in rbx_after_the_chosen_instruction("values")
     assert support.info(DUMP, "--last", 1)["values"] == "chosen"
+    Path("values").write_text(f"\ufeff# why\r./extremes + {offset:#X}\u00a0%RBX\r")
+    assert "?" not in rbx_after_the_chosen_instruction("values")
+    assert not support.info(DUMP, "--last", 1)["warnings"]
+
+
+def test_values_that_have_no_effect(extremes):
+    listing = run("objdump", "-d", "--disassemble=begin", extremes).stdout
+    call = int(re.search(r"(\w+):.*\tcall", listing)[1], 16)
+    Path("values").write_text(f"extreme+{call:#x} rax\nextremes+{call:#x} rax\nextremes+{call + 1:#x} rax\n")
+    assert re.search("line 1 .*no module.*line 2 .*a branch.*line 3 .*no instruction",
+                     crash("--values", "values", extremes, "forgets_a_value"))
 
 
 @pytest.mark.parametrize("text, cause", [
     ("a+0x10 rax\na+16 rax", "values:2: it is not of the form"), ("+0x10 rax", "not of the form"),
     ("a+0x10", "not of the form"), ("a+0x10 eax", "'eax' is not a 64-bit general register"),
-    ("\0" * 5000, "too long, or is not text"), (None, "takes none, loads, all or a file")], ids=range(6))
+    ("\0" * 5000, "not UTF-8 text"), ("# nothing\n", "lists no value"),
+    (None, "takes none, loads, all or a file")], ids=range(7))
 def test_bad_list_of_values(extremes, text, cause):
     if text:
         Path("values").write_text(text)
