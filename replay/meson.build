@@ -9,7 +9,6 @@ replayer = executable(
     '../linux/ranges.c',
     '../linux/signal_frame.c',
     '../linux/system_call.c',
-    '../translator/branch.c',
     'replayer/checkpoints.c',
     'replayer/code.c',
     'replayer/events.c',

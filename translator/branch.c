@@ -20,7 +20,8 @@ void take_indirect_branch(struct generator *generator, struct code_buffer *const
     const struct form *form = generator->form;
     struct code_buffer *code = generator->code;
     swap_cursor(generator, form->used >> CURSOR & 1);
-    save(generator, BRANCH_TARGET);
+    if (!generator->is_redirected)
+        save(generator, BRANCH_TARGET);
     if (form->flow == FLOW_RETURN) {
         mark(generator, 0);
         emit_pop(code, BRANCH_TARGET);

@@ -16,5 +16,6 @@ void push_return_address(struct generator *generator, struct code_buffer *consta
 void take_indirect_branch(struct generator *generator, struct code_buffer *constants);
 /* Emits what takes an indirect branch to `address` on to the code that follows, and others to `next`. */
 void generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t next);
-/* Returns the condition for the branch that must follow at once, with no padding before it. */
+/* Returns the condition for the branch that must follow. If that is ALWAYS, the last byte emitted is the
+ * length of that branch. */
 unsigned begin_conditional_branch(struct generator *generator);

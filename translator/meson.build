@@ -1,5 +1,5 @@
 # The replayer is a static program, so it has these without Zydis.
-generating_sources = files('copy.c', 'emit.c', 'form_cache.c')
+generating_sources = files('branch.c', 'copy.c', 'emit.c', 'form_cache.c')
 
 translator_needs = [base_dep, zydis]
 translator_dep = declare_dependency(

@@ -8,7 +8,7 @@
 #include "recorder/translate/layout.h"
 #include "recorder/translate/plan.h"
 #include "recorder/translate/source.h"
-#include "translator/generator.h"
+#include "translator/branch.h"
 
 struct block {
     uint32_t entry, head;
@@ -95,10 +95,6 @@ static inline const uint8_t *bytes_of(const struct cache *cache, const struct bl
 
 /* For the generator. */
 
-enum {
-    BRANCH_TARGET = R_RDX /* while an indirect branch looks for its entry */
-};
-
 /* Emits a branch to the program's `address`, which leads to a stub until that is translated. */
 void cache_branch(struct cache *cache, unsigned condition, uint64_t address);
 /* Emits code that hands a site to one of the runtime's routines. Returns the site's offset. */
@@ -106,8 +102,6 @@ uint32_t cache_add_site(struct cache *cache, struct code_buffer *code, struct st
                         const uint8_t *routine);
 /* Emits the plan as the newest block. */
 void generate_block(struct cache *cache, const struct plan *plan);
-/* Emits what takes an indirect branch to `address` on to the code that follows, and others to `next`. */
-void generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t next);
 /* Emits the current instruction with the copy of its operand. */
 void run_on_copy(struct generator *generator);
 struct stub_site *make_checkpoint(struct generator *generator, unsigned kind);

@@ -2,9 +2,6 @@
 #include "recorder/translate/cache.h"
 
 enum {
-    /* While an indirect branch looks for its entry. */
-    TARGET = BRANCH_TARGET,
-    SCRATCH = R_RCX,
     NO_CHECK = MOST_INSTRUCTIONS + 1,
     SMALL_RECORD = 8,
     PREFETCH_DISTANCE = 4096,
@@ -139,87 +136,33 @@ static void verify_code(struct generator *generator)
                    runtime_ask);
 }
 
-static void push_return_address(struct generator *generator)
-{
-    uint64_t address = end_of(generator->original);
-    struct code_buffer *stubs = &generator->cache->stubs_end;
-    mark(generator, 0);
-    if (address <= INT32_MAX) {
-        emit_push_constant(generator->code, address);
-        return;
-    }
-    stubs->at = roundup(stubs->at, sizeof address);
-    emit_push(generator->code, at_register(IN_ARENA, stubs->at));
-    emit_bytes(stubs, &address, sizeof address);
-}
-
 static void branch_indirectly(struct generator *generator)
 {
-    const struct form *form = generator->form;
     struct code_buffer *code = generator->code;
     tell_apart(generator, generator->count, 0, true);
-    swap_cursor(generator, form->used >> CURSOR & 1);
-    if (!generator->is_redirected)
-        save(generator, TARGET);
-    if (form->flow == FLOW_RETURN) {
-        mark(generator, 0);
-        emit_pop(code, TARGET);
-        if (generator->original->immediate)
-            emit_address(code, R_RSP, at_register(R_RSP, (uint16_t)generator->original->immediate));
-    } else if (form->first_register != NO_REGISTER) {
-        mark(generator, 0);
-        emit_move(code, TARGET, form->first_register, 8);
-    } else {
-        struct memory memory = reach_operand(generator, TARGET);
-        mark(generator, 0);
-        emit_load(code, TARGET, memory, 8);
-    }
-    if (form->flow == FLOW_INDIRECT_CALL)
-        push_return_address(generator);
-    swap_cursor(generator, false);
-    save(generator, SCRATCH);
-    count_without_flags(generator, SCRATCH);
+    take_indirect_branch(generator, &generator->cache->stubs_end);
+    count_without_flags(generator, BRANCH_SCRATCH);
     if (generator->cache->logging.wants_truth) {
-        emit_constant(code, SCRATCH, (ARENA_ADDRESS + ARENA_TABLE) / 8);
+        emit_constant(code, BRANCH_SCRATCH, (ARENA_ADDRESS + ARENA_TABLE) / 8);
     } else {
-        emit_load(code, SCRATCH, in_slot(SLOT_TABLE_BASE), 8);
-        emit_address(code, SCRATCH, (struct memory){SCRATCH, CURSOR, 1});
+        emit_load(code, BRANCH_SCRATCH, in_slot(SLOT_TABLE_BASE), 8);
+        emit_address(code, BRANCH_SCRATCH, (struct memory){BRANCH_SCRATCH, CURSOR, 1});
     }
-    emit_move(code, SCRATCH, TARGET, 2);
-    emit_jump_through(code, (struct memory){NO_REGISTER, SCRATCH, 8});
-}
-
-void generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t next)
-{
-    if (address <= INT32_MAX) {
-        emit_address(code, SCRATCH, at_register(TARGET, -(int32_t)address));
-    } else {
-        emit_constant(code, SCRATCH, -address);
-        emit_address(code, SCRATCH, (struct memory){SCRATCH, TARGET, 1});
-    }
-    emit_skip_if_rcx_is_zero(code, JUMP_LENGTH);
-    emit_branch(code, ALWAYS, next);
-    emit_load(code, SCRATCH, in_slot(SLOT_SAVED(SCRATCH)), 8);
-    emit_load(code, TARGET, in_slot(SLOT_SAVED(TARGET)), 8);
+    emit_move(code, BRANCH_SCRATCH, BRANCH_TARGET, 2);
+    emit_jump_through(code, (struct memory){NO_REGISTER, BRANCH_SCRATCH, 8});
 }
 
 static void branch_conditionally(struct generator *generator)
 {
     const struct original *original = generator->original;
-    struct code_buffer *code = generator->code;
     tell_apart(generator, generator->count, target_of(original), false);
     mark(generator, 0);
-    if (!(generator->form->used >> R_RCX & 1)) {
-        cache_branch(generator->cache, generator->form->opcode & 0xf, target_of(original));
-        return;
-    }
-    /* jrcxz and loop have only short forms. */
-    emit_bytes(code, generator->bytes, original->length - 1);
-    emit_bytes(code, &(uint8_t){2}, 1);
-    emit_short_jump(code, 0);
-    uint32_t start = code->at;
-    cache_branch(generator->cache, ALWAYS, target_of(original));
-    code->arena[start - 1] = code->at - start;
+    /* The branch may be padded, and the short form of `jrcxz` or `loop` must skip that too. */
+    unsigned condition = begin_conditional_branch(generator);
+    uint32_t start = generator->code->at;
+    cache_branch(generator->cache, condition, target_of(original));
+    if (condition == ALWAYS)
+        generator->code->arena[start - 1] = generator->code->at - start;
 }
 
 struct stub_site *make_checkpoint(struct generator *generator, unsigned kind)
@@ -262,7 +205,7 @@ static void generate_instruction(struct generator *generator)
     else if (form->flow == FLOW_CONDITIONAL)
         branch_conditionally(generator);
     else if (form->flow == FLOW_CALL)
-        push_return_address(generator);
+        push_return_address(generator, &generator->cache->stubs_end);
     else if (form->flow != FLOW_JUMP)
         copy_instruction(generator);
 }
