@@ -12,6 +12,7 @@ void push_return_address(struct generator *generator, struct code_buffer *consta
     }
     constants->at = roundup(constants->at, sizeof address);
     emit_push(generator->code, at_register(IN_ARENA, constants->at));
+    note_relocation(constants, constants->at, false);
     emit_bytes(constants, &address, sizeof address);
 }
 
@@ -41,18 +42,19 @@ void take_indirect_branch(struct generator *generator, struct code_buffer *const
     save(generator, BRANCH_SCRATCH);
 }
 
-void generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t next)
+uint32_t generate_table_entry(struct code_buffer *code, uint64_t address, uint32_t next)
 {
     if (address <= INT32_MAX) {
         emit_address(code, BRANCH_SCRATCH, at_register(BRANCH_TARGET, -(int32_t)address));
     } else {
-        emit_constant(code, BRANCH_SCRATCH, -address);
+        emit_program_address(code, BRANCH_SCRATCH, address, true);
         emit_address(code, BRANCH_SCRATCH, (struct memory){BRANCH_SCRATCH, BRANCH_TARGET, 1});
     }
     emit_skip_if_rcx_is_zero(code, JUMP_LENGTH);
-    emit_branch(code, ALWAYS, next);
+    uint32_t link = emit_branch(code, ALWAYS, next);
     emit_load(code, BRANCH_SCRATCH, in_slot(SLOT_SAVED(BRANCH_SCRATCH)), 8);
     emit_load(code, BRANCH_TARGET, in_slot(SLOT_SAVED(BRANCH_TARGET)), 8);
+    return link;
 }
 
 unsigned begin_conditional_branch(struct generator *generator)

@@ -36,7 +36,10 @@ struct memory reach_operand(struct generator *generator, int scratch)
     memory.displacement = address <= INT32_MAX ? address : 0;
     if (address > INT32_MAX) {
         memory.base = scratch;
-        emit_constant(generator->code, scratch, address);
+        if (generator->form->is_relative)
+            emit_program_address(generator->code, scratch, address, false);
+        else
+            emit_constant(generator->code, scratch, address);
     }
     return memory;
 }
@@ -59,7 +62,7 @@ static void copy_relative(struct generator *generator, uint64_t address)
     int replaced = form->replaces_register ? form->first_register : NO_REGISTER;
     if (form->is_lea && replaced != NO_REGISTER) {
         mark(generator, 0);
-        emit_constant(code, replaced, form->is_wide ? address : (uint32_t)address);
+        emit_program_address(code, replaced, form->is_wide ? address : (uint32_t)address, false);
         return;
     }
     bool is_low = address <= INT32_MAX && form->length < LONGEST_INSTRUCTION;
@@ -69,7 +72,7 @@ static void copy_relative(struct generator *generator, uint64_t address)
     uint16_t saved = generator->saved;
     if (!is_low) {
         save(generator, base);
-        emit_constant(code, base, address);
+        emit_program_address(code, base, address, false);
     }
     mark(generator, 0);
     const uint8_t *bytes = generator->bytes;

@@ -239,6 +239,14 @@ void emit_constant(struct code_buffer *code, int reg, uint64_t value)
     emit_bytes(code, &value, value > UINT32_MAX ? 8 : 4);
 }
 
+void emit_program_address(struct code_buffer *code, int reg, uint64_t address, bool is_negated)
+{
+    uint64_t value = is_negated ? -address : address;
+    emit_constant(code, reg, value);
+    if (value > UINT32_MAX)
+        note_relocation(code, code->at - sizeof value, is_negated);
+}
+
 void emit_move(struct code_buffer *code, int to, int from, unsigned size)
 {
     if (size == 2)
@@ -365,6 +373,18 @@ void emit_jump_through(struct code_buffer *code, struct memory source)
 /* One store within a cache line is atomic, aligned or not. */
 typedef volatile uint32_t unaligned_32 __attribute__((aligned(1), may_alias));
 typedef volatile uint64_t unaligned_64 __attribute__((aligned(1), may_alias));
+
+void note_relocation(struct code_buffer *code, uint32_t offset, bool is_negated)
+{
+    if (code->relocations)
+        code->relocations->items[code->relocations->count++] = offset << 1 | is_negated;
+}
+
+void relocate(uint8_t *arena, const relocation_array *relocations, uint64_t distance)
+{
+    array_for_each (relocation, relocations)
+        *(unaligned_64 *)(arena + (*relocation >> 1)) += *relocation & 1 ? -distance : distance;
+}
 
 void patch_branch(uint8_t *arena, uint32_t displacement, uint32_t target)
 {

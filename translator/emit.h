@@ -6,11 +6,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "translator/slot.h"
+
+/* Where 8 bytes hold an address in the program's code, or beside it: twice the offset, plus 1 if it is
+ * negated. */
+typedef ARRAY(uint32_t) relocation_array;
 
 struct code_buffer {
     uint8_t *arena;
-    uint32_t at; /* offset in the arena */
+    uint32_t at;                   /* offset in the arena */
+    relocation_array *relocations; /* which has room; or NULL */
 };
 
 enum {
@@ -67,6 +73,8 @@ void emit_store_mask(struct code_buffer *code, struct memory target, int mask);
 void emit_prefetch(struct code_buffer *code, struct memory source);
 void emit_address(struct code_buffer *code, int reg, struct memory source);
 void emit_constant(struct code_buffer *code, int reg, uint64_t value);
+/* The same for an address that moves with the program's code, or its negation. */
+void emit_program_address(struct code_buffer *code, int reg, uint64_t address, bool is_negated);
 void emit_move(struct code_buffer *code, int to, int from, unsigned size);
 /* Extends with zeros. */
 void emit_move_low_word(struct code_buffer *code, int to, int from);
@@ -97,6 +105,10 @@ void emit_call(struct code_buffer *code, uint32_t target);
 void emit_short_jump(struct code_buffer *code, int8_t distance);
 void emit_skip_if_rcx_is_zero(struct code_buffer *code, int8_t distance);
 void emit_jump_through(struct code_buffer *code, struct memory source);
+
+void note_relocation(struct code_buffer *code, uint32_t offset, bool is_negated);
+/* For code that no thread is running, whose program has moved so far. */
+void relocate(uint8_t *arena, const relocation_array *relocations, uint64_t distance);
 
 /* These change code that other threads may be running. */
 void patch_branch(uint8_t *arena, uint32_t displacement, uint32_t target);

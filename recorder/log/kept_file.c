@@ -45,7 +45,7 @@ bool is_same_stamp(const struct stat *one, const struct stat *other)
            is_same_time(one->st_ctim, other->st_ctim);
 }
 
-static bool is_system_path(const char *path)
+bool is_system_path(const char *path)
 {
     static const char *const starts[] = {"/usr/",  "/lib/",  "/lib64/",     "/bin/",
                                          "/sbin/", "/snap/", "/nix/store/", "/etc/ld.so.cache"};

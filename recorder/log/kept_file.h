@@ -31,6 +31,7 @@ bool kept_file_reopen(struct kept_file *file, const char *link);
 void kept_file_close(struct kept_file *file);
 void kept_file_release(struct kept_file *file);
 
+bool is_system_path(const char *path);
 bool is_same_file(const struct stat *one, const struct stat *other);
 bool is_same_stamp(const struct stat *one, const struct stat *other);
 

@@ -111,6 +111,21 @@ bool proc_visit_present(int page_map, uint64_t start, uint64_t end,
     return true;
 }
 
+bool proc_has_private_pages(int page_map, uint64_t start, uint64_t end)
+{
+    uint64_t entries[1024];
+    for (uint64_t at = start, count; (count = MIN((end - at) / PAGE_BYTES, COUNT_OF(entries)));
+         at += count * PAGE_BYTES) {
+        if (pread(page_map, entries, count * 8, (off_t)(at / PAGE_BYTES * 8)) != (ssize_t)count * 8)
+            return true;
+        /* The top three bits say that it is present, swapped, and a file's. */
+        for (uint64_t i = 0; i < count; i++)
+            if (entries[i] >> 62 && !(entries[i] >> 61 & 1))
+                return true;
+    }
+    return false;
+}
+
 /* "START-END rwxp OFFSET DEVICE INODE   PATH" */
 static bool add_mapping(proc_mappings *mappings, char *line)
 {

@@ -43,6 +43,9 @@ bool proc_is_own_memory(int pid, int descriptor);
 bool proc_visit_present(int page_map, uint64_t start, uint64_t end,
                         bool (*visit)(void *context, uint64_t start, uint64_t end), void *context);
 
+/* Whether a page of the range has been written, and is no longer its file's. True if that cannot be told. */
+bool proc_has_private_pages(int page_map, uint64_t start, uint64_t end);
+
 static inline void free_bytes(byte_array *bytes)
 {
     array_free(bytes);

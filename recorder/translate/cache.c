@@ -1,5 +1,8 @@
 #include "recorder/translate/cache.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
 enum {
     LARGEST_BLOCK_CODE = 64 << 10,
     MOST_VARIANTS = (1 << 24) - 2 * MOST_INSTRUCTIONS,
@@ -7,22 +10,16 @@ enum {
     GUESSED_BLOCKS = 16,
     SHORT_BRANCH = 128,
     LOOP_ALIGNMENT = 32,
+    PLENTY = 32 * MOST_INSTRUCTIONS, /* of anything that one block adds */
 };
 
-static uint64_t *table_of(const struct cache *cache)
-{
-    return (uint64_t *)(cache->blocks_end.arena + ARENA_TABLE);
-}
-
-void cache_init(struct cache *cache, uint8_t *arena, int memory, struct logging logging)
+bool cache_init(struct cache *cache, uint8_t *arena, int file, struct logging logging)
 {
     cache->blocks_end = (struct code_buffer){arena, ARENA_BLOCKS};
     cache->stubs_end = (struct code_buffer){arena, ARENA_STUBS};
-    cache->source.memory = memory;
-    /* With the true registers, indirect branches never use the late table. */
-    cache->source.hooks = (struct hooks){logging.chosen, !logging.wants_truth};
+    cache->file = file;
+    cache->source = (struct source){-1, -1, .bytes = calloc(1, SOURCE_BYTES)};
     cache->logging = logging;
-    forms_init(&cache->forms, logging);
     memcpy(arena + ARENA_RUNTIME, runtime_start, runtime_offset(runtime_end) - ARENA_RUNTIME);
     uint64_t miss = ARENA_ADDRESS + runtime_offset(runtime_miss),
              late = ARENA_ADDRESS + runtime_offset(runtime_late);
@@ -30,11 +27,36 @@ void cache_init(struct cache *cache, uint8_t *arena, int memory, struct logging 
         ((uint64_t *)(arena + ARENA_TABLE))[i] = miss;
         ((uint64_t *)(arena + ARENA_LATE_TABLE))[i] = late;
     }
+    return cache->source.bytes;
+}
+
+void cache_serve(struct cache *cache, int tid, int memory)
+{
+    forms_init(&cache->forms, cache->logging);
+    cache->source.memory = fcntl(memory, F_DUPFD_CLOEXEC, 0);
+    cache->source.page_map = proc_open(tid, "pagemap", O_RDONLY);
+    /* With the true registers, indirect branches never use the late table. */
+    cache->source.hooks = (struct hooks){cache->logging.chosen, !cache->logging.wants_truth};
+}
+
+bool cache_leave(struct cache *cache)
+{
+    if (!cache->blocks_end.arena || !sharing_leave(cache))
+        return false;
+    source_free(&cache->source);
+    cache->watching = (struct watching){0};
+    return true;
 }
 
 void cache_free(struct cache *cache)
 {
+    if (!cache->blocks_end.arena)
+        return;
+    munmap(cache->blocks_end.arena, ARENA_HEADER);
+    close_descriptor(&cache->file);
+    sharing_free(&cache->sharing);
     source_free(&cache->source);
+    free(cache->source.bytes);
     array_free(&cache->blocks);
     forms_free(&cache->forms);
     array_free(&cache->originals);
@@ -51,34 +73,43 @@ void cache_free(struct cache *cache)
 /* Whatever one block adds fits after this, but for entries in maps. */
 static bool make_room(struct cache *cache)
 {
-    enum {
-        PLENTY = 32 * MOST_INSTRUCTIONS
-    };
-    cache->is_full |= cache->blocks_end.at > ARENA_STUBS - LARGEST_BLOCK_CODE ||
-                      cache->stubs_end.at > ARENA_HEADER - LARGEST_BLOCK_CODE ||
-                      cache->variants.count > MOST_VARIANTS || !array_reserve(&cache->blocks, 1) ||
-                      !forms_reserve(&cache->forms, MOST_INSTRUCTIONS + 1) ||
-                      !array_reserve(&cache->bytes, MOST_BLOCK_BYTES) ||
-                      !array_reserve(&cache->originals, PLENTY) || !array_reserve(&cache->values, PLENTY) ||
-                      !array_reserve(&cache->variants, PLENTY) || !array_reserve(&cache->points, PLENTY) ||
-                      !array_reserve(&cache->heads, PLENTY) || !array_reserve(&cache->links, PLENTY);
+    cache->is_full |=
+        cache->blocks_end.at > ARENA_STUBS - LARGEST_BLOCK_CODE ||
+        cache->stubs_end.at > ARENA_HEADER - LARGEST_BLOCK_CODE || cache->variants.count > MOST_VARIANTS ||
+        !array_reserve(&cache->blocks, 1) || !forms_reserve(&cache->forms, MOST_INSTRUCTIONS + 1) ||
+        !array_reserve(&cache->bytes, MOST_BLOCK_BYTES) || !array_reserve(&cache->originals, PLENTY) ||
+        !array_reserve(&cache->values, PLENTY) || !array_reserve(&cache->variants, PLENTY) ||
+        !array_reserve(&cache->points, PLENTY) || !array_reserve(&cache->heads, PLENTY) ||
+        !array_reserve(&cache->links, PLENTY) || !sharing_make_room(cache, PLENTY);
     return !cache->is_full;
+}
+
+/* While the cache is shareable, only the current unit is looked at. */
+static struct head *find_head(const struct cache *cache, uint64_t address)
+{
+    const struct unit *unit = cache->sharing.current;
+    uint32_t index =
+        unit ? map_get(&unit->head_of, address - unit->start) : map_get(&cache->head_of, address);
+    return index ? &cache->heads.items[index - 1] : NULL;
 }
 
 static struct head *head_of(struct cache *cache, uint64_t address)
 {
-    uint32_t index = map_get(&cache->head_of, address);
-    if (!index) {
-        cache->heads.items[cache->heads.count++] = (struct head){address};
-        cache->is_full |= !map_put(&cache->head_of, address, index = cache->heads.count);
+    struct head *head = find_head(cache, address);
+    if (!head) {
+        struct unit *unit = cache->sharing.current;
+        *(head = &cache->heads.items[cache->heads.count++]) = (struct head){0};
+        cache->is_full |= unit ? !map_put(&unit->head_of, address - unit->start, cache->heads.count)
+                               : !map_put(&cache->head_of, address, cache->heads.count);
     }
-    return &cache->heads.items[index - 1];
+    head->address = address;
+    return head;
 }
 
 bool cache_has(const struct cache *cache, uint64_t address)
 {
-    uint32_t index = map_get(&cache->head_of, address);
-    return index && cache->heads.items[index - 1].entry;
+    const struct head *head = find_head(cache, address);
+    return head && head->entry;
 }
 
 static uint32_t prepend(struct cache *cache, uint32_t value, uint32_t list)
@@ -95,6 +126,8 @@ uint32_t cache_add_site(struct cache *cache, struct code_buffer *code, struct st
     uint32_t constant = code->at - sizeof(uint32_t);
     emit_branch(code, ALWAYS, runtime_offset(routine));
     uint32_t offset = stubs->at = roundup(stubs->at, _Alignof(struct stub_site));
+    if (site.address)
+        note_relocation(stubs, offset + SITE_ADDRESS, false);
     emit_bytes(stubs, &site, sizeof site);
     memcpy(code->arena + constant, &offset, sizeof offset);
     return offset;
@@ -116,31 +149,40 @@ void cache_branch(struct cache *cache, unsigned condition, uint64_t address)
     head->waiting = prepend(cache, emit_branch(code, condition, head->exit_stub), head->waiting);
 }
 
-static void list_on_pages(struct cache *cache, const struct plan *plan, uint32_t block)
+void cache_list_on_pages(struct cache *cache, const struct block *block)
 {
+    const struct original *originals = originals_of(cache, block);
     uint64_t latest = UINT64_MAX;
-    for (const struct original *original = plan->originals; original < plan->originals + plan->count;
-         original++)
+    /* What make_room has promised must be left. */
+    cache->is_full |= !array_reserve(&cache->links, PLENTY + 2 * MOST_INSTRUCTIONS);
+    for (const struct original *original = originals; original < originals + block->count; original++)
         for (uint64_t page = original->address / PAGE_BYTES; page * PAGE_BYTES < end_of(original);
              latest = page++)
-            if (page != latest)
-                cache->is_full |= !map_put(&cache->blocks_on, page,
-                                           prepend(cache, block, map_get(&cache->blocks_on, page)));
+            if (page != latest && !cache->is_full)
+                cache->is_full =
+                    !map_put(&cache->blocks_on, page,
+                             prepend(cache, block - cache->blocks.items, map_get(&cache->blocks_on, page)));
 }
 
 static void add_block(struct cache *cache, struct head *head, const struct plan *plan)
 {
     emit_padding_for_patch(&cache->blocks_end, 0, sizeof head->first_word);
     head->current = cache->blocks.count++;
-    cache->blocks.items[head->current] =
-        (struct block){cache->blocks_end.at, head - cache->heads.items, cache->originals.count,
-                       cache->bytes.count,   cache->values.count,       plan->count,
-                       plan->value_count,    plan->is_volatile,         cache->watching.filters};
-    cache->blocks.items[head->current].module = module_log_find(&cache->source.modules, head->address);
+    struct block *block = &cache->blocks.items[head->current];
+    *block = (struct block){cache->blocks_end.at, head - cache->heads.items, cache->originals.count,
+                            cache->bytes.count,   cache->values.count,       plan->count,
+                            plan->value_count,    plan->is_volatile,         cache->watching.filters};
     cache->is_full |= !array_append(&cache->originals, plan->originals, plan->count) ||
                       !array_append(&cache->bytes, plan->bytes, plan->byte_count) ||
                       !array_append(&cache->values, plan->values, plan->value_count);
-    list_on_pages(cache, plan, head->current);
+    const struct unit *unit = cache->sharing.current;
+    if (unit) {
+        block->unit = unit - cache->sharing.units.items + 1;
+        block->offset = head->address - unit->start;
+    } else {
+        block->module = module_log_find(&cache->source.modules, head->address);
+        cache_list_on_pages(cache, block);
+    }
     bool is_first = !head->entry;
     head->entry = head->entry ?: cache->blocks_end.at;
     generate_block(cache, plan);
@@ -153,8 +195,12 @@ static void add_block(struct cache *cache, struct head *head, const struct plan 
 static uint32_t begin_table_entry(struct cache *cache, uint64_t address)
 {
     uint32_t offset = cache->blocks_end.at;
-    generate_table_entry(&cache->blocks_end, address,
-                         table_of(cache)[address % TABLE_ENTRIES] - ARENA_ADDRESS);
+    uint32_t link =
+        generate_table_entry(&cache->blocks_end, address, *table_place(cache, address) - ARENA_ADDRESS);
+    struct unit *unit = cache->sharing.current;
+    if (unit)
+        unit->entries.items[unit->entries.count++] =
+            (struct table_entry){offset, link, address - unit->start};
     return offset;
 }
 
@@ -172,6 +218,7 @@ static bool loops(const struct plan *plan)
 
 static void add_first_block(struct cache *cache, struct head *head, enum arrival arrival)
 {
+    sharing_admit(cache, &cache->plan);
     if (arrival != ARRIVE_INDIRECTLY && loops(&cache->plan))
         emit_padding(&cache->blocks_end, -cache->blocks_end.at % LOOP_ALIGNMENT);
     uint32_t entry = arrival == ARRIVE_INDIRECTLY ? begin_table_entry(cache, head->address) : 0;
@@ -208,7 +255,7 @@ static void guess_ahead(struct cache *cache)
     }
 }
 
-static bool is_unchanged(struct cache *cache, const struct block *block)
+bool cache_has_same_bytes(struct cache *cache, const struct block *block)
 {
     const struct original *originals = originals_of(cache, block);
     for (const struct original *original = originals; original < originals + block->count; original++) {
@@ -221,8 +268,15 @@ static bool is_unchanged(struct cache *cache, const struct block *block)
             is_volatile != block->is_volatile)
             return false;
     }
-    return block->is_filtered == cache->watching.filters &&
-           block->module == module_log_find(&cache->source.modules, originals->address);
+    return true;
+}
+
+static bool is_unchanged(struct cache *cache, const struct block *block)
+{
+    return block - cache->blocks.items >= cache->outdated_blocks && cache_has_same_bytes(cache, block) &&
+           block->is_filtered == cache->watching.filters &&
+           module_of(cache, block) ==
+               module_log_find(&cache->source.modules, originals_of(cache, block)->address);
 }
 
 static bool renew(struct cache *cache, struct head *head)
@@ -268,6 +322,7 @@ uint32_t cache_enter(struct cache *cache, uint64_t address, enum arrival arrival
     const uint64_t vsyscall_page = 0xffffffffff600000;
     source_forget_volatile(&cache->source);
     cache->plan.refusal = NULL;
+    sharing_enter(cache, address);
     uint32_t entry = make_room(cache) ? enter(cache, address, arrival) : 0;
     *refusal = cache->is_full                         ? "its code has filled the translator's cache"
                : address - vsyscall_page < PAGE_BYTES ? "it calls into the vsyscall page"
@@ -278,8 +333,8 @@ uint32_t cache_enter(struct cache *cache, uint64_t address, enum arrival arrival
 
 const struct block *cache_block_at(const struct cache *cache, uint64_t address)
 {
-    uint32_t index = cache_has(cache, address) ? map_get(&cache->head_of, address) : 0;
-    return index ? &cache->blocks.items[cache->heads.items[index - 1].current] : NULL;
+    const struct head *head = find_head(cache, address);
+    return head && head->entry ? &cache->blocks.items[head->current] : NULL;
 }
 
 /* The bytes of a volatile block lie in one range. */
@@ -316,6 +371,7 @@ static void invalidate_list(struct cache *cache, uint32_t list, const struct blo
 void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end)
 {
     source_forget(&cache->source, start, end);
+    sharing_invalidate(cache, start, end);
     const struct map *pages = &cache->blocks_on;
     uint64_t first = start / PAGE_BYTES, count = (end - start + PAGE_BYTES - 1) / PAGE_BYTES;
     if (count < pages->capacity) {

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "recorder/translate/layout.h"
 #include "recorder/translate/plan.h"
+#include "recorder/translate/sharing.h"
 #include "recorder/translate/source.h"
 #include "translator/branch.h"
 
@@ -15,7 +16,11 @@ struct block {
     uint32_t first_original, first_byte, first_value;
     uint16_t count, value_count;
     bool is_volatile, is_filtered;
-    uint32_t module; /* of its first instruction, in the source's log */
+    uint16_t unit; /* counting from 1, or 0 */
+    union {
+        uint32_t offset; /* in its unit */
+        uint32_t module; /* without one: that of its first instruction, in the source's log */
+    };
 };
 
 /* What a block's tag stands for. A block changes its tag before an exit whose target an earlier one may
@@ -39,6 +44,8 @@ struct link {
 
 struct cache {
     struct code_buffer blocks_end, stubs_end;
+    int file; /* of the code */
+    struct sharing sharing;
     struct source source;
     struct logging logging;
     struct forms forms;
@@ -52,13 +59,19 @@ struct cache {
     point_array points; /* in order of offset */
     ARRAY(struct head) heads;
     ARRAY(struct link) links;
-    struct map head_of;   /* by address */
-    struct map blocks_on; /* a list, by page */
-    unsigned additions;   /* to a counter, that have been emitted */
+    /* These two stay empty while it is shareable. */
+    struct map head_of;       /* by address */
+    struct map blocks_on;     /* a list, by page */
+    uint32_t outdated_blocks; /* so many of the first must be translated anew */
+    unsigned additions;       /* to a counter, that have been emitted */
     bool counts, is_full;
 };
 
-void cache_init(struct cache *cache, uint8_t *arena, int memory, struct logging logging);
+/* It takes over the file, and its mapping at `arena`. False if memory ran out. */
+bool cache_init(struct cache *cache, uint8_t *arena, int file, struct logging logging);
+/* A process begins to use it, and ends. The second is false if the cache cannot serve another. */
+void cache_serve(struct cache *cache, int tid, int memory);
+bool cache_leave(struct cache *cache);
 void cache_free(struct cache *cache);
 
 enum arrival {
@@ -74,7 +87,7 @@ bool cache_has(const struct cache *cache, uint64_t address);
 /* The mappings of this range have changed. */
 void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end);
 
-/* The current translation of an address, or NULL. */
+/* The current translation of the address that was entered last, or NULL. */
 const struct block *cache_block_at(const struct cache *cache, uint64_t address);
 /* Invalidates the volatile blocks that have other bytes where this one lies. */
 void cache_invalidate_rivals(struct cache *cache, const struct block *block);
@@ -82,9 +95,25 @@ void cache_invalidate_rivals(struct cache *cache, const struct block *block);
 /* NULL unless one is at exactly this address. */
 const struct point *cache_point(const struct cache *cache, uint64_t address);
 
+static inline const struct unit *unit_of(const struct cache *cache, const struct block *block)
+{
+    return block->unit ? &cache->sharing.units.items[block->unit - 1] : NULL;
+}
+
+static inline uint32_t module_of(const struct cache *cache, const struct block *block)
+{
+    return block->unit ? unit_of(cache, block)->module : block->module;
+}
+
+/* Few processes need them, so they follow their unit only when asked for. */
+void move_originals(const struct cache *cache, const struct block *block);
+
 static inline const struct original *originals_of(const struct cache *cache, const struct block *block)
 {
-    return cache->originals.items + block->first_original;
+    const struct original *originals = cache->originals.items + block->first_original;
+    if (block->unit && originals->address != unit_of(cache, block)->start + block->offset)
+        move_originals(cache, block);
+    return originals;
 }
 
 static inline const uint8_t *bytes_of(const struct cache *cache, const struct block *block,
@@ -92,6 +121,16 @@ static inline const uint8_t *bytes_of(const struct cache *cache, const struct bl
 {
     return cache->bytes.items + block->first_byte + original->offset;
 }
+
+/* For sharing.c. */
+
+static inline uint64_t *table_place(const struct cache *cache, uint64_t address)
+{
+    return (uint64_t *)(cache->blocks_end.arena + ARENA_TABLE) + address % TABLE_ENTRIES;
+}
+
+void cache_list_on_pages(struct cache *cache, const struct block *block);
+bool cache_has_same_bytes(struct cache *cache, const struct block *block);
 
 /* For the generator. */
 

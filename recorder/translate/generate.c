@@ -184,7 +184,7 @@ static void call_system(struct generator *generator)
     generator->has_changed_r11 = true;
     generator->count++;
     mark(generator, POINT_IN_CALL);
-    emit_constant(code, R_RCX, next_address(generator));
+    emit_program_address(code, R_RCX, next_address(generator), false);
     make_checkpoint(generator, SITE_AFTER_CALL);
     mark(generator, 0);
 }

@@ -93,7 +93,7 @@ void note_block_code(const struct ring_reading *reading, uint32_t number)
     /* If a new generation begins midway, it needs the start of the block too. */
     while (reading->generations[number] != log->generation + 1) {
         reading->generations[number] = log->generation + 1;
-        code_log_enter(log, originals->address, block->module);
+        code_log_enter(log, originals->address, module_of(cache, block));
         for (unsigned i = 0; i < block->count; i++)
             code_log_note(log, originals[i].address, bytes_of(cache, block, &originals[i]),
                           originals[i].length);

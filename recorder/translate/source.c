@@ -12,20 +12,28 @@ static const struct proc_mapping *executable_mapping(struct source *source, uint
     return mapping && mapping->executable ? mapping : NULL;
 }
 
+const struct proc_mapping *source_identify(struct source *source, uint64_t address)
+{
+    const struct proc_mapping *mapping = executable_mapping(source, address);
+    if (mapping)
+        module_log_identify(&source->modules, source->memory, &source->mappings, mapping, address);
+    return mapping;
+}
+
 bool source_load_page(struct source *source, uint64_t address)
 {
     size_t index = address / PAGE_BYTES % KEPT_PAGES;
     struct source_page *page = &source->pages[index];
-    const struct proc_mapping *mapping = executable_mapping(source, address);
-    if (mapping) {
+    const struct proc_mapping *mapping = source_identify(source, address);
+    if (mapping)
         hooks_survey(&source->hooks, source->tid, &source->mappings, mapping);
-        module_log_identify(&source->modules, source->memory, &source->mappings, mapping, address);
-    }
     page->address = address;
     page->is_volatile = mapping && (mapping->writable || (mapping->shared && mapping->readable));
     source->has_volatile_pages |= page->is_volatile;
     page->is_valid = mapping && pread(source->memory, source->bytes + index * PAGE_BYTES, PAGE_BYTES,
                                       address) == PAGE_BYTES;
+    source->has_private_code =
+        source->has_private_code || proc_has_private_pages(source->page_map, address, address + PAGE_BYTES);
     return page->is_valid;
 }
 
@@ -48,7 +56,9 @@ void source_forget_volatile(struct source *source)
 void source_free(struct source *source)
 {
     close_descriptor(&source->memory);
+    close_descriptor(&source->page_map);
     hooks_free(&source->hooks);
     module_log_free(&source->modules);
     proc_free_mappings(&source->mappings);
+    *source = (struct source){-1, -1, .bytes = source->bytes};
 }

@@ -7,23 +7,27 @@
 #include "recorder/translate/plan.h"
 
 enum {
-    KEPT_PAGES = 256
+    KEPT_PAGES = 256,
+    SOURCE_BYTES = KEPT_PAGES * PAGE_BYTES + FETCHED_BYTES,
 };
 
 struct source {
-    int memory;
+    int memory, page_map;
     int tid; /* any living thread */
     proc_mappings mappings;
     struct hooks hooks;
     struct module_log modules;
     bool are_mappings_current, has_volatile_pages;
+    bool has_private_code; /* some page was not as its file has it */
     struct source_page {
         uint64_t address;
         bool is_valid, is_volatile;
     } pages[KEPT_PAGES];
-    uint8_t bytes[KEPT_PAGES * PAGE_BYTES + FETCHED_BYTES];
+    uint8_t *bytes; /* SOURCE_BYTES, which are its owner's */
 };
 
+/* The mapping of code that is about to run, or NULL. Its module is noted. */
+const struct proc_mapping *source_identify(struct source *source, uint64_t address);
 /* False if it cannot be executed. */
 bool source_load_page(struct source *source, uint64_t address);
 

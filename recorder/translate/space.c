@@ -1,8 +1,5 @@
 #include "recorder/translate/space.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -54,64 +51,6 @@ uint64_t space_end(const struct space *space)
     return ARENA_ADDRESS + slot_offset(space, space->threads.count);
 }
 
-struct injection {
-    struct tracee *tracee;
-    uint64_t instruction;
-    struct error *error;
-    bool failed;
-};
-
-static int64_t inject(struct injection *injection, const char *name, long number, const uint64_t arguments[6])
-{
-    if (injection->failed)
-        return -1;
-    int64_t result = injection->instruction
-                         ? tracee_call(injection->tracee, injection->instruction, number, arguments)
-                         : -ENOSYS;
-    if ((injection->failed = result < 0))
-        error_set(injection->error, "it could not be given the translator's memory: %s: %s", name,
-                  strerror((int)-result));
-    return result;
-}
-
-#define INJECT(injection, name, ...) inject(injection, #name, SYS_##name, (const uint64_t[6]){__VA_ARGS__})
-
-static int64_t create_file(struct injection *injection)
-{
-    static const char name[] = "reverse";
-    char before[sizeof name];
-    int memory = injection->tracee->process->memory;
-    off_t place = (off_t)injection->tracee->registers.rsp;
-    bool is_named = pread(memory, before, sizeof name, place) == sizeof name &&
-                    pwrite(memory, name, sizeof name, place) > 0;
-    int64_t file = INJECT(injection, memfd_create, place, MFD_CLOEXEC);
-    return !is_named || pwrite(memory, before, sizeof name, place) > 0 ? file : -1;
-}
-
-static bool map_arena(struct space *space, struct tracee *tracee, struct error *error)
-{
-    struct injection injection = {tracee, process_find_system_call(tracee->process), error};
-    int64_t file = create_file(&injection);
-    if (file < 0)
-        return false;
-    char name[32];
-    snprintf(name, sizeof name, "fd/%d", (int)file);
-    space->file = proc_open(tracee->tid, name, O_RDWR);
-    if (space->file < 0 || ftruncate(space->file, ARENA_SLOTS) ||
-        (space->arena = mmap(NULL, ARENA_SLOTS, PROT_READ | PROT_WRITE, MAP_SHARED, space->file, 0)) ==
-            MAP_FAILED)
-        injection.failed = !FAIL(error, "the translator's memory could not be made: %m%s",
-                                 errno == EFBIG ? " (it counts against `ulimit -f`)" : "");
-    INJECT(&injection, mmap, ARENA_ADDRESS, ARENA_SLOTS, PROT_READ | PROT_EXEC,
-           MAP_SHARED | MAP_FIXED_NOREPLACE, file);
-    INJECT(&injection, madvise, ARENA_ADDRESS, ARENA_SLOTS, MADV_DONTFORK);
-    INJECT(&injection, madvise, ARENA_ADDRESS, ARENA_SLOTS, MADV_DONTDUMP);
-    INJECT(&injection, mprotect, ARENA_ADDRESS + ARENA_HEADER, ARENA_SLOTS - ARENA_HEADER,
-           PROT_READ | PROT_WRITE);
-    tracee_call(tracee, injection.instruction, SYS_close, (const uint64_t[6]){file});
-    return !injection.failed;
-}
-
 /* Each ring takes its full size in addresses, which the program may need for itself. */
 static size_t default_ring_size(int pid, enum logging_policy policy)
 {
@@ -121,7 +60,7 @@ static size_t default_ring_size(int pid, enum logging_policy policy)
                MAX(limit.rlim_cur / RINGS_IN_ADDRESS_LIMIT, SMALLEST_DEFAULT_RING));
 }
 
-struct space *space_create(struct tracee *tracee, struct error *error)
+struct space *space_create(struct tracee *tracee, bool is_forked, struct error *error)
 {
     struct tracer *tracer = tracee->process->tracer;
     struct logging logging = ((const struct translator *)tracer->own)->logging;
@@ -133,8 +72,8 @@ struct space *space_create(struct tracee *tracee, struct error *error)
     pthread_mutex_init(&space->lock, NULL);
     space->tracer = tracer;
     space->users = 1;
-    space->arena = MAP_FAILED;
-    space->file = space->cache.source.memory = -1;
+    space->file = -1;
+    space->cache_user = cache_user_of(tracee->tid, is_forked);
     size_t growth = logging.wants_truth ? TRUTH_GROWTH : 1;
     space->ring_size =
         growth *
@@ -143,11 +82,10 @@ struct space *space_create(struct tracee *tracee, struct error *error)
                             ?: MAX(growth * DEFAULT_TOTAL, FEWEST_FULL_RINGS * space->ring_size);
     space->interval =
         MIN(growth * checkpoint_intervals[logging.policy], space->ring_size / FEWEST_CHECKPOINTS);
-    if (map_arena(space, tracee, error)) {
-        space->header = (struct header *)(space->arena + ARENA_HEADER);
+    if (arena_map(space, tracee, slot_offset(space, 1), error)) {
         space->header->turn_end = TURN_IS_ENDLESS;
         space->header->free_bytes = (int64_t)space->total_size;
-        cache_init(&space->cache, space->arena, fcntl(tracee->process->memory, F_DUPFD_CLOEXEC, 0), logging);
+        cache_serve(&space->cache, tracee->tid, tracee->process->memory);
         choose_xsave_area(space);
         if ((space->has_server = server_start(space)))
             return space;
@@ -183,13 +121,16 @@ void space_leave(struct space *space)
         return;
     if (space->has_server)
         server_stop(space);
-    if (space->arena != MAP_FAILED)
-        munmap(space->arena, ARENA_SLOTS);
+    if (space->header)
+        munmap(space->header, ARENA_SLOTS - ARENA_HEADER);
     close_descriptor(&space->file);
     if (space->log)
         memory_free(space->log->memory);
     log_free(space->log);
-    cache_free(&space->cache);
+    if (space->has_server && !space->has_strays)
+        pool_give(&((struct translator *)space->tracer->own)->idle_caches, space->cache_user, &space->cache);
+    else
+        cache_free(&space->cache);
     code_log_free(&space->code_log);
     array_free(&space->threads);
     array_free(&space->marked);
@@ -198,13 +139,10 @@ void space_leave(struct space *space)
 
 static bool add_slot(struct space *space, struct tracee *tracee, struct error *error)
 {
-    size_t end = slot_offset(space, space->threads.count), size = slot_size_at(space, space->threads.count);
-    if (ftruncate(space->file, (off_t)(end + size)))
-        return FAIL(error, "there is no memory for another thread's ring: %m");
-    struct injection injection = {tracee, process_find_system_call(tracee->process), error};
-    INJECT(&injection, mremap, ARENA_ADDRESS + ARENA_HEADER, end - ARENA_HEADER, end + size - ARENA_HEADER);
+    if (!arena_extend(space, tracee, slot_offset(space, space->threads.count + 1), error))
+        return false;
     LOCK_SPACE(space);
-    return !injection.failed && (array_push(&space->threads, NULL) || FAIL_NO_MEMORY(error));
+    return array_push(&space->threads, NULL) || FAIL_NO_MEMORY(error);
 }
 
 struct translated_thread *space_add_thread(struct space *space, struct tracee *tracee, struct error *error)

@@ -4,7 +4,7 @@
 
 #include "dump/pt/encoder.h"
 #include "recorder/ptrace/tracer.h"
-#include "recorder/translate/cache.h"
+#include "recorder/translate/cache_pool.h"
 #include "recorder/translate/turns.h"
 
 /* What a request needs of ptrace, which only the monitor's main thread may use. The thread waits until then.
@@ -62,13 +62,15 @@ struct space {
     struct tracer *tracer;
     uint8_t *arena;
     struct header *header;
-    int file;
+    int file; /* of the header and the slots */
+    size_t arena_size;
     size_t ring_size, interval;
     size_t total_size; /* of the rings of living threads */
     double next_rationing;
     uint64_t xsave_components, xsave_size;     /* in rings; 0 if they are not logged */
     ARRAY(struct translated_thread *) threads; /* by slot; NULL where it is free */
     struct cache cache;
+    struct cache_user cache_user;
     struct code_log code_log;
     struct log *log;
     span_array marked; /* what it or its parents ever kept out of cores */
@@ -76,12 +78,14 @@ struct space {
     unsigned users;
     pthread_t server;
     bool has_server;
+    bool has_strays; /* threads that were released, and may still be in its code */
     _Atomic bool is_closing;
 };
 
 struct translator {
     struct logging logging;
     struct log_store store;
+    cache_pool idle_caches;
     _Atomic bool has_ptrace_requests;
 };
 
@@ -95,8 +99,11 @@ static inline void unlock_space(struct space **space)
     CLEANUP(unlock_space) struct space *locked_ UNUSED = (pthread_mutex_lock(&(which)->lock), (which))
 
 /* These make the thread, which is stopped, do system calls. */
-struct space *space_create(struct tracee *tracee, struct error *error);
+struct space *space_create(struct tracee *tracee, bool is_forked, struct error *error);
 struct translated_thread *space_add_thread(struct space *space, struct tracee *tracee, struct error *error);
+/* For those two: arena.c. The first gives the space its cache too. */
+bool arena_map(struct space *space, struct tracee *tracee, size_t size, struct error *error);
+bool arena_extend(struct space *space, struct tracee *tracee, size_t size, struct error *error);
 /* Before a release: takes the arena out of the process, unless something may still run in it. */
 void space_unmap(struct tracee *tracee);
 

@@ -53,7 +53,7 @@ static bool start(struct tracee *tracee, enum origin origin, struct tracee *pare
         process->own = inherited;
         inherited->users++;
     }
-    if (!process->own && !(process->own = space_create(tracee, error)))
+    if (!process->own && !(process->own = space_create(tracee, origin == ORIGIN_FORK, error)))
         return false;
     if (inherited && origin == ORIGIN_FORK && !inherit_marks(process->own, inherited))
         return FAIL_NO_MEMORY(error);
@@ -280,6 +280,7 @@ static void release(struct tracee *tracee)
     struct translated_thread *thread = tracee->own;
     take_out(tracee);
     LOCK_SPACE(thread->space);
+    thread->space->has_strays = true;
     if (tracee->process->has_ended)
         end_stream(thread, thread->count - thread->is_in_call);
     else if (thread->space->log)

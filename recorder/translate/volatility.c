@@ -69,6 +69,7 @@ void follow_volatility(struct space *space)
         return;
     *watching = (struct watching){watching->filters, has_rseq_readers, volatility->vdso,
                                   volatility->rseq_offset, volatility->version + 1};
+    sharing_note_rseq(&space->cache, volatility->rseq_offset);
     if (!publish(space, volatility->ranges))
         return;
     if (watching->filters)

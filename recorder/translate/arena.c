@@ -1,0 +1,153 @@
+/* Giving a process its arena, by system calls that one of its threads is made to do.
+ *
+ * The code is one file, which may pass from process to process, and is sealed so that none can change it. The
+ * header and the slots are another, which is the process's own. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "recorder/translate/space.h"
+
+struct injection {
+    struct tracee *tracee;
+    uint64_t instruction;
+    struct error *error;
+    bool failed;
+};
+
+static int64_t inject(struct injection *injection, const char *name, long number, const uint64_t arguments[6])
+{
+    if (injection->failed)
+        return -1;
+    int64_t result = injection->instruction
+                         ? tracee_call(injection->tracee, injection->instruction, number, arguments)
+                         : -ENOSYS;
+    if ((injection->failed = result < 0))
+        error_set(injection->error, "it could not be given the translator's memory: %s: %s", name,
+                  strerror((int)-result));
+    return result;
+}
+
+#define INJECT(injection, name, ...) inject(injection, #name, SYS_##name, (const uint64_t[6]){__VA_ARGS__})
+
+/* Makes a call that takes a name and flags, and returns a descriptor. The name lies on the stack meanwhile.
+ */
+static int open_in_process(struct injection *injection, const char *call, long number, const char *name,
+                           int flags)
+{
+    char before[64];
+    int memory = injection->tracee->process->memory;
+    ssize_t size = (ssize_t)strlen(name) + 1;
+    off_t place = (off_t)injection->tracee->registers.rsp;
+    bool is_named = pread(memory, before, size, place) == size && pwrite(memory, name, size, place) > 0;
+    int64_t file = inject(injection, call, number, (const uint64_t[6]){place, flags});
+    return !is_named || pwrite(memory, before, size, place) > 0 ? (int)file : -1;
+}
+
+static void close_in_process(const struct injection *injection, int file)
+{
+    if (file >= 0)
+        tracee_call(injection->tracee, injection->instruction, SYS_close, (const uint64_t[6]){file});
+}
+
+/* Returns the process's descriptor, and puts ours in `own`. */
+static int create_file(struct injection *injection, size_t size, int *own)
+{
+    int file = open_in_process(injection, "memfd_create", SYS_memfd_create, "reverse",
+                               MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (file < 0)
+        return -1;
+    char name[32];
+    snprintf(name, sizeof name, "fd/%d", file);
+    *own = proc_open(injection->tracee->tid, name, O_RDWR);
+    if (*own < 0 || ftruncate(*own, (off_t)size))
+        injection->failed = !FAIL(injection->error, "the translator's memory could not be made: %m%s",
+                                  errno == EFBIG ? " (it counts against `ulimit -f`)" : "");
+    return file;
+}
+
+static void *map_here(struct injection *injection, int file, size_t start, size_t end)
+{
+    void *memory = injection->failed
+                       ? NULL
+                       : mmap(NULL, end - start, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)start);
+    if (memory != MAP_FAILED)
+        return memory;
+    injection->failed = !FAIL(injection->error, "the translator's memory could not be made: %m");
+    return NULL;
+}
+
+static int create_code(struct injection *injection, struct cache *cache, struct logging logging)
+{
+    AUTO_CLOSE int own = -1;
+    int file = create_file(injection, ARENA_HEADER, &own);
+    uint8_t *arena = file < 0 ? NULL : map_here(injection, own, 0, ARENA_HEADER);
+    if (!arena)
+        return file;
+    bool is_sealed = fcntl(own, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) == 0;
+    injection->failed = !cache_init(cache, arena, fcntl(own, F_DUPFD_CLOEXEC, 0), logging) &&
+                        !FAIL_NO_MEMORY(injection->error);
+    if (!is_sealed)
+        cache_stop_sharing(cache);
+    return file;
+}
+
+/* It cannot if it has another /proc, or may not look into the monitor. */
+static int open_our_file(struct injection injection, int own)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), own);
+    struct stat ours, found;
+    char in_root[96];
+    snprintf(in_root, sizeof in_root, "/proc/%d/root%s", injection.tracee->tid, path);
+    if (fstat(own, &ours) || stat(in_root, &found) || !is_same_file(&ours, &found))
+        return -1;
+    return open_in_process(&injection, "open", SYS_open, path, O_RDONLY | O_CLOEXEC);
+}
+
+static int open_code(struct injection *injection, struct space *space)
+{
+    struct translator *translator = space->tracer->own;
+    if (pool_take(&translator->idle_caches, space->cache_user, &space->cache)) {
+        int file = open_our_file(*injection, space->cache.file);
+        if (file >= 0)
+            return file;
+        cache_free(&space->cache);
+        space->cache = (struct cache){0};
+    }
+    return create_code(injection, &space->cache, translator->logging);
+}
+
+bool arena_map(struct space *space, struct tracee *tracee, size_t size, struct error *error)
+{
+    struct injection injection = {tracee, process_find_system_call(tracee->process), error};
+    int code = open_code(&injection, space);
+    space->arena = space->cache.blocks_end.arena;
+    INJECT(&injection, mmap, ARENA_ADDRESS, ARENA_HEADER, PROT_READ | PROT_EXEC,
+           MAP_SHARED | MAP_FIXED_NOREPLACE, code);
+    close_in_process(&injection, code);
+    int data = create_file(&injection, size, &space->file);
+    space->header = map_here(&injection, space->file, ARENA_HEADER, ARENA_SLOTS);
+    INJECT(&injection, mmap, ARENA_ADDRESS + ARENA_HEADER, size - ARENA_HEADER, PROT_READ | PROT_WRITE,
+           MAP_SHARED | MAP_FIXED_NOREPLACE, data, ARENA_HEADER);
+    close_in_process(&injection, data);
+    INJECT(&injection, madvise, ARENA_ADDRESS, size, MADV_DONTFORK);
+    INJECT(&injection, madvise, ARENA_ADDRESS, size, MADV_DONTDUMP);
+    space->arena_size = size;
+    return !injection.failed;
+}
+
+bool arena_extend(struct space *space, struct tracee *tracee, size_t size, struct error *error)
+{
+    if (size <= space->arena_size)
+        return true;
+    if (ftruncate(space->file, (off_t)size))
+        return FAIL(error, "there is no memory for another thread's ring: %m");
+    struct injection injection = {tracee, process_find_system_call(tracee->process), error};
+    INJECT(&injection, mremap, ARENA_ADDRESS + ARENA_HEADER, space->arena_size - ARENA_HEADER,
+           size - ARENA_HEADER);
+    space->arena_size = injection.failed ? space->arena_size : size;
+    return !injection.failed;
+}

@@ -1,0 +1,88 @@
+#include "recorder/translate/cache_pool.h"
+
+#include <stdio.h>
+
+#include "recorder/ptrace/tracee.h"
+
+enum {
+    MOST_CACHES = 96,
+    MOST_CODE = 192 << 20, /* in all; the monitor's own tables take about as much again */
+    SMALL_CODE = 4 << 20,
+    IDLE_SECONDS = 60,
+};
+
+struct cache_user cache_user_of(int tid, bool is_forked)
+{
+    char path[32];
+    struct stat program = {0}, process = {.st_uid = -1};
+    snprintf(path, sizeof path, "/proc/%d/exe", tid);
+    stat(path, &program);
+    snprintf(path, sizeof path, "/proc/%d", tid);
+    stat(path, &process);
+    return (struct cache_user){((program.st_dev << 32) + program.st_ino) * 2 + is_forked, process.st_uid};
+}
+
+static size_t code_size(const struct cache *cache)
+{
+    return cache->blocks_end.at + cache->stubs_end.at - ARENA_STUBS;
+}
+
+static struct idle_cache *remove_at(cache_pool *pool, size_t index)
+{
+    struct idle_cache *idle = pool->items[index];
+    memmove(pool->items + index, pool->items + index + 1,
+            (--pool->count - index) * sizeof(struct idle_cache *));
+    return idle;
+}
+
+/* The program's own latest one; or else one of a small program that has run only once, for its libraries. */
+static size_t choose(const cache_pool *pool, struct cache_user user)
+{
+    size_t best = pool->count;
+    for (size_t i = pool->count; i--;) {
+        const struct idle_cache *idle = pool->items[i];
+        if (idle->user.owner != user.owner)
+            continue;
+        if (idle->user.program == user.program)
+            return i;
+        if (!idle->was_reused && code_size(&idle->cache) < SMALL_CODE)
+            best = i;
+    }
+    return best;
+}
+
+bool pool_take(cache_pool *pool, struct cache_user user, struct cache *cache)
+{
+    size_t index = choose(pool, user);
+    if (index == pool->count)
+        return false;
+    AUTO_FREE struct idle_cache *idle = remove_at(pool, index);
+    *cache = idle->cache;
+    return true;
+}
+
+static void trim(cache_pool *pool, double now)
+{
+    size_t size = 0;
+    array_for_each (idle, pool)
+        size += code_size(&(*idle)->cache);
+    while (pool->count &&
+           (pool->count > MOST_CACHES || size > MOST_CODE || now - pool->items[0]->since > IDLE_SECONDS)) {
+        AUTO_FREE struct idle_cache *oldest = remove_at(pool, 0);
+        size -= code_size(&oldest->cache);
+        cache_free(&oldest->cache);
+    }
+}
+
+void pool_give(cache_pool *pool, struct cache_user user, struct cache *cache)
+{
+    bool was_reused = cache->sharing.is_inherited;
+    struct idle_cache *idle = cache_leave(cache) && array_reserve(pool, 1) ? malloc(sizeof *idle) : NULL;
+    if (!idle) {
+        cache_free(cache);
+        return;
+    }
+    *idle = (struct idle_cache){user, was_reused, read_seconds(), *cache};
+    pool->items[pool->count++] = idle;
+    trim(pool, idle->since);
+}
