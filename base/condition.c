@@ -226,3 +226,13 @@ bool condition_may_hold(const uint8_t *code, size_t size, const struct condition
     }
     return true;
 }
+
+struct condition_code condition_for_stack_pointer(uint64_t value)
+{
+    enum {
+        GDB_RSP = 7
+    };
+    struct condition_code code = {{OP_CONST64, [1 + sizeof value] = OP_REG, 0, GDB_RSP, OP_EQUAL, OP_END}};
+    memcpy(code.bytes + 1, &(uint64_t){__builtin_bswap64(value)}, sizeof value);
+    return code;
+}

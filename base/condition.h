@@ -17,3 +17,10 @@ struct condition_state {
 /* False only if the condition is certainly false. So it is true if there is no code, or if that needs an
  * unknown value, divides by zero, is damaged or runs too long: whoever asked can then decide. */
 bool condition_may_hold(const uint8_t *code, size_t size, const struct condition_state *state);
+
+struct condition_code {
+    uint8_t bytes[14];
+};
+
+/* `$rsp == value` */
+struct condition_code condition_for_stack_pointer(uint64_t value);

@@ -6,10 +6,11 @@
 #include "cli/report.h"
 #include "cli/resources.h"
 
-static const char help[] = "Usage: reverse dap\n"
+static const char help[] = "Usage: reverse dap [--no-replay]\n"
                            "Speak the Debug Adapter Protocol on standard input and output, for an IDE.\n"
                            "The launch request names the dump: {\"dump\": \"crash.dump\"}.\n"
-                           "The environment variable GDB names another GDB to evaluate expressions.\n";
+                           "The environment variable GDB names another GDB to evaluate expressions.\n\n"
+                           "  --no-replay  run none of a dump's code, and use only its ring\n";
 
 /* The adapter runs inside GDB, and finds the protocol on these. GDB's own streams must stay out of it. */
 enum {
@@ -19,10 +20,12 @@ enum {
 
 int command_dap(int argc, char **argv)
 {
-    static const struct option options[] = {HELP_OPTION, {0}};
-    next_option(argc, argv, "", options, help);
+    static const struct option options[] = {{"no-replay", no_argument, NULL, 'n'}, HELP_OPTION, {0}};
+    unsetenv("REVERSE_NO_REPLAY");
+    while (next_option(argc, argv, "", options, help) != -1)
+        setenv("REVERSE_NO_REPLAY", "", true);
     if (optind < argc)
-        return usage_error("dap", "it takes no arguments; the launch request names the dump");
+        return usage_error("dap", "it takes no operands; the launch request names the dump");
     char plugin[PATH_MAX];
     if (!prepare_plugin(plugin))
         return STATUS_FAILURE;

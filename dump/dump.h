@@ -59,6 +59,7 @@ struct dump_thread {
     int tid;
     bool exited; /* before the dump: it has a trace, and no registers */
     bool has_trace;
+    char name[16]; /* its last, or "" */
     uint64_t registers[R_ALL_COUNT];
     bool has_register[R_ALL_COUNT];
     int64_t system_call; /* orig_rax: the number of the call that it is in or is leaving, or -1 */

@@ -91,6 +91,7 @@ struct note_thread {
     uint64_t rseq_address, clear_tid_address; /* or 0 */
     uint64_t next_address;                    /* of the instruction after its trace, or 0 if not known */
     uint64_t start_time;                      /* it did not run before, or 0 */
+    char name[16];                            /* its last, padded with NULs; may be empty */
 };
 
 enum chunk_flag {

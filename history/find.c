@@ -153,7 +153,7 @@ bool history_find_execution(struct history *history, const struct step_search *s
     near.may_hold = NULL;
     return find(history, &near, false, found) ||
            replayed_find_execution(history, &(struct step_search){near.to, search->to, search->thread},
-                                   ranges, count, found);
+                                   ranges, NULL, count, found);
 }
 
 static bool is_gap(const struct site *site, const void *context UNUSED)

@@ -170,33 +170,3 @@ struct history *history_take_replay(struct history *ring, step_id *steps, size_t
     retire(history->ring = ring);
     return history;
 }
-
-static uint64_t core_word(struct history *history, uint64_t address)
-{
-    uint64_t value;
-    return dump_read(history->dump, address, &value, sizeof value) == sizeof value ? value : 0;
-}
-
-/* glibc describes its private structures to debuggers as {bits, count, offset}. */
-static uint64_t tls_module_id(struct history *history, const struct dump_module *module)
-{
-    if (module->is_program)
-        return 1;
-    uint32_t field[3];
-    uint64_t descriptor = symbols_find(history->symbols, "_thread_db_link_map_l_tls_modid");
-    if (!descriptor || !module->link_map ||
-        dump_read(history->dump, descriptor, field, sizeof field) != sizeof field)
-        return 0;
-    return core_word(history, module->link_map + field[2]);
-}
-
-uint64_t history_thread_local(struct history *history, uint32_t thread, const struct dump_module *module,
-                              uint64_t offset)
-{
-    struct partial_value base = history_register(history, thread, R_FS_BASE, history->timeline.step_count);
-    uint64_t id = tls_module_id(history, module), table = core_word(history, base.value + 8);
-    if (base.known != UINT64_MAX || !id || !table || id > core_word(history, table - 16))
-        return 0;
-    uint64_t block = core_word(history, table + 16 * id);
-    return block && block != UINT64_MAX ? block + offset : 0;
-}

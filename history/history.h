@@ -160,7 +160,7 @@ bool history_unwind_frame(struct history *history, step_id step, struct partial_
                           bool *is_interrupted);
 
 /* The address of a thread-local variable, or 0. */
-uint64_t history_thread_local(struct history *history, uint32_t thread, const struct dump_module *module,
-                              uint64_t offset);
+uint64_t history_thread_local(struct history *history, uint32_t thread, step_id step,
+                              const struct dump_module *module, uint64_t offset);
 
 bool history_describe(struct history *history, uint32_t assumption, char *text, size_t size);

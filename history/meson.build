@@ -36,6 +36,7 @@ history_sources = files(
   'stack.c',
   'summary.c',
   'thread_frames.c',
+    'thread_locals.c',
   'timeline.c',
   'values.c',
   'work.c',

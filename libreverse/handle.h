@@ -24,6 +24,10 @@ struct rv_history {
     char *pattern;               /* of the latest search for calls */
     byte_array matches;          /* for each callee: 1 more than whether it matches that, or 0 */
     struct call_entries entries; /* of the functions that match it */
+    struct {
+        bool exists;
+        byte_array output; /* of its latest run */
+    } copy;
     char contradiction_warning[256];
 };
 

@@ -1,7 +1,9 @@
 libreverse = shared_library(
   'reverse',
   files(
+    'breakpoints.c',
     'calls.c',
+    'copy.c',
     'explain.c',
     'files.c',
     'guesses.c',

@@ -105,9 +105,16 @@ bool rv_frame_register(rv_history *handle, uint64_t pc, rv_register *reg)
 
 uint64_t rv_thread_local(rv_history *handle, int tid, const rv_module *module, uint64_t offset)
 {
+    return rv_thread_local_at(handle, 0, tid, module, offset);
+}
+
+uint64_t rv_thread_local_at(rv_history *handle, rv_position position, int tid, const rv_module *module,
+                            uint64_t offset)
+{
     uint32_t thread;
     return find_thread(handle, tid, &thread)
-               ? history_thread_local(handle->history, thread, module_behind(handle, module), offset)
+               ? history_thread_local(handle->history, thread, step_at(handle, position),
+                                      module_behind(handle, module), offset)
                : 0;
 }
 

@@ -34,6 +34,7 @@ static rv_thread describe_thread(const rv_history *handle, const struct thread *
         .user_regs = thread->core->user_regs,
         .xsave = thread->core->xsave,
         .xsave_size = thread->core->xsave_size,
+        .name = thread->core->name,
     };
     described.instruction_count = thread_instructions_from(thread, first);
     if (first < thread->step_count) {
@@ -165,6 +166,7 @@ void rv_close(rv_history *handle)
     query_free(&handle->query);
     free(handle->pattern);
     array_free(&handle->matches);
+    array_free(&handle->copy.output);
     array_free(&handle->entries.ranges);
     history_close(handle->history);
     synthesis_free(&handle->synthesis);

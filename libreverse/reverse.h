@@ -134,6 +134,7 @@ typedef struct {
      */
     const uint8_t *user_regs, *xsave;
     size_t xsave_size;
+    const char *name; /* the last that it had, or "" */
 } rv_thread;
 
 typedef struct {
@@ -279,6 +280,24 @@ bool rv_find_execution(const rv_history *history, rv_position from, rv_direction
 /* The same on the way from one position to another, in either direction. */
 bool rv_find_execution_between(const rv_history *history, rv_position from, rv_position to, int tid,
                                const rv_range *ranges, size_t range_count, rv_position *found);
+
+typedef struct {
+    uint64_t address;
+    const uint8_t *condition; /* an agent expression, as GDB compiles it for x86-64 Linux; or NULL */
+    size_t condition_size;
+} rv_breakpoint;
+
+typedef struct {
+    rv_position position;
+    int tid;
+    size_t breakpoint; /* its index */
+    bool is_exact;     /* every value that its condition read */
+} rv_hit;
+
+/* The same for an instruction at one of the breakpoints, unless its condition is false there. One that needs
+ * an unknown value or cannot be evaluated is not false. Several may share an address. */
+bool rv_find_breakpoint(rv_history *history, rv_position from, rv_position to, int tid,
+                        const rv_breakpoint *breakpoints, size_t count, rv_hit *hit);
 
 /* A core without a trace gets the end of its path from a search. The steps that every path that fits the core
  * shares are certain, and the earlier ones are guessed. No value that rests on a guessed step is exact. */
@@ -442,6 +461,9 @@ rv_location rv_locate_step(rv_history *history, rv_position position);
 uint64_t rv_find_symbol(rv_history *history, const char *name);
 /* The address of the thread's copy of a thread-local variable, at `offset` in its module's block; or 0. */
 uint64_t rv_thread_local(rv_history *history, int tid, const rv_module *module, uint64_t offset);
+/* The same at any position, where the thread or the variable may be one that position 0 lacks. */
+uint64_t rv_thread_local_at(rv_history *history, rv_position position, int tid, const rv_module *module,
+                            uint64_t offset);
 /* Calls `visit` for each function in the module's unwind table. */
 void rv_each_function(rv_history *history, const rv_module *module,
                       void (*visit)(void *context, uint64_t start, uint64_t end), void *context);
@@ -542,6 +564,23 @@ rv_variable *rv_get_returned(rv_history *history, rv_position position, int tid,
                              uint64_t address);
 /* "name(argument=1) = 2", cut to fit. */
 bool rv_format_call(rv_history *history, const rv_call *call, char *text, size_t size);
+
+/* A replayed history can have one copy of the process at a time, in which one thread can be changed and run,
+ * as a debugger does to call a function. It runs in the sandbox, and leaves the history as it is. Questions
+ * about the history in between are slow, since the copy is then made again. */
+
+bool rv_make_copy(rv_history *history, rv_position position, int tid, rv_error *error);
+rv_value rv_read_copy_register(rv_history *history, rv_register reg);
+/* Returns how many bytes it read before the first that is not exact. */
+size_t rv_read_copy_memory(rv_history *history, uint64_t address, size_t size, uint8_t *bytes);
+bool rv_write_copy_register(rv_history *history, rv_register reg, uint64_t value, rv_error *error);
+bool rv_write_copy_memory(rv_history *history, uint64_t address, size_t size, const uint8_t *bytes,
+                          rv_error *error);
+/* Runs until the thread comes to the address. False, and the copy is gone, if it faults, goes on for billions
+ * of instructions, or makes a system call other than for memory and output. Either way `output` is what it
+ * printed to its standard streams, flushed or not, and lasts until the next run. */
+bool rv_run_copy(rv_history *history, uint64_t address, const char **output, size_t *output_size,
+                 rv_error *error);
 
 /* Origins */
 

@@ -23,7 +23,7 @@ static void view_thread(struct tracee *tracee, struct snapshot_thread *view)
         view->note.flags = THREAD_EXITED;
     } else {
         note_kernel_words(tracee);
-
+        proc_thread_name(tracee->tid, tracee->name);
         struct iovec area = {malloc(LARGEST_XSAVE), LARGEST_XSAVE};
         tracee->process->tracer->engine->view(tracee, view);
         view->blocked_signals = tracee_blocked_signals(tracee);
@@ -31,6 +31,7 @@ static void view_thread(struct tracee *tracee, struct snapshot_thread *view)
         if (area.iov_base && ptrace(PTRACE_GETREGSET, tracee->tid, NT_X86_XSTATE, &area) == 0)
             view->xsave.count = area.iov_len;
     }
+    memcpy(view->note.name, tracee->name, sizeof tracee->name);
     view->note.start_time = tracee->start_time;
     view->note.rseq_address = tracee->rseq_address;
     view->note.clear_tid_address = tracee->clear_tid_address;

@@ -109,8 +109,9 @@ static struct partial_value frame_base(struct evaluator *e)
 
 static struct partial_value thread_local(struct evaluator *e, struct partial_value offset)
 {
-    uint64_t address = history_thread_local(e->query->history, e->registers->frame->thread,
-                                            debug_info_module(e->info), offset.value);
+    uint64_t address =
+        history_thread_local(e->query->history, e->registers->frame->thread, e->registers->frame->step,
+                             debug_info_module(e->info), offset.value);
     return address ? partial_of(address) : (struct partial_value){0};
 }
 

@@ -65,6 +65,7 @@ static enum outcome read_thread(struct dump *dump, struct cursor body, struct er
         return NOTE_FAILED;
     struct dump_thread *thread = &dump->threads.items[index];
     thread->exited = note.flags & THREAD_EXITED;
+    memcpy(thread->name, note.name, sizeof thread->name - 1);
     thread->start_time = note.start_time;
     thread->rseq_address = note.rseq_address;
     thread->clear_tid_address = note.clear_tid_address;

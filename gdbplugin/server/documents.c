@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "gdbplugin/server/session.h"
+#include "gdbplugin/server/monitor.h"
 
 static void write_attribute(FILE *stream, const char *text)
 {
@@ -33,6 +33,24 @@ static void write_libraries(struct session *session, FILE *stream)
                 record_of_module(session, module), module->bias, module->dynamic);
     }
     fputs("</library-list-svr4>", stream);
+}
+
+static void write_threads(struct session *session, FILE *stream)
+{
+    const rv_thread *thread;
+    fputs("<threads>", stream);
+    for (size_t i = 0; (thread = rv_get_thread(session->history, i)); i++) {
+        if (!thread_exists(session, thread->tid))
+            continue;
+        fputs("<thread id='", stream);
+        if (session->is_multiprocess)
+            fprintf(stream, "p%x.", session->process->pid ?: 1);
+        fprintf(stream, "%x' name='", thread->tid);
+        json_auto_t *name = json_escaped(thread->name);
+        write_attribute(stream, json_string_value(name) ?: "");
+        fputs("'/>", stream);
+    }
+    fputs("</threads>", stream);
 }
 
 static void write_features(struct session *session, FILE *stream)
@@ -96,11 +114,9 @@ void transfer_document(struct session *session, char *arguments)
         const char *name;
         void (*write)(struct session *session, FILE *stream);
     } documents[] = {
-        {"features:read:", write_features},
-        {"auxv:read:", write_auxiliary_vector},
-        {"libraries-svr4:read:", write_libraries},
-        {"exec-file:read:", write_program},
-        {"traceframe-info:read:", write_known_memory},
+        {"features:read:", write_features},        {"auxv:read:", write_auxiliary_vector},
+        {"libraries-svr4:read:", write_libraries}, {"threads:read:", write_threads},
+        {"exec-file:read:", write_program},        {"traceframe-info:read:", write_known_memory},
         {"siginfo:read:", write_signal},
     };
     for (size_t i = 0; i < COUNT_OF(documents); i++) {

@@ -3,6 +3,7 @@
  * Before a move passes the loading or unloading of one, GDB is told so, without moving. It reads the list
  * again, finds its breakpoints anew, and repeats the move, which can then stop in the new library. */
 #include <elf.h>
+#include <fcntl.h>
 #include <link.h>
 
 #include "base/text.h"
@@ -14,6 +15,20 @@ static bool is_loaded(const struct session *session, const rv_module *module, rv
     return rv_find_module(session->history, position, module->start) == module;
 }
 
+/* GDB would print the path as it is, so it gets another name for the file. That lasts as long as the server.
+ */
+static const char *alias_of(struct session *session, const rv_module *module, const char *file)
+{
+    size_t index = module - rv_get_any_module(session->history, 0);
+    if (!array_extend_to(&session->libraries.aliases, index + 1))
+        return NULL;
+    struct short_text *alias = &session->libraries.aliases.items[index];
+    int descriptor = alias->text[0] ? -1 : open(file, O_RDONLY | O_CLOEXEC);
+    if (descriptor >= 0)
+        snprintf(alias->text, sizeof alias->text, "/proc/%d/fd/%d", getpid(), descriptor);
+    return alias->text[0] ? alias->text : NULL;
+}
+
 const char *file_of_library(struct session *session, const rv_module *module)
 {
     if (module->is_program || !module->dynamic || !is_loaded(session, module, session->libraries.position))
@@ -21,7 +36,7 @@ const char *file_of_library(struct session *session, const rv_module *module)
     if (module == session->stride.loader && session->libraries.loader_copy[0])
         return session->libraries.loader_copy;
     const char *file = file_for_gdb(session, module);
-    return file && text_is_printable(file) ? file : NULL;
+    return !file || text_is_printable(file) ? file : alias_of(session, module, file);
 }
 
 bool libraries_change(const struct session *session)
@@ -29,7 +44,7 @@ bool libraries_change(const struct session *session)
     const rv_module *module;
     for (size_t i = 0; (module = rv_get_any_module(session->history, i)) && !module->is_transient;)
         i++;
-    return module;
+    return module || awaits_replay(session);
 }
 
 bool is_code_that_gdb_means(const struct session *session, rv_position position)
@@ -50,33 +65,42 @@ rv_position position_of_memory(const struct session *session, uint64_t address)
     return !module->is_unloaded && region && region->executable ? 0 : session->libraries.position;
 }
 
-static void drop_breakpoints(range_array *breakpoints, const rv_module *module)
+static bool changes_by(const struct session *session, const rv_module *module, rv_position position)
 {
-    size_t kept = 0;
-    array_for_each (breakpoint, breakpoints)
-        if (breakpoint->start < module->start || breakpoint->start >= module->end)
-            breakpoints->items[kept++] = *breakpoint;
-    breakpoints->count = kept;
+    return (session->reads_xml || module->is_transient) &&
+           is_loaded(session, module, session->libraries.position) != is_loaded(session, module, position);
+}
+
+static bool differ_at(const struct session *session, rv_position position)
+{
+    const rv_module *module;
+    for (size_t i = 0;
+         (module = rv_get_any_module(session->history, i)) && !changes_by(session, module, position);)
+        i++;
+    return module;
+}
+
+bool find_library_change(const struct session *session, rv_position *goal)
+{
+    for (rv_position at = session->libraries.position; at != *goal;) {
+        if (differ_at(session, at = rv_next_module_change(session->history, at, *goal))) {
+            *goal = at;
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Replies if they differ from those that GDB has. */
 static bool load_libraries_of(struct session *session, rv_position position)
 {
     struct libraries *libraries = &session->libraries;
-    bool differ = false;
+    bool differ = differ_at(session, position);
     const rv_module *module;
-    for (size_t i = 0; (module = rv_get_any_module(session->history, i)); i++) {
-        bool was_loaded = is_loaded(session, module, libraries->position);
-        if (was_loaded == is_loaded(session, module, position) ||
-            !(session->reads_xml || module->is_transient))
-            continue;
-        differ = true;
-        /* GDB forgets them without a word. */
-        if (was_loaded) {
-            drop_breakpoints(&session->breakpoints, module);
-            drop_breakpoints(&session->stride.stops, module);
-        }
-    }
+    /* GDB forgets these without a word. */
+    for (size_t i = 0; differ && (module = rv_get_any_module(session->history, i)); i++)
+        if (changes_by(session, module, position) && !is_loaded(session, module, position))
+            drop_breakpoints(session, (rv_range){module->start, module->end});
     libraries->position = position;
     if (differ) {
         libraries->awaits_repeat = true;
@@ -99,10 +123,8 @@ bool load_libraries_on_way(struct session *session, rv_position goal)
     /* A breakpoint in a library further on may have cut the move short. The next move starts afresh. */
     if (*loaded < MIN(session->position, goal) || *loaded > MAX(session->position, goal))
         return false;
-    while (*loaded != goal)
-        if (load_libraries_of(session, rv_next_module_change(session->history, *loaded, goal)))
-            return true;
-    return false;
+    find_library_change(session, &goal);
+    return load_libraries_of(session, goal);
 }
 
 /* A GDB without XML support follows the dynamic loader's list in memory, from the program's DT_DEBUG entry.

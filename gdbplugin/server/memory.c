@@ -50,7 +50,8 @@ static rv_value read_word(struct session *session, uint64_t address)
         return (rv_value){listed, UINT64_MAX, UINT64_MAX};
     rv_value word = rv_read_value(session->history, position_of_memory(session, address), address, 8);
     rv_access write;
-    if (word.known || session->trust == RV_EXACT || !locates_thread_locals(session, address) ||
+    if (word.known || session->trust == RV_EXACT || is_replayed(session) ||
+        !locates_thread_locals(session, address) ||
         rv_find_access(session->history, session->position, 0, (rv_range){address, address + 8}, RV_WRITE,
                        &write))
         return word;
@@ -62,9 +63,18 @@ void read_memory(struct session *session, char *arguments)
 {
     uint64_t address = strtoull(arguments, &arguments, 16);
     uint64_t size = MIN(strtoull(arguments + !!*arguments, NULL, 16), PACKET_SIZE / 2), done = 0;
-    for (bool goes_on = true; goes_on && done < size;) {
+    if (session->calling.has_copy) {
+        uint8_t bytes[PACKET_SIZE / 2];
+        reply_hex(&session->link, bytes, done = rv_read_copy_memory(session->history, address, size, bytes));
+    }
+    for (bool goes_on = !session->calling.has_copy; goes_on && done < size;) {
         uint64_t at = address + done;
-        rv_value word = disclose(session, 0, at - at % 8, read_word(session, at - at % 8));
+        uint64_t wanted = at < PAGE_BYTES ? 0 : low_bits(8 * MIN(size - done, 8)) << at % 8 * 8;
+        rv_value word;
+        do
+            word = read_word(session, at - at % 8);
+        while (wait_for_value(session, wanted & ~word.exact));
+        word = disclose(session, 0, at - at % 8, word);
         for (unsigned byte = at % 8;
              byte < 8 && done < size && (goes_on = (uint8_t)(word.known >> 8 * byte) == 0xff);
              byte++, done++) {

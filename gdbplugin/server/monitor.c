@@ -26,14 +26,17 @@ static void show_state(struct session *session, char *arguments UNUSED)
 {
     rv_step step = {.order_certain = true};
     rv_get_step(session->history, session->position, &step);
-    give(session, json_pack("{sIsIsisssbsbsIsb}", "position", (json_int_t)session->position, "start",
+    give(session, json_pack("{sIsIsisssbsbsIsbss}", "position", (json_int_t)session->position, "start",
                             (json_int_t)session->process->start, "tid", session->tid, "trust",
                             session->trust == RV_EXACT      ? "exact"
                             : session->trust == RV_POSSIBLE ? "possible"
                                                             : "inferred",
                             "order_certain", step.order_certain, "reads_xml", session->reads_xml,
                             "first_certain", (json_int_t)session->process->first_certain, "libraries_change",
-                            libraries_change(session)));
+                            libraries_change(session), "replay",
+                            is_replayed(session)     ? "in use"
+                            : awaits_replay(session) ? "pending"
+                                                     : "none"));
 }
 
 static json_t *json_age(struct session *session, rv_position position)
@@ -46,6 +49,8 @@ static json_t *json_age(struct session *session, rv_position position)
 static void show_reach(struct session *session, char *arguments UNUSED)
 {
     give(session, json_age(session, session->position));
+    if (awaits_replay(session))
+        tell_of_reach(session);
     const rv_thread *thread;
     for (size_t i = 0; (thread = rv_get_thread(session->history, i)); i++)
         give(session,
@@ -98,15 +103,12 @@ static void show_summary(struct session *session, char *arguments UNUSED)
         say(session, "warning: %s", rv_get_warning(session->history, i));
     struct ending ending = ending_of(process);
     say(session, "%s", ending.text);
-    double age = rv_age(session->history, process->start);
-    if (!process->start)
+    if (!process->start && !awaits_replay(session))
         say(session,
             "This core has no trace, and no path to it was found. Run the program under `reverse record`, "
             "or add a trace with `reverse import`.");
     else
-        say(session, "The dump goes back %ld instructions%s%s. Inferred values are %s.", -process->start,
-            age < 0 ? "" : ", about ", age < 0 ? "" : duration_text(age).text,
-            session->trust == RV_EXACT ? "hidden" : "shown; `set past trust exact` hides them");
+        tell_of_reach(session);
     if (process->start)
         tell_of_synthesis(session);
 }
@@ -120,11 +122,19 @@ static void set_trust(struct session *session, char *arguments)
     else
         rv_set_trust(session->history, session->trust = arguments[1] == 'e' ? RV_EXACT : RV_INFERRED);
     forget_unwinding(session);
+    drop_copy(session);
 }
 
 static void go_to_position(struct session *session, char *arguments)
 {
+    bool is_start = take_word(&arguments, "start");
     rv_position position = next_number(&arguments);
+    if (is_start || position < session->process->start)
+        take_replay(session, true);
+    if (session->was_stopped)
+        return;
+    position = is_start ? session->process->start : position;
+    session->libraries.awaits_repeat = session->libraries.is_searched = false;
     rv_step step = {.tid = session->tid};
     rv_get_step(session->history, position, &step);
     if (position > 0 || position < session->process->start)
@@ -134,16 +144,19 @@ static void go_to_position(struct session *session, char *arguments)
         go_to(session, position, position ? step.tid : rv_get_thread(session->history, 0)->tid);
 }
 
-/* "KIND TID GOAL IS_IN_LINE BREAKPOINT..." */
+/* "KIND TID GOAL GOAL_RETURN GOAL_ADDRESS GOAL_INDEX IS_IN_LINE BREAKPOINT..." */
 static void begin_stride(struct session *session, char *arguments)
 {
     static const char *const kinds[] = {"none", "continue", "nexti", "next", "step", "finish", "stay"};
-    session->link.was_interrupted = false;
+    session->link.was_interrupted = session->libraries.is_searched = false;
     size_t kind = COUNT_OF(kinds) - 1;
     while (kind && !take_word(&arguments, kinds[kind]))
         kind--;
     int tid = next_number(&arguments);
     rv_position goal = next_number(&arguments);
+    session->stride.goal_return = next_number(&arguments);
+    session->stride.goal_address = next_number(&arguments);
+    session->stride.goal_index = next_number(&arguments);
     stride_begin(&session->stride, kind, tid, session->position, goal, next_number(&arguments));
     for (uint64_t address; (address = next_number(&arguments));)
         if (!array_push(&session->stride.stops, (rv_range){address, address + 1}))
@@ -233,9 +246,13 @@ static const struct command {
     {"reach", show_reach, ": how long before the dump this is, and how far back each thread goes"},
     {"state", show_state, ": the position, the oldest position, the thread and the trust"},
     {"trust", set_trust, " exact|inferred: which values to show"},
-    {"goto", go_to_position, " POSITION: move there; flush GDB's register and data caches afterwards"},
+    {"goto", go_to_position, " POSITION|start: move there; flush GDB's register and data caches afterwards"},
     /* For the plugin. */
     {"stride", begin_stride},
+    {"replay", catch_up_with_replay},
+    {"forget-call", forget_call},
+    {"mark", mark_position},
+    {"output", list_output},
     {"ending", show_ending},
     {"is-mid-line", show_if_mid_line},
     {"libraries", list_libraries},

@@ -2,93 +2,14 @@
 #include <signal.h>
 
 #include "base/util.h"
-#include "gdbplugin/server/monitor.h"
-
-enum stop_reason {
-    STOP_STEPPED,
-    STOP_BREAKPOINT,
-    STOP_WATCHPOINT,
-    STOP_EDGE,
-    STOP_INTERRUPTED,
-    STOP_FAILED,
-};
-
-struct stop {
-    enum stop_reason reason;
-    rv_position position;
-    int tid;
-    const struct watchpoint *watchpoint;
-    rv_access access;
-};
-
-struct move {
-    rv_direction direction;
-    int tid; /* the thread that steps; or the one whose breakpoints count, or 0 */
-    bool steps;
-    rv_range range;    /* within which stepping goes on */
-    rv_position limit; /* of the search for breakpoints */
-};
-
-/* "TYPE,ADDRESS,LENGTH". Types 0 and 1 are breakpoints, for which `kinds` is 0. */
-static struct watchpoint parse_point(char *arguments)
-{
-    static const unsigned kinds[] = {0, 0, RV_WRITE, RV_READ, RV_READ | RV_WRITE};
-    unsigned type = strtoul(arguments, &arguments, 16) % COUNT_OF(kinds);
-    uint64_t address = strtoull(arguments + !!*arguments, &arguments, 16);
-    uint64_t length = kinds[type] ? strtoull(arguments + !!*arguments, NULL, 16) : 1;
-    return (struct watchpoint){{address, address + length}, kinds[type]};
-}
-
-void insert_point(struct session *session, char *arguments)
-{
-    struct watchpoint point = parse_point(arguments);
-    bool added = point.kinds ? array_push(&session->watchpoints, point)
-                             : array_push(&session->breakpoints, point.range);
-    /* One of the user's has just been found in a library. */
-    if (added && !point.kinds && session->libraries.awaits_repeat &&
-        rv_find_module(session->history, session->libraries.position, point.range.start) !=
-            rv_find_module(session->history, session->position, point.range.start))
-        added = array_push(&session->stride.stops, point.range);
-    reply_text(&session->link, added ? "OK" : "E01");
-}
-
-void remove_point(struct session *session, char *arguments)
-{
-    struct watchpoint point = parse_point(arguments);
-    array_for_each (other, &session->watchpoints) {
-        if (other->kinds == point.kinds && other->range.start == point.range.start &&
-            other->range.end == point.range.end) {
-            *other = session->watchpoints.items[--session->watchpoints.count];
-            break;
-        }
-    }
-    array_for_each (other, &session->breakpoints) {
-        if (!point.kinds && other->start == point.range.start) {
-            *other = session->breakpoints.items[--session->breakpoints.count];
-            break;
-        }
-    }
-    reply_text(&session->link, "OK");
-}
-
-static bool find_hit(const struct session *session, const struct move *move, const range_array *breakpoints,
-                     rv_position *at)
-{
-    for (; breakpoints->count && rv_find_execution_between(session->history, *at, move->limit, move->tid,
-                                                           breakpoints->items, breakpoints->count, at);
-         *at += move->direction == RV_FORWARD)
-        if (is_code_that_gdb_means(session, *at))
-            return true;
-    return false;
-}
+#include "gdbplugin/server/motion.h"
 
 /* A stride must not cross what may stop the command: only GDB knows whether it does. */
 static bool is_obstructed(struct session *session, const struct move *move, rv_position near, rv_position far)
 {
     bool is_forward = move->direction == RV_FORWARD;
-    rv_position hit = near + !is_forward;
-    if (find_hit(session, &(struct move){move->direction, move->tid, .limit = far + !is_forward},
-                 &session->stride.stops, &hit))
+    rv_hit hit;
+    if (find_hit(session, &session->stride.stops, move->tid, near + !is_forward, far + !is_forward, &hit))
         return true;
     rv_access access;
     array_for_each (watchpoint, &session->watchpoints)
@@ -103,8 +24,36 @@ static bool is_finishing(const struct session *session)
            (session->stride.call && session->stride.call < session->position);
 }
 
+/* `loop` gathers the instructions at which the step has gone on, in one frame. */
+static void go_round(struct session *session, const struct move *move, range_array *loop, rv_position *at)
+{
+    enum {
+        STEPS_BEFORE_LEAP = 64
+    };
+    struct stride *stride = &session->stride;
+    rv_step step;
+    uint32_t frame = rv_frame_depth(session->history, *at, move->tid);
+    if (frame != stride->loop_frame)
+        loop->count = stride->repeats = 0;
+    stride->loop_frame = frame;
+    if (!rv_get_step(session->history, *at, &step) || step.tid != move->tid)
+        return;
+    if (!includes(loop, step.pc)) {
+        (void)array_push(loop, (rv_range){step.pc, step.pc + MAX(step.length, 1)});
+    } else if (++stride->repeats >= MAX(STEPS_BEFORE_LEAP, 2 * loop->count)) {
+        leap_from_loop(stride, move->tid, move->direction, loop, &session->breakpoints, at);
+        stride->repeats = 0;
+    }
+}
+
+static void free_ranges(range_array *ranges)
+{
+    array_free(ranges);
+}
+
 static struct stop find_end_of_step(struct session *session, const struct move *move)
 {
+    CLEANUP(free_ranges) range_array loop = {0};
     struct stride *stride = &session->stride;
     struct stop stop = {STOP_STEPPED, session->position, move->tid};
     while (stride->kind != STRIDE_STAY && !session->was_stopped) {
@@ -125,30 +74,29 @@ static struct stop find_end_of_step(struct session *session, const struct move *
              !stride_has_passed(stride, move->tid, stop.position, pc)) ||
             includes(&session->breakpoints, pc) || includes(&stride->stops, pc))
             break;
+        go_round(session, move, &loop, &stop.position);
     }
     return stop;
 }
 
 /* GDB ends `reverse-finish` at any start of the function, even in a recursive call. The right one is the
  * first after the frame's own call. */
-static bool find_hit_to_finish(struct session *session, const struct move *move, rv_position *at)
+static bool find_hit_to_finish(struct session *session, const struct move *move, rv_hit *hit)
 {
     const struct stride *stride = &session->stride;
-    bool is_found = find_hit(session, move, &stride->stops, at);
     uint32_t frame = rv_frame_depth(session->history, stride->call + 1, stride->tid);
-    for (rv_position start = stride->call + 1;
-         stride->call &&
-         find_hit(session, &(struct move){RV_FORWARD, stride->tid, .limit = session->position},
-                  &session->breakpoints, &start) &&
-         start < session->position;
-         start++) {
-        if (rv_frame_depth(session->history, start, stride->tid) == frame &&
-            !includes(&stride->stops, pc_at(session->history, stride->tid, start))) {
-            *at = is_found ? MAX(*at, start) : start;
-            return true;
-        }
-    }
-    return is_found;
+    rv_hit start = {stride->call};
+    bool has_start = false;
+    while (
+        stride->call && !has_start && start.position < session->position &&
+        find_hit(session, &session->breakpoints, stride->tid, start.position + 1, session->position, &start))
+        has_start = rv_frame_depth(session->history, start.position, stride->tid) == frame &&
+                    !includes(&stride->stops, pc_at(session->history, stride->tid, start.position));
+    if (find_hit(session, &stride->stops, move->tid, move->from, has_start ? start.position : move->limit,
+                 hit))
+        return true;
+    *hit = start;
+    return has_start;
 }
 
 /* At its own breakpoints in the loader, GDB would read a list of libraries that may be unknown. */
@@ -158,30 +106,23 @@ static bool is_passed_over(const struct session *session, uint64_t pc)
            !includes(&session->stride.stops, pc);
 }
 
-static bool find_wanted_hit(struct session *session, const struct move *move, rv_position *at)
+static bool find_wanted_hit(struct session *session, const struct move *move, rv_hit *hit)
 {
     if (is_finishing(session) && move->direction == RV_BACKWARD)
-        return find_hit_to_finish(session, move, at);
-    bool may_stop = false;
+        return find_hit_to_finish(session, move, hit);
+    CLEANUP(free_ranges) range_array wanted = {0};
     array_for_each (breakpoint, &session->breakpoints)
-        may_stop |= !is_passed_over(session, breakpoint->start);
-    for (; may_stop && find_hit(session, move, &session->breakpoints, at);
-         *at += move->direction == RV_FORWARD) {
-        rv_step step;
-        rv_get_step(session->history, *at, &step);
-        if (!is_passed_over(session, step.pc))
-            return true;
-    }
-    return false;
+        if (!is_passed_over(session, breakpoint->start) && !array_push(&wanted, *breakpoint))
+            return find_hit(session, &session->breakpoints, move->tid, move->from, move->limit, hit);
+    return find_hit(session, &wanted, move->tid, move->from, move->limit, hit);
 }
 
 static struct stop find_breakpoint(struct session *session, const struct move *move)
 {
-    /* The step of a detour may have passed the breakpoints of other threads. */
-    rv_position at = session->stride.detour ?: session->position;
-    rv_step step;
-    if (find_wanted_hit(session, move, &at) && rv_get_step(session->history, at, &step))
-        return (struct stop){STOP_BREAKPOINT, at, step.tid};
+    rv_hit hit;
+    rv_position at;
+    if (find_wanted_hit(session, move, &hit))
+        return (struct stop){STOP_BREAKPOINT, hit.position, hit.tid, .is_undecided = !hit.is_exact};
     if (move->direction == RV_BACKWARD || move->limit)
         return (struct stop){STOP_EDGE, move->limit, session->tid};
     /* The instruction that crashed is no step, and may still have a breakpoint. */
@@ -193,117 +134,96 @@ static struct stop find_breakpoint(struct session *session, const struct move *m
                          0, tid};
 }
 
-static void stop_at_watchpoints(struct session *session, rv_direction direction, struct stop *stop)
+static void stop_at_watchpoints(struct session *session, rv_direction direction, rv_position from,
+                                struct stop *stop)
 {
     array_for_each (watchpoint, &session->watchpoints) {
         rv_access access;
-        if ((direction == RV_BACKWARD && stop->position > session->position) ||
-            !rv_find_access(session->history, session->position, stop->position, watchpoint->range,
-                            watchpoint->kinds, &access))
+        if ((direction == RV_BACKWARD && stop->position > from) ||
+            !rv_find_access(session->history, from, stop->position, watchpoint->range, watchpoint->kinds,
+                            &access))
             continue;
         *stop = (struct stop){STOP_WATCHPOINT, access.position + (direction == RV_FORWARD), access.tid,
                               watchpoint, access};
     }
 }
 
-/* Among watchpoints it goes in growing strides, so that no search runs far beyond what another finds. */
+/* It goes only as far as GDB's libraries hold, and on from there when GDB repeats the move. Among watchpoints
+ * it goes in growing strides, so that no search runs far beyond what another finds. */
 static struct stop continue_to_stop(struct session *session, struct move move)
 {
     enum {
         FIRST_STRIDE = 1 << 16
     };
-    bool is_forward = move.direction == RV_FORWARD;
-    uint64_t length = is_forward ? -session->position : session->position - session->process->start;
-    session->sweep.length = length;
-    for (uint64_t stride = session->watchpoints.count && !is_finishing(session) ? FIRST_STRIDE : length;;
-         stride *= 4) {
-        move.limit = session->position + (is_forward ? 1 : -1) * (rv_position)MIN(stride, length);
+    bool is_forward = move.direction == RV_FORWARD, finishes = is_finishing(session) && !is_forward;
+    rv_position edge = is_forward ? 0 : session->process->start;
+    rv_position at = session->libraries.is_searched ? session->libraries.position : session->position;
+    rv_position end = edge;
+    bool meets_library = !finishes && at == session->libraries.position && find_library_change(session, &end);
+    /* The step of a detour may have passed the breakpoints of other threads. */
+    move.from = at == session->position ? session->stride.detour ?: at : at;
+    session->sweep.length = labs(edge - session->position);
+    for (uint64_t stride = session->watchpoints.count && !finishes ? FIRST_STRIDE : INT64_MAX;; stride *= 4) {
+        session->sweep.done = session->sweep.passed = labs(at - session->position);
+        move.limit = at + (is_forward ? 1 : -1) * (rv_position)MIN(stride, (uint64_t)labs(end - at));
         struct stop stop = find_breakpoint(session, &move);
-        stop_at_watchpoints(session, move.direction, &stop);
-        if (stop.reason != STOP_EDGE || stride >= length || session->was_stopped)
+        stop_at_watchpoints(session, move.direction, at, &stop);
+        if (stop.reason == STOP_EDGE && move.limit == end && meets_library)
+            stop.reason = STOP_LIBRARIES;
+        if (stop.reason != STOP_EDGE || move.limit == end || session->was_stopped)
             return stop;
+        move.from = at = move.limit;
     }
 }
 
 /* The stop, or the present position if the work for it failed or was interrupted. */
 static struct stop unless_stopped(struct session *session, struct stop stop)
 {
+    /* GDB has the libraries of that position by now. */
+    if (session->was_stopped && session->libraries.is_searched)
+        session->position = session->libraries.position;
     enum outcome outcome = end_long_work(session);
     return outcome == WORK_DONE ? stop
                                 : (struct stop){outcome == WORK_STOPPED ? STOP_INTERRUPTED : STOP_FAILED,
                                                 session->position, session->tid};
 }
 
-static struct stop find_stop(struct session *session, const struct move *move)
+static struct stop search(struct session *session, const struct move *move)
 {
     struct stop stop = move->steps ? find_end_of_step(session, move) : continue_to_stop(session, *move);
     if (move->steps)
-        stop_at_watchpoints(session, move->direction, &stop);
-    session->sweep.done = session->sweep.length = 0;
+        stop_at_watchpoints(session, move->direction, session->position, &stop);
+    session->sweep.length = 0;
+    return stop;
+}
+
+/* While the replay is under way, the ring's word is taken only if it is certain. */
+static struct stop search_ring_or_replay(struct session *session, const struct move *move)
+{
+    if (!awaits_replay(session))
+        return search(session, move);
+    struct stride *stride = &session->stride;
+    rv_position call = stride->call;
+    rv_set_trust(session->history, RV_EXACT);
+    struct stop stop = search(session, move);
+    bool is_doubtful = !session->was_stopped && ring_may_mislead(session, move, &stop);
+    rv_set_trust(session->history, session->trust);
+    if (!is_doubtful)
+        return stop;
+    stride->call = call;
+    session->libraries.is_searched = false;
+    take_replay(session, true);
+    return session->was_stopped ? stop : search(session, move);
+}
+
+static struct stop find_stop(struct session *session, const struct move *move)
+{
+    struct stop stop = search_ring_or_replay(session, move);
     /* GDB cannot tell of progress once it has stopped, so what it asks for first is found now. */
-    for (rv_register reg = RV_RAX; reg < RV_REGISTER_COUNT && labs(stop.position - session->position) > 1;
-         reg++)
+    bool is_far = labs(stop.position - session->position) > 1 && stop.reason != STOP_LIBRARIES;
+    for (rv_register reg = RV_RAX; is_far && reg < (is_replayed(session) ? RV_RIP : RV_REGISTER_COUNT); reg++)
         rv_read_register(session->history, stop.position, stop.tid, reg);
     return unless_stopped(session, stop);
-}
-
-static bool is_known(const struct session *session, rv_position position, rv_range range, uint8_t bytes[256])
-{
-    uint8_t trust[256];
-    size_t size = MIN(range.end - range.start, sizeof trust);
-    rv_read_memory(session->history, position, range.start, size, bytes, trust);
-    return !memchr(trust, RV_UNKNOWN, size);
-}
-
-/* GDB passes over a write that does not change what it can read. */
-static void tell_of_hidden_write(struct session *session, const struct stop *stop)
-{
-    uint8_t before[256] = {0}, after[256] = {0};
-    bool knows_before = is_known(session, stop->access.position, stop->watchpoint->range, before);
-    bool knows_after = is_known(session, stop->access.position + 1, stop->watchpoint->range, after);
-    rv_step step;
-    if (stop->watchpoint->kinds != RV_WRITE || knows_before != knows_after ||
-        (knows_before && memcmp(before, after, sizeof before) != 0) ||
-        !rv_get_step(session->history, stop->access.position, &step))
-        return;
-    say(session, "Passing a write to 0x%lx at position %ld, in %s: %s.", stop->watchpoint->range.start,
-        stop->access.position,
-        function_at(session->history, stop->access.position, step.pc).function ?: "code without a name",
-        knows_before ? "it stored the same value" : "its old and new values are unknown");
-}
-
-static void tell_of_doubts(struct session *session, const struct move *move, const struct stop *stop)
-{
-    rv_position low = MIN(session->position, stop->position), high = MAX(session->position, stop->position),
-                at;
-    rv_step step;
-    if (session->process->gap_count && rv_find_gap(session->history, high, RV_BACKWARD, 0, &at) &&
-        at >= low && rv_get_step(session->history, at, &step))
-        say(session, "Crossed a gap in thread %d at position %ld: %s.", step.tid, at, step.gap_cause);
-    if (move->direction == RV_BACKWARD && stop->reason == STOP_EDGE &&
-        stop->position > session->process->start)
-        say(session, "The history of thread %d begins here. reverse-continue goes on with the others.",
-            stop->tid);
-    uint64_t blind = session->watchpoints.count && !move->steps && stop->reason == STOP_EDGE
-                         ? rv_count_unplaced_writes(session->history, low, high)
-                         : 0;
-    if (blind)
-        say(session, "On the way were %lu writes of unknown address, which a watchpoint cannot see.", blind);
-    bool is_uncertain =
-        rv_get_step(session->history,
-                    stop->reason == STOP_WATCHPOINT ? stop->access.position : stop->position, &step) &&
-        !step.order_certain;
-    if (is_uncertain && (!session->has_told_of_order || stop->reason == STOP_WATCHPOINT))
-        say(session, "Here threads ran at the same time, so their order is not certain.");
-    session->has_told_of_order = is_uncertain;
-    bool is_guessed = rv_is_guessed(session->history, stop->position);
-    if (is_guessed && !session->has_told_of_guess)
-        say(session, "Here the path is guessed; `past paths` lists others.");
-    session->has_told_of_guess = is_guessed;
-    if (stop->reason == STOP_WATCHPOINT && stop->access.trust != RV_EXACT)
-        say(session, "The address of the access at position %ld is inferred.", stop->access.position);
-    if (stop->reason == STOP_WATCHPOINT)
-        tell_of_hidden_write(session, stop);
 }
 
 void report_position(struct session *session, char *arguments UNUSED)
@@ -316,16 +236,24 @@ void report_position(struct session *session, char *arguments UNUSED)
 static void run(struct session *session, struct move move)
 {
     session->may_print = true;
+    if (resume_call(session, move.steps))
+        return;
+    session->user_asks = false;
+    if (session->stride.kind == STRIDE_NONE && !session->libraries.awaits_repeat)
+        take_replay(session, false);
     move.tid = move.tid ?: move.steps ? session->tid : 0;
     if (session->libraries.awaits_repeat)
         move.range = session->libraries.range;
     session->libraries.range = move.range;
+    session->libraries.is_searched &= move.direction == session->libraries.direction && !move.steps;
+    session->libraries.direction = move.direction;
     if (load_libraries_here(session))
         return;
     struct stop stop = session->link.was_interrupted
                            ? (struct stop){STOP_INTERRUPTED, session->position, move.tid ?: session->tid}
                            : find_stop(session, &move);
     session->link.was_interrupted = false;
+    session->libraries.is_searched = stop.reason == STOP_LIBRARIES;
     if (load_libraries_on_way(session, stop.position))
         return;
     if (move.steps && stop.reason == STOP_STEPPED)

@@ -44,9 +44,11 @@ bool report_progress(void *context, uint64_t done, uint64_t total)
     struct session *session = context;
     if (session->is_unprepared && session->history)
         return true;
+    if (session->activity)
+        return tell_progress(session, session->activity, done, total);
     if (!session->sweep.length)
         return tell_progress(session, "Analysing", done, total);
-    session->sweep.done = MAX(session->sweep.done, done);
+    session->sweep.done = MAX(session->sweep.done, session->sweep.passed + done);
     return tell_progress(session, "Searching", session->sweep.done, session->sweep.length);
 }
 
@@ -63,6 +65,7 @@ enum outcome end_long_work(struct session *session)
     if (!was_stopped)
         fail(session, "Cannot go on: %s.", error.message);
     else
-        fail(session, "Interrupted, and still at position %ld.", session->position);
+        fail(session, "Interrupted, and %s at position %ld.",
+             session->libraries.is_searched ? "now" : "still", session->position);
     return was_stopped ? WORK_STOPPED : WORK_FAILED;
 }

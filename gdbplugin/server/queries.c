@@ -88,9 +88,10 @@ void list_origin(struct session *session, char *arguments)
     for (const rv_hop *hop = hops; hop < hops + count; hop++) {
         json_t *result = json_moment(session, hop->position, hop->tid);
         json_object_update_new(result,
-                               json_pack("{sosbsbsb}", "text", json_escaped(hop->text), "is_exact",
+                               json_pack("{sosbsbsbsb}", "text", json_escaped(hop->text), "is_exact",
                                          hop->trust == RV_EXACT, "is_older", hop->kind == RV_HOP_OLDER,
-                                         "follows_cut", count == MAX_HOPS && hop == hops + count - 1));
+                                         "is_loose", hop->kind >= RV_HOP_OLDER, "follows_cut",
+                                         count == MAX_HOPS && hop == hops + count - 1));
         give(session, result);
     }
 }

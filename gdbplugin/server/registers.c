@@ -119,10 +119,15 @@ void write_target_description(const struct session *session, FILE *stream)
 static bool read_from_history(struct session *session, rv_register first, size_t size, uint64_t *lanes)
 {
     for (size_t lane = 0; 8 * lane < size; lane++) {
-        rv_value value =
-            disclose(session, session->tid, first + lane,
-                     rv_read_register(session->history, session->position, session->tid, first + lane));
-        if ((value.known | (first == RV_RFLAGS ? UNTRACKED_FLAGS : 0)) != UINT64_MAX)
+        uint64_t wanted = first == RV_RFLAGS ? ~(uint64_t)UNTRACKED_FLAGS : UINT64_MAX;
+        rv_value value;
+        do
+            value = is_in_call(session)
+                        ? rv_read_copy_register(session->history, first + lane)
+                        : rv_read_register(session->history, session->position, session->tid, first + lane);
+        while (wait_for_value(session, wanted & ~value.exact));
+        value = disclose(session, session->tid, first + lane, value);
+        if (wanted & ~value.known)
             return false;
         note_register_read(session, value, 8 * lane);
         lanes[lane] = value.bits;
@@ -175,12 +180,33 @@ static bool read_register(struct session *session, const struct group *group, un
     return true;
 }
 
-static bool reply_register(struct session *session, unsigned number)
+/* Makes the number an index in the group. */
+static const struct group *group_of(unsigned *number)
 {
     const struct group *group = groups;
-    for (; group < groups + COUNT_OF(groups) && number >= MAX(group->count, 1U); group++)
-        number -= MAX(group->count, 1);
-    if (group == groups + COUNT_OF(groups))
+    for (; group < groups + COUNT_OF(groups) && *number >= MAX(group->count, 1U); group++)
+        *number -= MAX(group->count, 1);
+    return group < groups + COUNT_OF(groups) ? group : NULL;
+}
+
+bool find_register(unsigned number, rv_register *first_lane)
+{
+    const struct group *group = group_of(&number);
+    *first_lane = group ? group->place + number * group->stride : 0;
+    return group && group->source == HISTORY;
+}
+
+bool register_holds(struct session *session, unsigned number, const uint64_t lanes[4])
+{
+    const struct group *group = group_of(&number);
+    uint64_t own[4] = {0};
+    return group && read_register(session, group, number, own) && memcmp(own, lanes, group->size) == 0;
+}
+
+static bool reply_register(struct session *session, unsigned number)
+{
+    const struct group *group = group_of(&number);
+    if (!group)
         return false;
     uint64_t lanes[4] = {0};
     if (read_register(session, group, number, lanes))

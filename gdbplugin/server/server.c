@@ -53,15 +53,18 @@ static void negotiate(struct session *session, char *arguments)
 {
     session->is_multiprocess = strstr(arguments, "multiprocess+");
     reply_text(&session->link,
-               "PacketSize=%x;QStartNoAckMode+;ReverseStep+;ReverseContinue+;swbreak+;hwbreak+;",
+               "PacketSize=%x;QStartNoAckMode+;ReverseStep+;ReverseContinue+;swbreak+;hwbreak+;"
+               "ConditionalBreakpoints+;",
                PACKET_SIZE);
     /* A GDB without XML support would only warn of these. */
     if ((session->reads_xml = strstr(arguments, "xmlRegisters=")))
-        reply_text(&session->link,
-                   "qXfer:features:read+;qXfer:libraries-svr4:read+;qXfer:traceframe-info:read+;");
+        reply_text(&session->link, "qXfer:features:read+;qXfer:libraries-svr4:read+;qXfer:traceframe-info:"
+                                   "read+;qXfer:threads:read+;");
     use_own_library_list(session);
-    reply_text(&session->link, "qXfer:auxv:read+;qXfer:exec-file:read+;qXfer:siginfo:read+;vContSupported+%s",
-               session->is_multiprocess ? ";multiprocess+" : "");
+    reply_text(
+        &session->link,
+        "qXfer:auxv:read+;qXfer:exec-file:read+;qXfer:siginfo:read+;qXfer:siginfo:write+;vContSupported+%s",
+        session->is_multiprocess ? ";multiprocess+" : "");
 }
 
 static void stop_acknowledging(struct session *session, char *arguments UNUSED)
@@ -108,6 +111,14 @@ static void list_threads(struct session *session, char *arguments UNUSED)
         reply_text(&session->link, "l");
 }
 
+/* For a GDB that cannot read the list of threads in XML. */
+static void name_thread(struct session *session, char *arguments)
+{
+    const rv_thread *thread = thread_with(session, parse_thread(&arguments));
+    json_auto_t *name = json_escaped(thread && !session->reads_xml ? thread->name : "");
+    reply_hex(&session->link, json_string_value(name), json_string_length(name));
+}
+
 static void find_thread_local(struct session *session, char *arguments)
 {
     int tid = parse_thread(&arguments);
@@ -116,7 +127,7 @@ static void find_thread_local(struct session *session, char *arguments)
     const rv_module *module;
     for (size_t i = 0; !address && (module = rv_get_module(session->history, i)); i++)
         if (link_map ? record_of_module(session, module) == link_map : module->is_program)
-            address = rv_thread_local(session->history, tid, module, offset);
+            address = rv_thread_local_at(session->history, session->position, tid, module, offset);
     reply_text(&session->link, address ? "%lx" : "E01", address);
 }
 
@@ -149,16 +160,15 @@ static const struct packet {
     {"g", read_all_registers},
     {"p", read_one_register},
     {"m", read_memory},
-    /* The past cannot be changed. */
     {"G", NULL, "E01"},
-    {"P", NULL, "E01"},
-    {"M", NULL, "E01"},
-    {"X", NULL, "E01"},
+    {"P", write_one_register},
+    {"M", write_memory},
     {"H", choose_thread},
     {"T", check_thread},
     {"qC", name_current_thread},
     {"qfThreadInfo", list_threads},
     {"qsThreadInfo", NULL, "l"},
+    {"qThreadExtraInfo,", name_thread},
     {"qGetTLSAddr:", find_thread_local},
     {"Z", insert_point},
     {"z", remove_point},
@@ -170,6 +180,7 @@ static const struct packet {
     {"C", continue_forward},
     {"vCont?", NULL, "vCont;c;C;s;S;r"},
     {"vCont;", resume_threads},
+    {"qXfer:siginfo:write:", write_signal_information},
     {"qXfer:", transfer_document},
     {"vFile:setfs:", NULL, "F0"},
     {"vFile:open:", open_file},
@@ -253,6 +264,7 @@ bool gdb_serve(const char *dump, rv_options options, rv_trust trust, const char 
     if (!(session->history = rv_open(dump, &options, error)))
         return false;
     session->process = rv_get_process(session->history);
+    session->replay = rv_get_replay(session->history)->state;
     session->tid = rv_get_thread(session->history, 0)->tid;
     stride_open(&session->stride, session->history);
     copy_loader_without_probes(session);
@@ -265,7 +277,11 @@ bool gdb_serve(const char *dump, rv_options options, rv_trust trust, const char 
     close_plugin_pipes(&session->plugin);
     rv_close(session->history);
     array_free(&session->link.reply);
+    drop_breakpoints(session, (rv_range){0, UINT64_MAX});
     array_free(&session->breakpoints);
+    array_free(&session->conditions);
+    array_free(&session->marks);
+    array_free(&session->libraries.aliases);
     array_free(&session->watchpoints);
     array_free(&session->missed_pages);
     array_free(&session->showing.reads);

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "base/text.h"
 #include "gdbplugin/server/link.h"
 #include "gdbplugin/server/server.h"
 #include "gdbplugin/server/stride.h"
@@ -37,10 +38,13 @@ struct unwinding {
 /* GDB has loaded those of `position`. */
 struct libraries {
     rv_position position;
-    bool awaits_repeat;   /* of a move, after GDB was told of a change */
-    rv_range range;       /* of that move, which GDB leaves out the second time */
-    char loader_copy[48]; /* the path of the one that GDB gets, or "" */
-    uint64_t debug_entry; /* the address of the word that leads to our own list, or 0 */
+    bool awaits_repeat; /* of a move, after GDB was told of a change */
+    rv_range range;     /* of that move, which GDB leaves out the second time */
+    rv_direction direction;
+    bool is_searched;                 /* nothing stops that move before `position` */
+    ARRAY(struct short_text) aliases; /* for each module whose path cannot be printed */
+    char loader_copy[48];             /* the path of the one that GDB gets, or "" */
+    uint64_t debug_entry;             /* the address of the word that leads to our own list, or 0 */
 };
 
 /* The frame that GDB's `finish` is leaving. */
@@ -65,6 +69,22 @@ struct showing {
     bool stop_is_inferred; /* the result of a `finish`, or a watched value */
 };
 
+/* The functions that GDB is calling. */
+struct calling {
+    bool has_copy; /* from which memory is read */
+    int tid;
+    unsigned depth;
+    uint64_t return_address;
+    bool is_ready; /* to run */
+    bool has_failed;
+    bool is_restoring; /* the registers, after an inner call */
+};
+
+/* A position that the plugin holds, and the same moment in the replay. */
+struct mark {
+    rv_position given, now;
+};
+
 enum {
     REMEMBERED_VALUES = 4096,
     NO_PLACE = -1,
@@ -86,20 +106,27 @@ struct session {
     bool was_stopped;   /* by the user, in the present work */
     bool is_unprepared; /* the newest steps have not been analysed yet */
     struct {
-        uint64_t done, length;
+        uint64_t passed, done, length;
     } sweep; /* of a move that searches in strides */
+    rv_replay_state replay;
+    const char *activity;   /* for reports of progress; or NULL */
+    bool has_declined_wait; /* for the replay */
+    bool user_asks;         /* for the values that GDB is reading */
+    ARRAY(struct mark) marks;
     unsigned trace_frames;
     struct plugin_pipes plugin;
     int console;    /* GDB shows what is written there at any time */
     json_t *answer; /* while the plugin waits for one */
 
     range_array breakpoints;
+    ARRAY(rv_breakpoint) conditions; /* of those breakpoints that have any */
     ARRAY(struct watchpoint) watchpoints;
     struct stride stride;
     struct unwinding unwinding;
     struct libraries libraries;
     struct finishing finishing;
     struct showing showing;
+    struct calling calling;
 
     struct shown_value shown[REMEMBERED_VALUES];
     size_t shown_count, shown_before_doubt;
@@ -113,6 +140,7 @@ struct session {
 typedef void packet_handler(struct session *session, char *arguments);
 
 packet_handler read_all_registers, read_one_register, read_memory;
+packet_handler write_one_register, write_memory, write_signal_information;
 packet_handler insert_point, remove_point, step_back, continue_back, step_forward, continue_forward,
     resume_threads;
 packet_handler report_position, transfer_document, open_file, read_file, run_monitor_command;
@@ -127,6 +155,33 @@ bool thread_exists(const struct session *session, int tid);
 const rv_thread *thread_with(const struct session *session, int tid);
 /* Moves there, and makes sure that the current thread exists. */
 void go_to(struct session *session, rv_position position, int tid);
+
+/* The first of these addresses on the way at which a breakpoint's conditions may hold. */
+bool find_hit(struct session *session, const range_array *addresses, int tid, rv_position from,
+              rv_position to, rv_hit *hit);
+void drop_breakpoints(struct session *session, rv_range range);
+
+/* False if GDB's register of that number has no history. */
+bool find_register(unsigned number, rv_register *first_lane);
+bool register_holds(struct session *session, unsigned number, const uint64_t lanes[4]);
+/* Whether the current thread's registers are those of the copy. */
+bool is_in_call(const struct session *session);
+/* Replies, and returns true, if GDB resumes only to call a function. */
+bool resume_call(struct session *session, bool steps);
+void drop_copy(struct session *session);
+/* Escapes a line that the program wrote. */
+void print_output(FILE *stream, const char *text, size_t size);
+
+bool is_replayed(const struct session *session);
+bool awaits_replay(const struct session *session);
+/* True if it has just gone over to the replay. Positions, threads and modules from before are then void. */
+bool take_replay(struct session *session, bool waits);
+/* The same, if the user has asked for a value of which the ring lacks some bits. */
+bool wait_for_value(struct session *session, uint64_t inexact_bits);
+/* Waits for it. If there is none, it says what follows from that, and why. */
+bool require_replay(struct session *session, const char *consequence);
+void tell_of_reach(struct session *session);
+rv_position start_of_all_threads(const struct session *session);
 
 /* Prints a line on GDB's console, if it is listening. The text is escaped. */
 void say(struct session *session, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -159,6 +214,8 @@ bool must_hide_result(struct session *session, rv_position from);
  * and then the next ones on the way to `goal`. */
 bool load_libraries_here(struct session *session);
 bool load_libraries_on_way(struct session *session, rv_position goal);
+/* Brings the goal nearer, to the first position on the way at which GDB must do that. */
+bool find_library_change(const struct session *session, rv_position *goal);
 bool libraries_change(const struct session *session);
 /* False if the step's address belongs to another module among those that GDB has loaded. */
 bool is_code_that_gdb_means(const struct session *session, rv_position position);

@@ -4,9 +4,9 @@
 
 #include "base/util.h"
 
-void stride_open(struct stride *stride, rv_history *history)
+static void find_loader(struct stride *stride)
 {
-    *stride = (struct stride){history};
+    rv_history *history = stride->history;
     const rv_process *process = rv_get_process(history);
     Elf64_auxv_t entry;
     for (size_t at = 0; at + sizeof entry <= process->auxv_size; at += sizeof entry) {
@@ -18,22 +18,66 @@ void stride_open(struct stride *stride, rv_history *history)
     }
 }
 
+void stride_open(struct stride *stride, rv_history *history)
+{
+    *stride = (struct stride){history};
+    find_loader(stride);
+}
+
+static void note_frame(struct stride *stride)
+{
+    stride->first_frame = rv_frame_depth(stride->history, stride->origin, stride->tid);
+    map_clear(&stride->passed);
+}
+
+/* That of a frame of the stack, or 0 if it is older than the window. */
+static rv_position call_of_frame(const struct stride *stride, size_t index)
+{
+    rv_history *history = stride->history;
+    rv_position call = stride->origin;
+    for (size_t i = 0; rv_find_frame_edge(history, call, RV_BACKWARD, stride->tid, &call); i++)
+        if (i == index)
+            return call;
+    return 0;
+}
+
+static void find_calls(struct stride *stride)
+{
+    if (stride->kind != STRIDE_FINISH)
+        return;
+    stride->call = stride->call ?: call_of_frame(stride, 0);
+    stride->goal = stride->goal ?: call_of_frame(stride, stride->goal_index);
+    if (stride->goal_address &&
+        find_true_call(stride->history, stride->tid, stride->origin, stride->goal_return,
+                       stride->goal_address, &stride->goal) &&
+        !stride->goal_index)
+        stride->call = stride->goal;
+}
+
+/* A frame whose call was older than the ring has one now. */
+void stride_reopen(struct stride *stride)
+{
+    find_loader(stride);
+    note_frame(stride);
+    find_calls(stride);
+}
+
 void stride_begin(struct stride *stride, enum stride_kind kind, int tid, rv_position now, rv_position goal,
                   bool is_in_line)
 {
     uint64_t pc = pc_at(stride->history, tid, now);
     stride->began_in_line = is_in_line || (kind != STRIDE_NEXT && kind != STRIDE_STEP);
     stride->reads_no_lines = is_in_line && kind != STRIDE_NONE && !line_at(stride->history, now, pc).file;
-    stride->first_frame = rv_frame_depth(stride->history, now, tid);
     stride->first_function = function_at(stride->history, now, pc).function_start;
     stride->kind = kind;
     stride->tid = tid;
+    stride->origin = now;
     stride->goal = goal;
     stride->detour = 0;
-    if (kind != STRIDE_FINISH || !rv_find_frame_edge(stride->history, now, RV_BACKWARD, tid, &stride->call))
-        stride->call = 0;
+    stride->call = 0;
+    find_calls(stride);
     stride->stops.count = 0;
-    map_clear(&stride->passed);
+    note_frame(stride);
 }
 
 void stride_free(struct stride *stride)
@@ -76,9 +120,7 @@ static rv_step_kind kind_at(rv_history *history, rv_position position)
     return step.kind;
 }
 
-/* If the frame at `inner` lies inside that at `outer`, finds the call by which it was entered from there. */
-static bool find_call_from(rv_history *history, int tid, rv_position outer, rv_position inner,
-                           rv_position *call)
+bool find_call_from(rv_history *history, int tid, rv_position outer, rv_position inner, rv_position *call)
 {
     uint32_t wanted = rv_frame_depth(history, outer, tid);
     if (rv_frame_depth(history, inner, tid) == wanted)
@@ -92,10 +134,12 @@ static bool find_call_from(rv_history *history, int tid, rv_position outer, rv_p
 }
 
 /* A frame that is never left ends with the window. */
-static bool leave_frame(rv_history *history, int tid, rv_position *at)
+static bool leave_frame(rv_history *history, int tid, rv_position call, rv_position *at)
 {
-    if (rv_find_frame_edge(history, *at, RV_FORWARD, tid, at) && step_thread(history, tid, RV_FORWARD, at))
+    if (rv_find_frame_edge(history, *at, RV_FORWARD, tid, at) && step_thread(history, tid, RV_FORWARD, at)) {
+        await_true_return(history, tid, call, at);
         return true;
+    }
     *at = rv_read_register(history, 0, tid, RV_RIP).known ? 0 : *at;
     return false;
 }
@@ -107,8 +151,8 @@ bool step_thread_over(rv_history *history, int tid, rv_direction direction, rv_p
         return false;
     rv_step_kind kind = kind_at(history, *at - (direction == RV_FORWARD));
     if (direction == RV_FORWARD)
-        return (kind != RV_STEP_CALL && kind != RV_STEP_SIGNAL) || leave_frame(history, tid, at);
-    if (kind != RV_STEP_PLAIN && kind != RV_STEP_BRANCH && find_call_from(history, tid, from, *at, &call))
+        return (kind != RV_STEP_CALL && kind != RV_STEP_SIGNAL) || leave_frame(history, tid, *at - 1, at);
+    if (kind != RV_STEP_PLAIN && kind != RV_STEP_BRANCH && find_call_before(history, tid, from, *at, &call))
         *at = call;
     return true;
 }
@@ -129,12 +173,13 @@ static bool stride_forward(struct stride *stride, int tid, rv_position *at)
     rv_position from = *at;
     if (!step_thread(history, tid, RV_FORWARD, at))
         return false;
-    rv_step_kind kind = kind_at(history, *at - 1);
+    rv_position call = *at - 1;
+    rv_step_kind kind = kind_at(history, call);
     bool jumps = kind == RV_STEP_JUMP || kind == RV_STEP_BRANCH;
     if (kind != RV_STEP_CALL && kind != RV_STEP_SIGNAL && !(jumps && is_tail_call(history, tid, from, *at)))
         return true;
     if (stride->kind == STRIDE_NEXT || kind == RV_STEP_SIGNAL)
-        return leave_frame(history, tid, at);
+        return leave_frame(history, tid, call, at);
     /* Only a stub and the lazy binder lie between a call and its callee. */
     enum {
         LONGEST_LINKAGE = 100
@@ -143,11 +188,35 @@ static bool stride_forward(struct stride *stride, int tid, rv_position *at)
     for (unsigned count = 0; rv_frame_depth(history, *at, tid) == callee && !has_source(stride, tid, *at);
          count++) {
         if (count == LONGEST_LINKAGE)
-            return leave_frame(history, tid, at);
+            return leave_frame(history, tid, call, at);
         if (!step_thread_over(history, tid, RV_FORWARD, at))
             return false;
     }
+    if (rv_frame_depth(history, *at, tid) != callee)
+        await_true_return(history, tid, call, at);
     return true;
+}
+
+/* The frame may have had source before a tail call. A function without any is crossed by a search. */
+static void back_to_source(struct stride *stride, int tid, rv_position call, rv_position *at)
+{
+    enum {
+        STEPS_BEFORE_SEARCH = 256
+    };
+    rv_history *history = stride->history;
+    for (unsigned count = 1; *at > call && !has_source(stride, tid, *at); count++) {
+        if (count % STEPS_BEFORE_SEARCH == 0) {
+            uint64_t start = function_at(history, *at, pc_at(history, tid, *at)).function_start;
+            rv_position entry;
+            bool is_entered = start && rv_find_execution_between(history, call, *at, tid,
+                                                                 &(rv_range){start, start + 1}, 1, &entry);
+            *at = is_entered ? entry : call;
+            if (!is_entered || find_call_from(history, tid, call + 1, entry, at))
+                continue;
+        }
+        if (!step_thread_over(history, tid, RV_BACKWARD, at))
+            return;
+    }
 }
 
 static bool stride_backward(struct stride *stride, int tid, rv_position *at)
@@ -156,17 +225,18 @@ static bool stride_backward(struct stride *stride, int tid, rv_position *at)
     rv_position from = *at, call, entry;
     if (!(stride->kind == STRIDE_STEP ? step_thread : step_thread_over)(history, tid, RV_BACKWARD, at))
         return false;
-    if (find_call_from(history, tid, from, *at, &call)) {
+    if (stride->kind == STRIDE_STEP && kind_at(history, *at) == RV_STEP_RETURN &&
+        !has_source(stride, tid, *at) && !find_call_from(history, tid, from, *at, &call) &&
+        find_call_before(history, tid, from, *at, &call)) {
+        *at = call;
+    } else if (find_call_from(history, tid, from, *at, &call)) {
         if (kind_at(history, call) == RV_STEP_SIGNAL)
             *at = call;
-        while (*at > call && !has_source(stride, tid, *at) && step_thread_over(history, tid, RV_BACKWARD, at))
-            continue;
+        back_to_source(stride, tid, call, at);
     } else if (kind_at(history, *at) == RV_STEP_JUMP &&
                (stride->kind == STRIDE_FINISH || has_source(stride, tid, from)) &&
                !has_source(stride, tid, *at) && rv_find_frame_edge(history, from, RV_BACKWARD, tid, &entry)) {
-        while (*at > entry && !has_source(stride, tid, *at) &&
-               step_thread_over(history, tid, RV_BACKWARD, at))
-            continue;
+        back_to_source(stride, tid, entry, at);
     }
     return true;
 }

@@ -6,6 +6,7 @@ enum {
     LONGEST_READ = 4096,
     RED_ZONE = 128,
     SEARCHED_FRAMES = 256,
+    LONGEST_WALK = 1 << 22,
 };
 
 /* Each byte as a number, and its trust as an rv_trust. */
@@ -160,6 +161,7 @@ void list_register_writes(struct session *session, char *arguments)
     int tid = next_number(&arguments);
     rv_position at = next_number(&arguments), first = session->process->start, last = 0, position;
     bool is_in_frame = next_number(&arguments);
+    unsigned far_steps = 0; /* a few may have crossed long calls */
     rv_register reg;
     if (!next_register(session, &arguments, &reg))
         return;
@@ -167,13 +169,19 @@ void list_register_writes(struct session *session, char *arguments)
         rv_find_frame_edge(history, at, RV_BACKWARD, tid, &first);
         rv_find_frame_edge(history, at, RV_FORWARD, tid, &last);
     }
-    while (limit && !session->was_stopped && rv_find_step(history, at, direction, tid, &position) &&
-           (is_in_frame && preserved >> reg & 1 ? step_thread_over : step_thread)(history, tid, direction,
-                                                                                  &at)) {
+    for (rv_position from = at;
+         limit && !session->was_stopped && rv_find_step(history, at, direction, tid, &position) &&
+         (is_in_frame && preserved >> reg & 1 ? step_thread_over : step_thread)(history, tid, direction,
+                                                                                &at);) {
         rv_step step;
         position = direction == RV_FORWARD ? position : at;
         if (position < first || position >= last || !rv_get_step(history, position, &step))
             break;
+        if (is_replayed(session) && labs(at - from) > LONGEST_WALK && ++far_steps > LONGEST_WALK / 1024) {
+            say(session, "A register is followed only for a few million instructions: here, to position %ld.",
+                at);
+            break;
+        }
         if (!(step.writes >> reg & 1))
             continue;
         json_t *write = json_moment(session, position, tid);

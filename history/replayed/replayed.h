@@ -112,6 +112,7 @@ uint64_t replayed_accessed_bits(struct history *history, step_id step, uint64_t 
 bool replayed_find_access(struct history *history, const struct access_search *search,
                           struct access_report *report);
 
-/* find.c */
+/* find.c. `conditions` is NULL, or has one for each range. */
 bool replayed_find_execution(struct history *history, const struct step_search *search,
-                             const struct address_range *ranges, size_t count, step_id *found);
+                             const struct address_range *ranges, const struct replay_condition *conditions,
+                             size_t count, step_id *found);

@@ -312,6 +312,7 @@ void handle_exit(struct tracee *tracee)
         else if (WIFSIGNALED(status) && tracee->tid == process->fault.tid)
             publish_first_fault(process);
         note_kernel_words(tracee);
+        proc_thread_name(tracee->tid, tracee->name);
         if (living > 1)
             writers_before_exit(process->writers, tracee->tid, tracee->clear_tid_address);
         if (process->tracer->engine->finish)

@@ -202,3 +202,11 @@ const struct proc_mapping *proc_first_of_module(const proc_mappings *mappings,
         first--;
     return first;
 }
+
+void proc_thread_name(int tid, char name[16])
+{
+    AUTO_CLOSE int file = proc_open(tid, "comm", O_RDONLY);
+    ssize_t size = read(file, name, 16);
+    if (size > 0)
+        memset(name + size - 1, 0, 16 - (size - 1));
+}

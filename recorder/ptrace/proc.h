@@ -24,6 +24,8 @@ const struct proc_mapping *proc_first_of_module(const proc_mappings *mappings,
                                                 const struct proc_mapping *part);
 
 int proc_open(int pid, const char *name, int flags);
+/* Leaves it as it was if the thread is gone. */
+void proc_thread_name(int tid, char name[16]);
 /* The whole file, with a NUL after it that is not counted. */
 bool proc_read(int pid, const char *name, byte_array *contents);
 /* The number after "NAME:" in the status, or 0. */

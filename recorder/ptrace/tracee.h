@@ -25,6 +25,7 @@ struct tracee {
     bool is_held; /* we stopped it, and owe it a resume */
     bool was_in_group_stop;
     uint64_t rseq_address, clear_tid_address, start_time, exit_time;
+    char name[16];                     /* as last read */
     struct user_regs_struct registers; /* as last read or written */
     void *own;                         /* the engine's */
 };

@@ -5,12 +5,15 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import Callable, Optional
 
 import gdb
 
-from . import server, symbols
+from . import replay, server, symbols
+
+RUST_PRINTERS = Path("/usr/lib/rustlib/etc")
 
 on_first_connection: list[Callable[[], None]] = []
 _named: list[gdb.Objfile] = []
@@ -25,6 +28,22 @@ def find_command() -> str:
     return found
 
 
+def holds_only_printers(folder: str) -> bool:
+    """Whether it is a toolchain's own, and so can hold none of a dump's files."""
+    path = Path(os.path.normpath(folder))
+    return (path.is_absolute() and path.exists() and
+            (path.parts[-3:] == RUST_PRINTERS.parts[-3:] or
+             (path.parts[1:2] == ("usr",) and len(path.parts) > 3 and path.stat().st_uid == 0)))
+
+
+def offer_rust_printers() -> None:
+    """As `rust-gdb` does, unless that has named those of another toolchain."""
+    if RUST_PRINTERS.is_dir() and "rustlib" not in str(gdb.parameter("directories")):
+        sys.path.append(str(RUST_PRINTERS))
+        gdb.execute(f"set directories {gdb.parameter('directories')}:{RUST_PRINTERS}")
+        gdb.execute(f"add-auto-load-safe-path {RUST_PRINTERS}")
+
+
 def distrust_binaries() -> None:
     """A dump chooses its binaries, and GDB would run their scripts. The system's pretty-printers stay.
 
@@ -33,8 +52,11 @@ def distrust_binaries() -> None:
                if folder.isprintable()]
     system = [folder for folder in str(gdb.parameter("debug-file-directory")).split(":")
               if folder not in brought]
-    for setting in ("safe-path", "scripts-directory"):
-        gdb.execute(f"set auto-load {setting} " + ":".join([*system, "$datadir/auto-load"]))
+    offer_rust_printers()
+    printers = filter(holds_only_printers, str(gdb.parameter("auto-load safe-path")).split(":"))
+    trusted = [*system, "$datadir/auto-load"]
+    gdb.execute("set auto-load safe-path " + ":".join(dict.fromkeys([*trusted, *printers])))
+    gdb.execute("set auto-load scripts-directory " + ":".join(trusted))
     gdb.execute("set debug-file-directory " + ":".join(filter(None, system + brought)))
     if os.environ.get("DEBUGINFOD_URLS") and "ask" in server.quietly("show debuginfod enabled"):
         with contextlib.suppress(gdb.error):  # It may be built without the client.
@@ -45,7 +67,7 @@ def check_program() -> None:
     """The user may have named one to GDB."""
     (program,) = server.ask("program")
     expected, right = program["build_id"], bytes.fromhex(program["file"])
-    own = gdb.current_progspace().filename
+    own = server.text_of(lambda: gdb.current_progspace().filename)
     if not own or not os.path.isfile(own):
         return
     loaded = gdb.objfiles()[0].build_id
@@ -64,9 +86,9 @@ def name_functions() -> None:
     global _named
     objfiles = [objfile for objfile in gdb.objfiles() if objfile.owner is None]
     for objfile in objfiles:
-        if objfile not in _named and os.path.isfile(objfile.filename):
-            path = os.fsencode(os.path.realpath(objfile.filename))
-            symbols.add_names(objfile, server.ask("nameless", path.hex()))
+        if objfile not in _named and os.path.isfile(path := server.text_of(lambda: objfile.filename)):
+            functions = server.ask("nameless", os.fsencode(os.path.realpath(path)).hex())
+            symbols.add_names(objfile, path, functions)
     _named = objfiles
 
 
@@ -90,12 +112,16 @@ def connect() -> None:
             [os.environ["REVERSE_COMMAND"], "serve", "--from-environment", "--debug-folders"],
             stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout)
     distrust_binaries()
+    # Without a locale, GDB's bindings would refuse any name beyond ASCII.
+    if gdb.host_charset() in ("ANSI_X3.4-1968", "ASCII"):
+        gdb.execute("set host-charset UTF-8")
     # The stack cache reads bytes that nobody asked for, and one of those may take a long search.
-    for setting in ("sysroot", "remotetimeout 600", "breakpoint auto-hw off", "stack-cache off"):
+    for setting in ("sysroot", "remotetimeout 86400", "breakpoint auto-hw off", "stack-cache off"):
         gdb.execute("set " + setting)
     server.start()
     # This makes GDB say which thread it steps. All of them still move through time.
     gdb.execute("set scheduler-locking step")
+    replay.begin()
     check_program()
     complete_symbols()
     while on_first_connection:

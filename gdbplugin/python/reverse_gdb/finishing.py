@@ -3,7 +3,7 @@ import re
 
 import gdb
 
-from . import server, values
+from . import calling, server, values
 
 FINISH = re.compile(r"^-?[\d.]+ +finish +\w+ +y +(0x\w+).*\n"
                     r"(?:\s+stop only in stack frame at (0x\w+))?", re.MULTILINE)
@@ -11,7 +11,7 @@ FINISH = re.compile(r"^-?[\d.]+ +finish +\w+ +y +(0x\w+).*\n"
 
 def before_move(event: gdb.ContinueEvent) -> None:
     """Only GDB's own breakpoint tells that it is finishing a frame, and which."""
-    if server.is_connected():
+    if server.is_connected() and not calling.is_running:
         found = FINISH.search(server.quietly("maintenance info breakpoints"))
         server.ask("finishing", *([server.current_tid(), found[1], found[2] or 0] if found else []))
 

@@ -4,13 +4,15 @@ from typing import Optional
 
 import gdb
 
-from . import connection, finishing, marking, omitted, server, unavailable, unwinder
+from . import (calling, connection, finishing, marking, omitted, printers, replay, server, unavailable,
+               unwinder)
 
 # How each command steps; see server/stride.h. A reverse command runs the hook of its forward one too.
 STRIDES = {"step": "step", "next": "next", "stepi": "none", "nexti": "nexti", "continue": "continue",
            "finish": "finish"}
 OTHER_MOVES = ["until", "advance"]
 WATCH_COMMANDS = ["watch", "rwatch", "awatch"]
+FRAME_COMMANDS = ["backtrace", "frame", "up", "down"]
 
 forced_stride: Optional[str] = None
 
@@ -26,18 +28,26 @@ def must_see_every_step() -> bool:
 
 
 def begin_stride(kind: str) -> None:
-    call = 0
+    frame, caller = {}, (0, 0)
     if kind == "finish" and gdb.selected_frame().type() == gdb.INLINE_FRAME:
         kind = "nexti"
     elif kind == "finish":
-        call = unwinder.describe(gdb.selected_frame()).get("call", 0)
+        frame, caller = unwinder.describe(gdb.selected_frame()), unwinder.caller_of(gdb.selected_frame())
     unwinder.allow_placeholders(kind not in ("none", "continue"))
     server.ask("stride", forced_stride or ("none" if must_see_every_step() else kind), server.current_tid(),
-               call, int(bool(gdb.newest_frame().find_sal().symtab)), *user_breakpoints())
+               frame.get("call", 0), *caller, frame.get("index", 0),
+               int(bool(gdb.newest_frame().find_sal().symtab)), *user_breakpoints())
+
+
+def tidy_up(user_asks: bool = False) -> None:
+    """Between commands."""
+    calling.drop_copy()
+    replay.catch_up(user_asks=user_asks)
 
 
 def before(command: str) -> None:
     if server.is_connected():
+        tidy_up()
         unavailable.suspend()
         begin_stride(STRIDES.get(command, "none"))
 
@@ -50,19 +60,27 @@ def before_reverse() -> None:
 def after() -> None:
     if server.is_connected():
         server.ask("stride none")
+        tidy_up()
         connection.name_functions()
         unwinder.allow_placeholders(False)
         unavailable.refresh()
 
 
 def before_stop() -> None:
-    after()
-    marking.begin(is_stop=True)
+    if not calling.is_running:
+        after()
+        marking.begin(is_stop=True)
 
 
 def after_stop(stop: gdb.StopEvent) -> None:
     finishing.tell_result()
     marking.end()
+
+
+def before_showing(command: str) -> None:
+    if server.is_connected() and not gdb.selected_thread().is_running():
+        tidy_up(user_asks=command not in FRAME_COMMANDS)
+    marking.begin()
 
 
 def after_showing(command: str) -> None:
@@ -71,6 +89,8 @@ def after_showing(command: str) -> None:
             server.write_lines(unwinder.describe_lost_frames())
         marking.end(command)
         omitted.tell_after(command)
+        printers.tell_after(command)
+        tidy_up()
 
 
 def add_hook(name: str, call: str) -> None:
@@ -91,9 +111,10 @@ def hook_other_commands() -> None:
         add_hook("hookpost-" + command, "after()")
     add_hook("hook-stop", "before_stop()")
     for prefix, command in marking.COMMANDS:
-        add_hook(f"{prefix}hook-{command}", "marking.begin()")
+        add_hook(f"{prefix}hook-{command}", f"before_showing({command!r})")
         add_hook(f"{prefix}hookpost-{command}", f"after_showing({command!r})")
     marking.install()
+    calling.install()
     gdb.events.cont.connect(finishing.before_move)
     gdb.events.stop.connect(after_stop)
 

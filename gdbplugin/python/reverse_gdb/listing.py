@@ -30,8 +30,10 @@ class Nearest:
     def __init__(self, find: Callable[[int, int], list[Any]], wants_all: bool) -> None:
         limit = 2**32 if wants_all else LISTED_EACH_WAY
         earlier, later = find(BACKWARD, limit + 1), find(FORWARD, limit + 1)
-        self.earlier, self.later = earlier[:limit][::-1], later[:limit]
-        self.rows = self.earlier + self.later
+        self.rows = sorted(earlier[:limit][::-1] + later[:limit], key=lambda event: int(event["position"]))
+        now = server.state().position
+        self.earlier = [event for event in self.rows if event["position"] < now]
+        self.later = self.rows[len(self.earlier):]
         self.is_cut = len(earlier) > limit, len(later) > limit
 
     def show(self, describe: Callable[[Any], str], command: str) -> None:

@@ -7,11 +7,6 @@ import gdb
 from . import hooks, places, server, unavailable
 
 
-def forget_values() -> None:
-    server.quietly("maintenance flush register-cache")
-    server.quietly("maintenance flush dcache")
-
-
 @contextlib.contextmanager
 def points_disabled() -> Iterator[None]:
     """Enabling a watchpoint makes GDB read its value afresh."""
@@ -34,7 +29,7 @@ def go_to(position: int, tid: int = 0) -> None:
     with points_disabled():
         server.ask("goto", position)
         tid = tid or server.state().tid
-        forget_values()
+        server.forget_values()
         server.select_thread(tid)
         # Only a stop brings the rest of GDB, and any front end, up to date.
         hooks.forced_stride = "stay"
@@ -53,7 +48,7 @@ def show_place() -> None:
 def set_trust(trust: str) -> None:
     with places.same_frame(), points_disabled():
         server.ask("trust", trust)
-        forget_values()
+        server.forget_values()
 
 
 @contextlib.contextmanager
@@ -61,7 +56,7 @@ def looking_with(command: str, undo: str) -> Iterator[None]:
     """A look while the server hides more, or less. It may select any frame."""
     def change(words: str) -> None:
         server.ask(words)
-        forget_values()
+        server.forget_values()
         unavailable.refresh()
 
     with places.same_frame():

@@ -3,10 +3,22 @@ import re
 
 import gdb
 
-from . import moving, places, server
+from . import moving, places, replay, server
 
 ENDS = ["start", "end"]
 bookmarks: dict[str, tuple[int, int]] = {}  # position and thread
+
+
+def add_bookmark(name: str, position: int, tid: int) -> None:
+    server.ask("mark", position)
+    bookmarks[name] = position, tid
+
+
+def move_bookmarks(moved: dict[int, int]) -> None:
+    bookmarks.update({name: (moved[position], tid) for name, (position, tid) in bookmarks.items()})
+
+
+replay.on_change.append(move_bookmarks)
 
 
 def tell_when(argument: str) -> None:
@@ -42,8 +54,10 @@ def go_to(argument: str) -> None:
 Usage: past goto POSITION|start|end|BOOKMARK
 Position 0 is the dump, and -1 the instruction before it."""
     if re.fullmatch(r"-?\d{1,18}", argument):
+        replay.unless_ring_suffices(int(argument) >= server.state().start)
         moving.go_to(int(argument))
     elif argument in ENDS:
+        replay.unless_ring_suffices(argument == "end")
         moving.go_to(server.state().start if argument == "start" else 0)
     elif argument in bookmarks:
         moving.go_to(*bookmarks[argument])
@@ -67,5 +81,5 @@ Usage: past bookmark [NAME]"""
     elif argument in ENDS or not re.fullmatch(r"[^\W\d][\w-]*", argument):
         raise gdb.GdbError("A bookmark's name is a word other than `start` and `end`.")
     else:
-        bookmarks[argument] = server.state().position, server.current_tid()
+        add_bookmark(argument, server.state().position, server.current_tid())
         server.write_lines([f"Bookmark {argument} is at position {bookmarks[argument][0]}."])

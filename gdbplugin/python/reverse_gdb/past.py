@@ -3,7 +3,7 @@ from typing import Callable, Union
 
 import gdb
 
-from . import connection, navigation, paths, queries, solving, trust, unavailable, writes
+from . import calling, connection, navigation, paths, queries, replay, solving, trust, writes
 
 Completer = Union[int, Callable[[], list[str]]]
 COMMANDS: dict[str, tuple[Callable[[str], None], Completer]] = {
@@ -11,6 +11,7 @@ COMMANDS: dict[str, tuple[Callable[[str], None], Completer]] = {
     "goto": (navigation.go_to, navigation.destinations),
     "bookmark": (navigation.bookmark, gdb.COMPLETE_NONE),
     "calls": (queries.list_calls, gdb.COMPLETE_SYMBOL),
+    "output": (queries.list_output, gdb.COMPLETE_NONE),
     "writes": (writes.list_writes, gdb.COMPLETE_EXPRESSION),
     "last": (writes.go_to_last, gdb.COMPLETE_EXPRESSION),
     "origin": (queries.show_origin, gdb.COMPLETE_EXPRESSION),
@@ -52,8 +53,8 @@ class Subcommand(gdb.Command):
             self.dont_repeat()
         try:
             connection.require()
-            unavailable.refresh()
-            self.run(argument.strip())
+            calling.drop_copy()
+            replay.run_waiting_if_needed(lambda: self.run(argument.strip()))
         except gdb.error as error:
             raise gdb.GdbError(str(error)) from None
         except KeyboardInterrupt:

@@ -1,7 +1,8 @@
-"""`past calls`, `past origin` and `past explain`."""
+"""`past calls`, `past output`, `past origin` and `past explain`."""
+import os
 from typing import Any
 
-from . import listing, navigation, places, server, values
+from . import listing, navigation, places, replay, server, values
 
 DEEPEST_INDENT = 24
 
@@ -18,6 +19,8 @@ A value after `~` is inferred."""
     nearest = listing.Nearest(lambda direction,
                               limit: server.ask("calls", direction, limit, shows_runtime, pattern),
                               "-all" in options)
+    replay.unless_ring_suffices(nearest.is_cut[0] and not any(
+        mark in call["text"] for call in nearest.rows for mark in ("~", "<unknown>")))
     outermost: dict[int, int] = {}
     for call in nearest.rows:
         outermost[call["tid"]] = min(call["depth"], outermost.get(call["tid"], call["depth"]))
@@ -32,6 +35,29 @@ A value after `~` is inferred."""
         wanted = pattern and f" of {places.escaped(pattern)}"
         server.write_lines([f"No call{wanted} was found in the window."])
     nearest.show(describe, "past calls")
+
+
+def list_output(argument: str) -> None:
+    """List the lines that the program wrote to its standard output and error.
+Usage: past output [-all] [PATTERN]
+PATTERN picks the lines that hold it; a `*` in it stands for any text.
+Each line has the position at which it was printed, for `past goto`.
+The nearest 50 each way in time are listed, unless -all is given."""
+    options, pattern = listing.split_options(argument, "-all")
+    replay.unless_ring_suffices(False)
+
+    def find(direction: int, limit: int) -> list[Any]:
+        lines = server.ask("output", direction, limit, os.fsencode(pattern).hex())
+        return lines if direction == listing.FORWARD else lines[::-1]
+
+    def describe(line: Any) -> str:
+        return listing.row(line, line["text"], {"cut": line["is_cut"], "stderr": line["is_error"]})
+
+    nearest = listing.Nearest(find, "-all" in options)
+    if not nearest.rows:
+        server.write_lines([f"The program wrote no line with {places.escaped(pattern)}." if pattern
+                            else "The program wrote nothing to its standard output or error."])
+    nearest.show(describe, "past output")
 
 
 def describe_hop(hop: Any) -> str:
@@ -50,6 +76,7 @@ Each hop has its position, for `past goto`, and your own line. Saves and restore
     position = target.position if target.register else server.state().position
     hops = server.ask("origin", target.tid, position, target.mask, target.address or 0,
                       *filter(None, [target.register]))
+    replay.unless_ring_suffices(bool(hops) and all(hop["is_exact"] and not hop["is_loose"] for hop in hops))
     part = "the first 8 bytes of " * (target.size > 8)
     server.write_lines([f"Origin of {part}{target}, newest first:" if hops
                         else f"Nothing is known of the origin of {target}.",
@@ -60,8 +87,9 @@ def explain(argument: str) -> None:
     """Explain the failure, from its likeliest cause on.
 Usage: past explain
 `past goto culprit` then goes to that cause."""
+    replay.unless_ring_suffices(False)
     (explanation,) = server.ask("explain")
     server.write_lines(explanation["report"].splitlines())
     for position, tid in explanation["culprits"][:1]:
-        navigation.bookmarks["culprit"] = position, tid
+        navigation.add_bookmark("culprit", position, tid)
         server.write_lines(["", f"`past goto culprit` goes to position {position}."])

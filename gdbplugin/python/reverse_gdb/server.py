@@ -29,6 +29,7 @@ class State(NamedTuple):
     reads_xml: bool
     first_certain: int
     libraries_change: bool
+    replay: str  # "none", "pending" or "in use"
 
     @property
     def is_guessed(self) -> bool:
@@ -89,12 +90,16 @@ def start() -> None:
     with tempfile.TemporaryDirectory(prefix="reverse-") as folder:
         os.environ["REVERSE_PIPES"] = folder
         _pipes = Pipes(folder)
+        # The user's shell may be slow to start, or have another syntax.
+        shell, os.environ["SHELL"] = os.environ.get("SHELL", "/bin/sh"), "/bin/sh"
         try:
             stop_quietly("with confirm off -- " + TARGET)
         except gdb.error as error:
             errors = Path(folder, "errors")
             said = errors.read_text(errors="backslashreplace").strip() if errors.exists() else ""
             raise gdb.GdbError(said or str(error)) from None
+        finally:
+            os.environ["SHELL"] = shell
 
 
 def interrupt() -> None:
@@ -137,8 +142,21 @@ def select_thread(tid: int) -> bool:
     return False
 
 
+def text_of(get: Callable[[], Optional[str]]) -> str:
+    """GDB's bindings refuse a name that is not in its character set, but the error holds the bytes."""
+    try:
+        return get() or ""
+    except UnicodeDecodeError as error:
+        return os.fsdecode(error.object)
+
+
 def quietly(command: str) -> str:
-    return str(gdb.execute(command, to_string=True))
+    return text_of(lambda: gdb.execute(command, to_string=True))
+
+
+def forget_values() -> None:
+    quietly("maintenance flush register-cache")
+    quietly("maintenance flush dcache")
 
 
 @functools.cache

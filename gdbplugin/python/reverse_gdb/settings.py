@@ -3,7 +3,7 @@ from typing import Callable, Optional
 
 import gdb
 
-from . import connection, moving, server, unavailable
+from . import connection, hooks, moving, server, unavailable
 
 
 class Trust(gdb.Parameter):
@@ -38,9 +38,10 @@ class Prompt:
         plain = (self.other and self.other(plain)) or plain
         self.prefix = ""
         if server.is_connected() and not gdb.selected_thread().is_running():
+            hooks.tidy_up()
             state = server.state()
             shown = "exact only" if state.trust == "exact" else f"with {state.trust}"
-            shown += ", guessed" * state.is_guessed
+            shown = "replayed" if state.replay == "in use" else shown + ", guessed" * state.is_guessed
             self.prefix = f"[{state.position}, {shown}] "
             unavailable.refresh()
         return self.prefix + plain

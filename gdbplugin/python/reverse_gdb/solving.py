@@ -4,7 +4,7 @@ from typing import Any, Iterator, Optional
 
 import gdb
 
-from . import moving, places, server, trust, unavailable, values
+from . import moving, places, replay, server, trust, unavailable, values
 
 # Each comparison as: swaps its sides, is an order, is negated.
 RELATIONS = {"==": (False, False, False), "!=": (False, False, True), "<": (False, True, False),
@@ -22,6 +22,9 @@ def write(*lines: str) -> None:
 
 
 def solve() -> Any:
+    replay.unless_ring_suffices(False)
+    if server.state().replay == "in use":
+        raise gdb.GdbError("The run has been replayed, so there is nothing to solve for.")
     solution = server.ask("solve")[0]
     if solution["is_new"]:
         write(f"Solved positions {solution['start']} to 0. Values that were unknown now show one "
@@ -94,6 +97,7 @@ def solve_expression(argument: str) -> None:
     """Find values that fit the window where the dump does not tell them, and show them from now on.
 Usage: past solve [EXPRESSION]
 With an expression, tell its value and whether that is the only one."""
+    replay.unless_ring_suffices(False)
     if argument:
         gdb.parse_and_eval(f"sizeof({argument})")  # A mistake in it gets GDB's own message.
         if without_solution(argument):

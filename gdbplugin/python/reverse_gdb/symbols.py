@@ -40,11 +40,11 @@ def symbol_file(original: str, functions: list[tuple[int, int]]) -> bytes:
     return HEADER.pack(*header) + table + strings + b"".join(SECTION.pack(*section) for section in sections)
 
 
-def add_names(objfile: gdb.Objfile, functions: list[tuple[int, int]]) -> None:
+def add_names(objfile: gdb.Objfile, path: str, functions: list[tuple[int, int]]) -> None:
     if not functions or any(other.owner == objfile for other in gdb.objfiles()):
         return
     try:
-        contents = symbol_file(objfile.filename, functions)
+        contents = symbol_file(path, functions)
     except (struct.error, IndexError):
         return  # It has no section headers.
     # GDB reads the file again if it has changed, so it stays until GDB ends.

@@ -10,8 +10,15 @@ _is_selected = False
 
 
 def is_wanted() -> bool:
-    """An MI front end resumes without running hooks, and asks for each field on its own anyway."""
-    return not server.is_under_mi() and server.state().reads_xml
+    """An MI front end resumes without running hooks, and asks for each field on its own anyway.
+
+    A replay lacks only whole pages."""
+    state = server.state()
+    return not server.is_under_mi() and state.reads_xml and state.replay != "in use"
+
+
+def is_in_use() -> bool:
+    return _is_selected
 
 
 def refresh() -> None:

@@ -1,11 +1,12 @@
 """Callers from the path, where GDB cannot unwind because rsp, rbp or a return address is unknown."""
+import contextlib
 from types import SimpleNamespace
 from typing import Any, Optional
 
 import gdb
 import gdb.unwinder
 
-from . import places, server
+from . import calling, places, server
 
 # The server's numbers for them.
 FRAME_REGISTERS = {"rsp": 4, "rbp": 5}
@@ -24,7 +25,7 @@ class PathUnwinder(gdb.unwinder.Unwinder):
         self.lost = None
         if self.omitting is not None and pending.level() <= self.omitting:
             self.omitting = None
-        pc = known(pending, "rip") if server.is_connected() else None
+        pc = known(pending, "rip") if server.is_connected() and not calling.has_copy else None
         if pc is None:
             return None
         # The server knows those of frame 0, and reading them would count as using them.
@@ -88,6 +89,14 @@ def describe(frame: gdb.Frame) -> dict[str, Any]:
     frame.older()  # The server pairs frames as GDB unwinds them.
     found = server.ask("frame", server.current_tid(), frame.level(), frame.pc(), -1)
     return dict(found[0]) if found else {}
+
+
+def caller_of(frame: gdb.Frame) -> tuple[int, int]:
+    """Its pc and rsp, or zeros."""
+    with contextlib.suppress(gdb.error):
+        if (older := frame.older()) and older.type() == frame.type() == gdb.NORMAL_FRAME:
+            return older.pc(), int(older.read_register("rsp"))
+    return 0, 0
 
 
 def lost_frames() -> list[Any]:

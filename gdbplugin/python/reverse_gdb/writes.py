@@ -1,9 +1,10 @@
 """`past writes` and `past last`."""
+import re
 from typing import Any, Optional
 
 import gdb
 
-from . import listing, moving, places, server, values
+from . import listing, moving, places, replay, server, values
 
 
 class Search:
@@ -62,6 +63,7 @@ def list_writes(argument: str) -> None:
 Usage: past writes [-all] EXPRESSION
 The nearest 50 each way in time are listed, unless -all is given."""
     options, text = listing.split_options(argument, "-all")
+    replay.unless_ring_suffices(False)
     search = Search(values.find_target(text))
     nearest = listing.Nearest(search.find, "-all" in options)
     server.write_lines([f"Writes to {search.target}:" if nearest.rows else search.none_found("write")])
@@ -83,6 +85,8 @@ It stops just before the write, in the thread that made it, even if the value st
     else:
         search = Search(values.find_target(argument))
     found = search.find(listing.BACKWARD, 1)
+    replay.unless_ring_suffices(bool(found) and not search.unplaced and found[0].get("address_exact", True)
+                                and not re.search("unavailable|inferred", search.change(found[0])))
     if not found:
         raise gdb.GdbError(" ".join([search.none_found("earlier write"), *search.doubts()]))
     moving.go_to(found[0]["position"])

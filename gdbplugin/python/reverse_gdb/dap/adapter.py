@@ -1,10 +1,12 @@
 """One method for each request."""
+import contextlib
 import os
+import re
 from typing import Any, Callable, Optional
 
 import gdb
 
-from .. import connection, moving, places, server, unavailable
+from .. import calling, connection, hooks, moving, places, replay, server, unavailable
 from . import breakpoints, stack, variables
 from .protocol import Body, Client, Console, Interruption, Refusal, printable
 
@@ -23,6 +25,8 @@ MOVES = {"continue": ("continue",) * 2, "reverseContinue": ("reverse-continue",)
 NEED_NO_DUMP = ["initialize", "launch", "attach", "configurationDone", "setBreakpoints",
                 "setFunctionBreakpoints",
                 "setExceptionBreakpoints", "threads", "disconnect", "terminate"]
+# The server says these as GDB fails with an error of its own.
+SERVER_REFUSALS = r"^(The call did not|The past cannot|Functions cannot|The function cannot).*"
 DEEPEST_STACK = 10000
 MOST_INSTRUCTIONS = 10000
 
@@ -48,7 +52,10 @@ class Adapter:
             raise Refusal(f"`{command}` is not supported. The past cannot be changed.")
         if command not in NEED_NO_DUMP and not server.is_connected():
             raise Refusal("No dump is open.")
-        body: Optional[Body] = handler(arguments) if handler else self.prepare_move(command, arguments)
+        try:
+            body: Optional[Body] = handler(arguments) if handler else self.prepare_move(command, arguments)
+        finally:
+            calling.drop_if_called()
         return body
 
     def refer(self, thing: Any) -> int:
@@ -81,6 +88,8 @@ class Adapter:
             os.environ.pop(variable, None)
             if arguments.get(option):
                 os.environ[variable] = str(arguments[option])
+        if arguments.get("noReplay"):
+            os.environ["REVERSE_NO_REPLAY"] = ""
         for command in arguments.get("initCommands", []):
             gdb.execute(command)
         connection.connect()
@@ -211,14 +220,39 @@ class Adapter:
         if arguments.get("context") == "repl" and text.startswith(("past ", "set past ", "-exec ")):
             return {"result": self.run_command(text.removeprefix("-exec ")), "variablesReference": 0}
         variable = variables.of_expression(text)
-        try:
-            variable.read()
-        except gdb.error as error:
-            if not isinstance(error, gdb.MemoryError) and "not available" not in str(error):
-                raise
-        described = variables.describe(frame, [variable], self.refer)[0]
+        value = self.evaluate(variable, is_typed=arguments.get("context") == "repl")
+        if calling.has_copy and value is not None:
+            described = variables.describe_result(frame, variable, value, self.refer)
+        else:
+            described = variables.describe(frame, [variable], self.refer)[0]
         return {"result": described.pop("value"),
                 **{key: value for key, value in described.items() if key not in ("name", "evaluateName")}}
+
+    def evaluate(self, variable: variables.Variable, is_typed: bool) -> Optional[gdb.Value]:
+        """None if it is unknown. Only what the user has typed waits for the replay, and shows its output."""
+        said = ""
+        try:
+            with self.interruption.allowed():
+                hooks.tidy_up(user_asks=is_typed)
+                value = variable.read()
+                with contextlib.suppress(gdb.error):
+                    if is_typed and server.state().replay == "pending":
+                        value.format_string(max_elements=variables.SUMMARY_ELEMENTS)
+                return value
+        except KeyboardInterrupt:
+            raise Refusal("Interrupted.") from None
+        except gdb.error as error:
+            said = self.console.take()
+            if cause := re.search(SERVER_REFUSALS, said, re.MULTILINE):
+                raise Refusal(cause[0]) from None
+            if not isinstance(error, gdb.MemoryError) and "not available" not in str(error):
+                raise
+            return None
+        finally:
+            replay.catch_up()
+            unavailable.refresh()
+            if is_typed and (said := said + self.console.take()).strip():
+                self.client.event("output", category="console", output=said)
 
     def run_command(self, command: str) -> str:
         before = server.state()

@@ -28,10 +28,14 @@ def select_thread(tid: int) -> None:
         raise Refusal(f"There is no thread {tid} at this position.")
 
 
+def name_of(thread: gdb.InferiorThread) -> str:
+    own = server.text_of(lambda: thread.name or thread.details)
+    return f"Thread {thread.num} {own + ' ' if own else ''}(tid {thread.ptid[1]})"
+
+
 def list_threads() -> list[Body]:
     threads = sorted(gdb.selected_inferior().threads(), key=lambda thread: int(thread.num))
-    return [{"id": thread.ptid[1], "name": f"Thread {thread.num} (tid {thread.ptid[1]})"}
-            for thread in threads]
+    return [{"id": thread.ptid[1], "name": name_of(thread)} for thread in threads]
 
 
 def source_of(path: Optional[str], line: int) -> Body:
@@ -42,7 +46,7 @@ def source_of(path: Optional[str], line: int) -> Body:
 
 
 def source_at(place: gdb.Symtab_and_line) -> Body:
-    return source_of(place.symtab.fullname() if place.symtab else None, place.line)
+    return source_of(server.text_of(place.symtab.fullname) if place.symtab else None, place.line)
 
 
 def each_frame() -> Iterator[gdb.Frame]:
@@ -58,8 +62,8 @@ def each_frame() -> Iterator[gdb.Frame]:
 
 def list_frames(tid: int, count: int) -> list[tuple[Frame, Body]]:
     select_thread(tid)
-    listed = [(Frame(tid, frame.level()), frame.name() or "??", frame.pc(), source_at(frame.find_sal()))
-              for frame in itertools.islice(each_frame(), count)]
+    listed = [(Frame(tid, frame.level()), server.text_of(frame.name) or "??", frame.pc(),
+               source_at(frame.find_sal())) for frame in itertools.islice(each_frame(), count)]
     if len(listed) < count:
         listed += [(Frame(tid, None), lost["function"], lost["pc"], source_of(lost["file"], lost["line"]))
                    for lost in unwinder.lost_frames()]

@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterator, NamedTuple, Optional
 
 import gdb
 
-from .. import omitted, places, server, trust, values
+from .. import omitted, places, printers, server, trust, values
 from .protocol import Body
 from .stack import Frame
 
@@ -26,6 +26,9 @@ class Variable(NamedTuple):
 class Container(NamedTuple):
     frame: Frame
     list_children: Callable[[int], Iterator[Variable]]  # from this index on
+
+
+Referrer = Callable[[Container], int]
 
 
 def plain_name(name: str) -> Optional[str]:
@@ -142,12 +145,14 @@ def summarise(variable: Variable) -> Body:
                                    deref_refs=True)
         is_omitted = text == omitted.OPTIMISED_OUT and omitted.is_among_them(variable.name)
         described["value"] = values.UNAVAILABLE if is_omitted else places.escaped(text)
+        if values.UNAVAILABLE in text:
+            described["value"] = printers.better_text(value) or described["value"]
         if kind.code == gdb.TYPE_CODE_PTR:
             described["has_children"] = has_children(kind) and int(referent(value)) != 0
     return described
 
 
-def describe(frame: Frame, variables: list[Variable], refer: Callable[[Container], int]) -> list[Body]:
+def describe(frame: Frame, variables: list[Variable], refer: Referrer) -> list[Body]:
     """A value is marked as inferred if it differs once only exact ones are shown."""
     frame.select()
     summaries = exact = [summarise(variable) for variable in variables]
@@ -155,16 +160,25 @@ def describe(frame: Frame, variables: list[Variable], refer: Callable[[Container
         with trust.looking_with("exact"):
             exact = trust.in_frame(frame.level or 0, lambda: [summarise(each) for each in variables]) or []
     for variable, summary, certain in zip(variables, summaries, exact or [{}] * len(variables)):
-        is_inferred = summary["value"] not in (certain.get("value"), values.UNAVAILABLE,
-                                               omitted.OPTIMISED_OUT)
-        children = Container(frame, functools.partial(list_children, variable))
-        summary.update(name=places.escaped(variable.name), value=summary["value"]
-                       + " (inferred)" * is_inferred,
-                       variablesReference=refer(children) if summary.pop("has_children", False) else 0,
-                       presentationHint={"attributes": ["readOnly"]})
-        if variable.expression:
-            summary["evaluateName"] = variable.expression
+        if summary["value"] not in (certain.get("value"), values.UNAVAILABLE, omitted.OPTIMISED_OUT):
+            summary["value"] += " (inferred)"
+        complete(summary, frame, variable, refer)
     return summaries
+
+
+def describe_result(frame: Frame, variable: Variable, value: gdb.Value, refer: Referrer) -> Body:
+    """Of an expression that has called a function, which is not called again until it is expanded."""
+    summary = summarise(variable._replace(read=lambda: value))
+    complete(summary, frame, variable, refer)
+    return summary
+
+
+def complete(summary: Body, frame: Frame, variable: Variable, refer: Referrer) -> None:
+    children = Container(frame, functools.partial(list_children, variable))
+    summary.update(name=places.escaped(variable.name), presentationHint={"attributes": ["readOnly"]},
+                   variablesReference=refer(children) if summary.pop("has_children", False) else 0)
+    if variable.expression:
+        summary["evaluateName"] = variable.expression
 
 
 def list_container(container: Container, first: int = 0, count: int = 0) -> list[Variable]:

@@ -1,0 +1,36 @@
+/* A move that GDB has asked for, and where it ends. */
+#pragma once
+
+#include "gdbplugin/server/monitor.h"
+
+enum stop_reason {
+    STOP_STEPPED,
+    STOP_BREAKPOINT,
+    STOP_WATCHPOINT,
+    STOP_EDGE,
+    STOP_LIBRARIES, /* GDB must load others before the search goes on */
+    STOP_INTERRUPTED,
+    STOP_FAILED,
+};
+
+struct stop {
+    enum stop_reason reason;
+    rv_position position;
+    int tid;
+    const struct watchpoint *watchpoint;
+    rv_access access;
+    bool is_undecided; /* the breakpoint's condition needs a value that is not exact */
+};
+
+struct move {
+    rv_direction direction;
+    int tid; /* the thread that steps; or the one whose breakpoints count, or 0 */
+    bool steps;
+    rv_range range;          /* within which stepping goes on */
+    rv_position from, limit; /* of the search for breakpoints */
+};
+
+/* Says what is uncertain about the way to the stop. */
+void tell_of_doubts(struct session *session, const struct move *move, const struct stop *stop);
+/* Whether the replay might stop elsewhere than the ring did, or know more of a watched value. */
+bool ring_may_mislead(struct session *session, const struct move *move, const struct stop *stop);

@@ -1,0 +1,59 @@
+"""What works in a live GDB works in the past."""
+import os
+import re
+import shutil
+
+import pytest
+
+import support
+from support import debug
+
+WHERE = "python frame = gdb.selected_frame(); print('at', frame.name(), frame.find_sal().line)"
+
+
+@pytest.fixture(scope="module")
+def worker(compiled, tmp_path_factory):
+    return support.record(tmp_path_factory.mktemp("worker") / "a.dump", [compiled("worker.cpp", "-O0")],
+                          "--backend", "translate")
+
+
+def test_thread_that_has_ended_has_its_name_and_variables(each_gdb, worker):
+    answers = debug(worker, "break mark", "reverse-continue", "info threads", "print mine",
+                    "print (int)errno", "thread 1", "print mine")
+    assert re.search(r'\* 2 .*["(]worker<7>\\x1b[")]', answers[2])
+    assert [answers[i].split()[-1] for i in (3, 4, 6)] == ["20", "2", "10"]
+
+
+def test_printers_do_without_bytes_that_do_not_matter(worker):
+    answers = debug(worker, f"break {support.line_of('worker.cpp', 'short')}", "reverse-continue",
+                    "print someone.name", "info locals", flags=["--no-replay"])
+    assert re.search(r'\$1 = "short"', answers[2]) and 'someone = {name = "short", age = 3}' in answers[3]
+
+
+@pytest.mark.parametrize("flags", [["--no-replay"], []], ids=["ring", "replay"])
+def test_steps_keep_to_their_stack(compiled, tmp_path, flags):
+    def line(mark):
+        return support.line_of("fibers.c", mark)
+
+    dump = support.record(tmp_path / "a.dump", [compiled("fibers.c", "-O0")], "--backend", "translate")
+    moves = [*["reverse-next"] * 4, "next", "next", f"tbreak {line('first')}\nreverse-continue",
+             f"tbreak {line('yield')}\ncontinue", "next", "reverse-next", "step\nnext\nreverse-finish"]
+    answers = debug(dump, "reverse-next", *(word for move in moves for word in (*move.split("\n"), WHERE)),
+                    flags=flags)
+    places = re.findall(r"^at (\S+) (\d+)$", "".join(answers), re.M)
+    assert [(name, int(number)) for name, number in places] == [
+        *(("main", line(mark)) for mark in "fourth third second first second third first".split()),
+        *(("body", line(mark)) for mark in "yield resumed yield yield".split())]
+
+
+@pytest.mark.parametrize("name", ["Prüfung".encode(), b"Pr\xfcfung"], ids=["utf-8", "latin-1"])
+def test_any_path_works_without_a_locale(tmp_path, name):
+    folder = tmp_path / os.fsdecode(name)
+    folder.mkdir()
+    source = shutil.copy(support.ROOT / "tests" / "programs" / "loops.c", folder)
+    support.run("gcc", "-g", "-shared", "-fPIC", "-o", folder / "loops.so", source)
+    support.run("gcc", "-o", folder / "loops", folder / "loops.so")
+    dump = support.record(folder / "a.dump", [folder / "loops", 3], "--backend", "translate")
+    answers = debug(dump, "break twice", "reverse-continue", "next", "past calls twice",
+                    env={**os.environ, "LC_ALL": "C"})
+    assert "twice (number=1)" in answers[1] and "twice(number=1) = 2" in answers[3]

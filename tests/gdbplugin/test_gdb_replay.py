@@ -1,0 +1,112 @@
+"""The whole run in GDB: going over from the ring to the replay, libraries, output and calls of functions."""
+import re
+
+import pytest
+
+import support
+from support import debug
+
+INPUT = 4096
+# A round is ten instructions. A run is replayed before the first prompt unless it is long.
+SHORT, DEFERRED, BILLIONS = 400_000, 32_000_000, 400_000_000
+
+
+def at(mark):
+    return f"distant.c:{support.line_of('distant.c', mark)}"
+
+
+def positions(answer):
+    return [int(position) for position in re.findall(r"^ *(-\d+)  thread", answer, re.M)]
+
+
+@pytest.fixture(scope="module")
+def distant(compiled, tmp_path_factory):
+    """distant(ROUNDS) is the dump, and the state that the program printed."""
+    runs = {}
+    library = compiled("plugins/plugin.c", "-shared", "-fPIC", "-DNAME=alpha", "-DRATE=3", "-DNUMBER=int")
+
+    def record(rounds):
+        if rounds not in runs:
+            dump = tmp_path_factory.mktemp("distant") / "a.dump"
+            said = support.reverse("record", "-o", dump, "--buffer", "1M", "--", compiled("distant.c", "-O0"),
+                                   rounds, library, input=f"{INPUT}\n", status=None)
+            runs[rounds] = dump, re.search("state: (.*)", said.stdout)[1]
+        return runs[rounds]
+    return record
+
+
+@pytest.mark.parametrize("rounds", [DEFERRED, pytest.param(BILLIONS, marks=pytest.mark.long)])
+def test_watchpoint_finds_a_store_at_the_start_of_a_long_run(distant, rounds):
+    dump, state = distant(rounds)
+    answers = debug(dump, "past bookmark end-of-run", "watch link_to", "reverse-continue", "bt",
+                    "print state", "past when", "past origin at", "past goto end-of-run", "past last link_to",
+                    marks=True)
+    assert re.match(rf"#0 .*aim .*{at('bad store')}\n#1 .*main", answers[3])
+    assert answers[4].strip() == f"$1 = {{{state}}}"
+    assert int(re.search(r"Position (-\d+)", answers[5])[1]) < -10 * rounds
+    assert "inferred" not in "".join(answers[3:]) and "main at distant.c" in answers[6]
+    assert at("crash") in answers[7] and f"in aim at {at('bad store')}" in answers[8]
+
+
+def test_without_replay_only_the_ring_is_used(distant):
+    answers = debug(distant(SHORT)[0], "watch link_to", "reverse-continue", "past output", "print work(1)",
+                    flags=["--no-replay"])
+    assert "No more reverse-execution history" in answers[1]
+    assert all("replay is turned off" in answer for answer in answers[2:])
+
+
+def test_libraries_come_and_go(each_gdb, distant):
+    answers = debug(distant(SHORT)[0], "past goto start", "info sharedlibrary", "break __libc_start_main",
+                    "continue", "delete", "break alpha_work", "continue", "info sharedlibrary", "delete",
+                    "continue", "info sharedlibrary", "break alpha_work", "reverse-continue")
+    assert "libc.so" not in answers[1] and re.search(r"Breakpoint 1(\.1)?, .*__libc_start_main", answers[3])
+    assert "alpha_work (alpha_input=7," in answers[6] and "plugin" in answers[7]
+    assert at("crash") in answers[9] and "plugin" not in answers[10] and "libc.so" in answers[10]
+    assert "alpha_work (alpha_input=7," in answers[12]
+
+
+def test_output_leads_to_where_it_was_printed(each_gdb, distant):
+    dump, state = distant(SHORT)
+    everything, some, none = debug(dump, "past output", "past output t 4*10", "past output part 11")
+    assert [line.split("  thread 1  ")[1] for line in everything.splitlines()] == [
+        f"state: {state}", *(f"part {part} of 10" for part in range(10)), r"about to \x1b[2Jcrash  [stderr]"]
+    assert positions(some) == positions(everything)[5:6] and "no line with part 11" in none
+    answers = debug(dump, f"past goto {positions(some)[0]}", "frame function main", "print part")
+    assert answers[2].split()[-1] == "4"
+
+
+def test_queries_cover_the_whole_run(distant):
+    calls, writes = debug(distant(SHORT)[0], "past calls aim", "past writes state.input")
+    assert re.search(rf"aim\(at={INPUT // 10}\d\)|aim\(at=410\d\)", calls)
+    assert re.findall(r"(\d+) -> (\d+)", writes)[-2:] == [("0", str(INPUT)), (str(INPUT), "0")]
+
+
+@pytest.fixture(scope="module")
+def callable_dump(compiled, tmp_path_factory):
+    return support.record(tmp_path_factory.mktemp("callable") / "a.dump", [compiled("callable.cpp", "-O0")])
+
+
+def in_third_round(dump, *commands, **options):
+    place = f"callable.cpp:{support.line_of('callable.cpp', 'insert')}"
+    return debug(dump, f"tbreak {place} if key == 8", "reverse-continue", *commands, **options)[2:]
+
+
+def test_functions_are_called_on_a_copy(each_gdb, callable_dump):
+    expected = {"print numbers.size()": "3", "print numbers[1]": "2", "print name.c_str()": 'to be short"',
+                "print bump() + bump()": "3", "print bump()": "1", "print counter": "0",
+                "print scale(1.5, 3)": "4.5", "print spread(7)": "{a = 7, b = 8, c = 9}",
+                'print length_of("made with malloc")': "16", "print insert(root, 1)->left->left->key": "1",
+                "print root->left->left": "0x0"}
+    before, tree, *answers, after = in_third_round(callable_dump, "past when", "call dump_tree(root)",
+                                                   *expected, "past when")
+    assert tree == "key 2\nkey 5\n" and before == after
+    for (command, value), answer in zip(expected.items(), answers):
+        assert answer.strip().endswith(" " + value), command
+
+
+def test_what_cannot_be_done_says_why(each_gdb, callable_dump, tmp_path):
+    answers = in_third_round(callable_dump, "print fault()", "print make_file()", "print counter = 3",
+                             "print $rax = 1", "next", "print key", "print bump()", cwd=tmp_path)
+    assert "faulted at address 0x0" in answers[0] and "creat" in answers[1] and not list(tmp_path.iterdir())
+    assert all("past cannot be changed" in answer for answer in answers[2:4])
+    assert [answer.split()[-1] for answer in answers[5:]] == ["8", "1"]
