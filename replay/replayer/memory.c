@@ -76,6 +76,12 @@ static unsigned pages_within(const struct granule *granule, uint64_t start, uint
     return low_bits(last / PAGE_BYTES + 1) & ~low_bits(first / PAGE_BYTES);
 }
 
+/* The last granule lacks a page. Without address randomisation, the stack lies there. */
+static unsigned all_pages(const struct granule *granule)
+{
+    return pages_within(granule, 0, END_OF_ADDRESSES);
+}
+
 static bool try_to_protect(struct granule *granule, unsigned pages, int protection)
 {
     while (pages) {
@@ -115,7 +121,7 @@ static struct granule *touch(uint64_t address)
         fail(FAILURE_ADDRESS, address);
     granule = allocate_for_good(sizeof *granule);
     granule->address = address & -(uint64_t)GRANULE_BYTES;
-    map_zeros(granule->address, GRANULE_BYTES, PROT_READ);
+    map_zeros(granule->address, MIN(GRANULE_BYTES, END_OF_ADDRESSES - granule->address), PROT_READ);
     SURELY(array_push(&granules, granule) && map_put(&granule_at, address / GRANULE_BYTES, granules.count));
     for (uint64_t page = granule->address; page < granule->address + GRANULE_BYTES; page += PAGE_BYTES) {
         const struct mapping *mapping = array_find_range(&mappings, page);
@@ -134,7 +140,7 @@ static void open_pages(struct granule *granule, unsigned pages)
         code_forget_page((uintptr_t)page_of(granule, __builtin_ctz(code)));
     granule->code &= ~pages;
     granule->hidden &= ~pages;
-    pages = ALL_PAGES & ~granule->code & ~granule->hidden;
+    pages = all_pages(granule) & ~granule->code & ~granule->hidden;
     /* The kernel limits the number of mappings, and closing the others joins them. */
     if (!try_to_protect(granule, pages & ~granule->writable, PROT_READ | PROT_WRITE)) {
         array_for_each (other, &written)
@@ -176,7 +182,7 @@ void memory_read(uint64_t address, void *into, size_t size)
     for (size_t part; size; size -= part, address += part, into = (uint8_t *)into + part) {
         part = MIN(size, PAGE_BYTES - address % PAGE_BYTES);
         const struct granule *granule = find_granule(address);
-        if (granule && !(granule->hidden & pages_within(granule, address, address + 1)))
+        if (granule && all_pages(granule) & ~granule->hidden & pages_within(granule, address, address + 1))
             memcpy(into, (const void *)address, part);
         else
             memset(into, 0, part);

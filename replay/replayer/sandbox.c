@@ -8,8 +8,6 @@
 
 #include "replay/replayer/system.h"
 
-#define END_OF_ADDRESSES UINT64_C(0x7ffffffff000)
-
 /* clang-format off */
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define UNLESS_EQUAL_SKIP(value, count) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, count)

@@ -12,6 +12,8 @@
 #include "replay/protocol.h"
 #include "translator/slot.h"
 
+#define END_OF_ADDRESSES UINT64_C(0x7ffffffff000)
+
 /* Offsets from ARENA_ADDRESS. The program itself lies at 0. */
 #define AREA_COUNTER 0x08000000
 #define AREA_PAYLOAD 0x0c000000
