@@ -54,7 +54,7 @@ def main() -> None:
             dump = Path(folder, f"{story}.dump")
             command: list[object] = [program, story]
             cause.write_text(CAUSES[story])
-            reverse("record", "--schedule", cause, "--max-steps", 1, "-o", dump, "--", *command)
+            reverse("record", "--schedule", cause, "-o", dump, "--", *command)
             counts = [runs_needed(dump, command, options.runs, order) for order in ("guided", "depth-first")]
             counts.append(statistics.median(runs_needed(dump, command, options.runs, "random", seed)
                                             for seed in range(options.seeds)))

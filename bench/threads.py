@@ -152,10 +152,11 @@ def replays(name: str, mode: str, expected: bytes) -> bool:
 
 def costs(name: str, modes: list[str], repeats: int) -> list[str]:
     """The runs take turns, so that all meet the same noise."""
-    settings = [["--threads", mode, *["--seed=1"] * (mode == "chaos")] for mode in modes]
-    prefixes = [[], *([*RECORD, *flags, "--"] for flags in (["--history", "off"], *settings))]
+    settings = [["--history=off"]] + [[f"--threads={mode}"] + ["--seed=1"] * (mode == "chaos")
+                                      for mode in modes]
+    prefixes: list[list[str]] = [[], *([*RECORD, *flags, "--"] for flags in settings)]
     rounds = [[measure(command_of(name, prefix)) for prefix in prefixes] for _ in range(repeats)]
-    native, *recorded = (min(each, key=lambda run: run.cpu) for each in zip(*rounds))
+    native, *recorded = (min(each) for each in zip(*rounds))
     return [f"{native.cpu:.2f} s", *(f"{run.cpu / native.cpu:.1f}" for run in recorded),
             ", ".join(f"{run.cpu / run.elapsed:.1f}" for run in (native, *recorded))]
 

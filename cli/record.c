@@ -35,7 +35,7 @@ static const char help[] =
     "  --allow-secrets      also dump what the kernel would keep out of a core\n"
     "  --pid PID            record a running process, instead of a PROGRAM (pt and step)\n"
     "  --schedule FILE      run the threads one at a time, in this order; a deadlock is dumped\n"
-    "                       and killed, and --max-steps bounds the history (default: 200K)\n"
+    "                       and killed\n"
     "  --truth FILE         also save every true register, for scoring\n\n"
     "With --backend step, run natively at first:\n"
     "  --start-at SYMBOL            up to this function\n"
@@ -209,7 +209,7 @@ static char *absolute_pattern(const char *pattern)
 int command_record(int argc, char **argv)
 {
     struct record_options options = {
-        .output = default_output, .quota = UINT64_C(16) << 30, .history_size = 512 << 20};
+        .output = default_output, .quota = UINT64_C(16) << 30, .history_size = DEFAULT_HISTORY_SIZE};
     struct choices choices = {"auto"};
     for (int option; (option = next_option(argc, argv, "+o:", known_options, help)) != -1;)
         take_option(option, &options, &choices);
@@ -218,11 +218,9 @@ int command_record(int argc, char **argv)
         return usage_error("record",
                            options.attach_pid ? "give a PROGRAM or --pid, not both" : "PROGRAM is missing");
     bool starts_late = options.start_symbol || options.start_system_calls || options.start_delay;
-    if (options.schedule_path && (starts_late || options.attach_pid || options.policy != LOG_NONE ||
-                                  (strcmp(name, "auto") != 0 && strcmp(name, "step") != 0)))
-        return usage_error("record",
-                           "--schedule starts the program and steps the end of its run, so it does not "
-                           "go with --pid, --values, the --start options or another back end");
+    if (options.schedule_path && (starts_late || options.attach_pid || strcmp(name, "pt") == 0))
+        return usage_error("record", "--schedule starts the program under the translator, so it does not "
+                                     "go with --pid, the --start options or --backend pt");
     if ((starts_late || options.max_steps) && !options.schedule_path && strcmp(name, "step") != 0)
         return usage_error("record", "the --start options and --max-steps need --backend step");
     if (options.threads != THREADS_PARALLEL &&

@@ -41,6 +41,9 @@ static void stage_dump(struct tracee *about, enum dump_reason reason, struct pen
 {
     struct process *process = about->process;
     struct tracer *tracer = process->tracer;
+    *dump = (struct pending_dump){.is_unwanted = !tracer->options->output};
+    if (dump->is_unwanted)
+        return;
     struct snapshot snapshot = {process->pid, reason, .backend = tracer->engine->name};
     if (reason == DUMP_SIGNAL)
         ptrace(PTRACE_GETSIGINFO, about->tid, 0, &snapshot.signal);

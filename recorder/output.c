@@ -119,6 +119,8 @@ void output_stage(const struct record_options *options, struct snapshot *snapsho
 
 bool output_publish(struct pending_dump *dump)
 {
+    if (dump->is_unwanted)
+        return false;
     bool published = false;
     for (unsigned number = 0; dump->staged.exists && number < MAX_NAMESAKES && name_dump(dump, number);
          number++)

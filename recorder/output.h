@@ -15,6 +15,7 @@ struct pending_dump {
     const char *pattern;
     struct staged_dump staged;
     int pid, list;
+    bool is_unwanted;
     long time;
     char program[64];
     char path[PATH_MAX]; /* after publishing, the name that it got */

@@ -7,16 +7,21 @@
 #include "dump/dump.h"
 #include "recorder/chosen_values.h"
 
+enum {
+    DEFAULT_HISTORY_SIZE = 512 << 20,
+};
+
 enum threads_mode {
     THREADS_PARALLEL,
     THREADS_SERIAL,
     THREADS_CHAOS,
+    THREADS_SCHEDULED, /* see translate/control.h */
 };
 
 struct record_options {
     char **command;           /* ends with NULL; NULL when attaching */
     int attach_pid;           /* or 0 */
-    const char *output;       /* the pattern for the names of dumps; absolute */
+    const char *output;       /* the pattern for the names of dumps, absolute; or NULL for no dumps */
     uint64_t quota;           /* bytes on disk for all dumps that match the pattern */
     size_t buffer_size;       /* a thread; 0 for the back end's default */
     size_t total_buffer_size; /* a process's living threads together, under translation; or 0 */

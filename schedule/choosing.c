@@ -14,15 +14,12 @@ struct scheduled_thread *thread_numbered(const struct scheduler *scheduler, uint
 static bool wakes_by_itself(const struct scheduled_thread *thread)
 {
     return thread->activity == ACTIVITY_PAUSED ||
-           (thread->activity == ACTIVITY_WAITING && thread->wait.deadline);
+           (thread->activity == ACTIVITY_WAITING && thread->wait.has_timeout);
 }
 
 bool can_run(const struct scheduled_thread *thread)
 {
-    return thread && thread->is_stopped &&
-           (thread->activity == ACTIVITY_READY ||
-            (wakes_by_itself(thread) &&
-             (thread->wait.is_relative || thread->wait.deadline <= read_seconds())));
+    return thread && (thread->is_stopped || thread->wait.is_relative);
 }
 
 struct scheduled_thread *default_choice(const struct scheduler *scheduler)
@@ -31,15 +28,15 @@ struct scheduled_thread *default_choice(const struct scheduler *scheduler)
     for (size_t i = 0; i < scheduler->threads.count; i++) {
         struct scheduled_thread *thread =
             scheduler->threads.items[(scheduler->last_number + i) % scheduler->threads.count];
-        if (thread->is_held || !thread->is_stopped)
+        if (thread->is_held)
             continue;
         bool is_overdue = thread->activity == ACTIVITY_PAUSED && thread->wait.wake <= scheduler->clock;
-        if (thread->activity == ACTIVITY_READY || (is_overdue && can_run(thread)))
+        if ((thread->activity == ACTIVITY_READY || is_overdue) && can_run(thread))
             return thread;
         if (wakes_by_itself(thread) && (!sleeper || thread->wait.wake < sleeper->wait.wake))
             sleeper = thread;
     }
-    bool is_due = can_run(sleeper) && (scheduler->is_trial || sleeper->wait.deadline <= read_seconds());
+    bool is_due = can_run(sleeper) && (scheduler->is_trial || sleeper->is_stopped);
     return is_due ? sleeper : NULL;
 }
 
@@ -81,7 +78,6 @@ enum ending_kind find_standstill(struct scheduler *scheduler)
     bool is_due = scheduler->turn_count % TURNS_BETWEEN_CHECKS == TURNS_BETWEEN_CHECKS - 1;
     if (take_census(scheduler, true).ready && !is_due)
         return ENDING_NONE;
-    wake_signalled(scheduler);
     struct census census = take_census(scheduler, true);
     if (has_lock_cycle(scheduler) ||
         (census.waiting && !census.ready && !census.sleeping && !census.in_kernel))

@@ -64,7 +64,7 @@ uint32_t goal_likeness(const struct goal *goal, const struct scheduler *schedule
                        const struct scheduled_thread *thread)
 {
     uint64_t stack[SCANNED_WORDS];
-    const struct user_regs_struct *registers = &thread->tracee->registers;
+    const struct user_regs_struct *registers = &thread->registers;
     ssize_t size = pread(scheduler->process->memory, stack, sizeof stack, registers->rsp);
     uint32_t likeness = 0;
     for (size_t i = 0; i < goal->required_count; i++)

@@ -6,15 +6,10 @@
 #include "recorder/monitor.h"
 #include "schedule/scheduler.h"
 
-enum {
-    TRACED_TURNS = 16,
-    DEFAULT_STEPS = 200000,
-};
-
 struct player {
     struct scheduler scheduler; /* first */
     const char *path;
-    size_t next, first_traced;
+    size_t next;
     bool has_diverged, has_entered;
     uint64_t addresses[MOST_SCHEDULE_PLACES + 1]; /* or 0 */
     uint32_t hits;
@@ -105,8 +100,8 @@ static bool stops_at(struct scheduler *scheduler, struct scheduled_thread *threa
     struct player *player = player_of(scheduler);
     const struct turn *turn = turn_of(player);
     return turn && thread->number == turn->thread &&
-           (!turn->caller || process_word(scheduler->process, thread->tracee->registers.rsp) ==
-                                 player->addresses[turn->caller]) &&
+           (!turn->caller ||
+            process_word(scheduler->process, thread->registers.rsp) == player->addresses[turn->caller]) &&
            ++player->hits == turn->times;
 }
 
@@ -126,7 +121,6 @@ static void enter_turn(struct player *player)
         return;
     player->has_entered = true;
     player->entered_at = read_seconds();
-    player->scheduler.wants_trace = player->next >= player->first_traced || !turn_of(player);
     aim(player);
 }
 
@@ -138,7 +132,7 @@ static struct scheduled_thread *choose_helper(struct player *player, const struc
         diverge(player, shortfall(player, "the thread exited").message);
     else if (is_stalled(scheduler, HANG_IDLENESS))
         diverge(player, shortfall(player, "every thread was blocked or held").message);
-    bool is_awaited = named && (named->wait.deadline || named->activity == ACTIVITY_IN_KERNEL) &&
+    bool is_awaited = named && (named->wait.has_timeout || named->activity == ACTIVITY_IN_KERNEL) &&
                       read_seconds() < player->entered_at + PATIENCE_SECONDS;
     return player->has_diverged || is_awaited ? NULL : default_choice(scheduler);
 }
@@ -195,37 +189,16 @@ static void conclude(struct scheduler *scheduler)
                      cause.message, ending_text(scheduler->names, scheduler->names->ending).text);
     else
         recorder_say("%s%s", player->has_diverged ? "" : "the schedule was followed, and ", cause.message);
-    struct ending ending = scheduler->ending;
-    bool is_dumped =
-        ending.kind == ENDING_SIGNAL ? dumps_core(ending.number) : ending.kind >= ENDING_DEADLOCK;
-    if (scheduler->has_traced_too_long && is_dumped)
-        recorder_say("the end took more than %lu instructions; raise --max-steps for a dump with a history",
-                     scheduler->most_steps);
 }
 
 static const struct scheduling_policy policy = {find_points, stops_at, .end_turn = end_turn, choose,
                                                 .conclude = conclude};
-
-/* A history cannot hold a store that we have undone. */
-static size_t first_traced_turn(const struct schedule *schedule)
-{
-    size_t first = schedule->turn_count;
-    while (first && schedule->turn_count - first < TRACED_TURNS &&
-           schedule->turns[first - 1].end != ONE_LOST_STEP)
-        first--;
-    return first;
-}
 
 bool play_schedule(const char *path, const struct record_options *options, struct error *error)
 {
     CLEANUP(schedule_free) struct schedule *schedule = schedule_read(path, error);
     if (!schedule || !tracer_probe(error))
         return false;
-    struct player player = {{.policy = &policy,
-                             schedule,
-                             .has_one_point = true,
-                             .most_steps = options->max_steps ?: DEFAULT_STEPS},
-                            path,
-                            .first_traced = first_traced_turn(schedule)};
+    struct player player = {{.policy = &policy, schedule}, path};
     return scheduler_record(&player.scheduler, options, error);
 }

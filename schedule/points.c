@@ -4,8 +4,6 @@
 #include "schedule/scheduler.h"
 #include "symbols/symbols.h"
 
-static const uint8_t trap_instruction = 0xcc;
-
 const struct loaded_module *loaded_module_at(const struct scheduler *scheduler, uint64_t address)
 {
     array_for_each (module, &scheduler->modules)
@@ -89,86 +87,30 @@ bool check_build(const struct scheduler *scheduler, const char *name, struct err
                 module->build_id[0] ? module->build_id : "missing", id);
 }
 
-struct breakpoint *breakpoint_at(const struct scheduler *scheduler, uint64_t address)
+uint32_t point_at(const struct scheduler *scheduler, uint64_t address)
 {
-    uint32_t index = map_get(&scheduler->breakpoint_index, address);
-    return index ? &scheduler->breakpoints.items[index - 1] : NULL;
-}
-
-/* Its library may have been unloaded. */
-static void lift(struct scheduler *scheduler, struct breakpoint *breakpoint)
-{
-    if (!breakpoint || !breakpoint->is_planted)
-        return;
-    breakpoint->is_planted = false;
-    scheduler->unplanted++;
-    if ((uint8_t)process_word(scheduler->process, breakpoint->address) == trap_instruction &&
-        pwrite(scheduler->process->memory, &breakpoint->original, 1, breakpoint->address) < 0)
-        breakpoint->point = 0;
-}
-
-void lift_breakpoints(struct scheduler *scheduler)
-{
-    array_for_each (breakpoint, &scheduler->breakpoints)
-        lift(scheduler, breakpoint);
+    return (map_get(&scheduler->points, address) ?: 1) - 1;
 }
 
 void set_point(struct scheduler *scheduler, uint64_t address, uint32_t point)
 {
-    if (address && !map_get(&scheduler->breakpoint_index, address) &&
-        array_push(&scheduler->breakpoints, (struct breakpoint){address}))
-        map_put(&scheduler->breakpoint_index, address, scheduler->breakpoints.count);
-    struct breakpoint *breakpoint = breakpoint_at(scheduler, address);
-    if (!point)
-        lift(scheduler, breakpoint);
-    if (breakpoint)
-        breakpoint->point = point;
-    scheduler->unplanted++;
-}
-
-/* A debug register leaves the code alone, even if a place that a user wrote is within an instruction. */
-static bool uses_debug_register(struct scheduler *scheduler, struct scheduled_thread *thread, uint64_t spared)
-{
-    uint64_t address = 0;
-    array_for_each (breakpoint, &scheduler->breakpoints)
-        if (breakpoint->point && breakpoint->address != spared)
-            address = breakpoint->address;
-    return set_breakpoint(thread->tracee, address);
-}
-
-void plant_breakpoints(struct scheduler *scheduler, struct scheduled_thread *thread, uint64_t spared)
-{
-    lift(scheduler, breakpoint_at(scheduler, spared));
-    if ((scheduler->has_one_point && uses_debug_register(scheduler, thread, spared)) || !scheduler->unplanted)
-        return;
-    scheduler->unplanted = 0;
-    int memory = scheduler->process->memory;
-    array_for_each (breakpoint, &scheduler->breakpoints) {
-        if (!breakpoint->point || breakpoint->is_planted)
-            continue;
-        if (breakpoint->address == spared)
-            scheduler->unplanted++;
-        else
-            breakpoint->is_planted = pread(memory, &breakpoint->original, 1, breakpoint->address) == 1 &&
-                                     pwrite(memory, &trap_instruction, 1, breakpoint->address) == 1;
-    }
+    if (address && map_put(&scheduler->points, address, point + 1))
+        control_stop_at(scheduler->process, address, point);
 }
 
 struct next_access read_next_access(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    struct user_regs_struct *registers = &thread->tracee->registers;
-    lift(scheduler, breakpoint_at(scheduler, registers->rip));
+    struct user_regs_struct *registers = &thread->registers;
     uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
     ssize_t size = pread(scheduler->process->memory, bytes, sizeof bytes, registers->rip);
     ZydisDecodedInstruction instruction;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    const struct stepper *stepper = scheduler->tracer->own;
     if (size <= 0 ||
-        ZYAN_FAILED(ZydisDecoderDecodeFull(&stepper->decoder, bytes, size, &instruction, operands)) ||
+        ZYAN_FAILED(ZydisDecoderDecodeFull(&scheduler->decoder, bytes, size, &instruction, operands)) ||
         instruction.meta.category == ZYDIS_CATEGORY_WIDENOP ||
         instruction.meta.category == ZYDIS_CATEGORY_PREFETCH)
         return (struct next_access){0};
-    struct next_access access = {.is_system_call = instruction.mnemonic == ZYDIS_MNEMONIC_SYSCALL};
+    struct next_access access = {0};
     for (const ZydisDecodedOperand *operand = operands; operand < operands + instruction.operand_count;
          operand++) {
         if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY || operand->mem.type != ZYDIS_MEMOP_TYPE_MEM ||

@@ -1,14 +1,13 @@
-/* The scheduler is an engine that lets one thread of a process run at a time, natively. A *policy* says
- * which, and at which *points* (addresses with a breakpoint) its turn ends.
+/* The scheduler hands out the turns of one process, which the translator runs (recorder/translate/control.h).
+ * A *policy* says which thread runs, and at which *points* (addresses with a breakpoint) its turn ends.
  *
- * Nothing that the process does by itself depends on timing. A thread that would wait for a futex or sleep is
- * kept at the door of the kernel, and the scheduler knows when it may go on. Only other calls really block.
- *
- * The hooks merely note that a thread has stopped, and `attend` resumes it. To give a dump a history, it
- * hands the thread to the step engine for that. */
+ * Nothing that the process does by itself depends on timing: no thread is chosen before all the others are
+ * blocked in the kernel or wait for their turn. Sleepers wake by a clock of the scheduler's own. */
 #pragma once
 
-#include "recorder/ptrace/tracer.h"
+#include <Zydis/Zydis.h>
+
+#include "recorder/translate/control.h"
 #include "schedule/schedule.h"
 #include "schedule/spin.h"
 
@@ -20,16 +19,13 @@ enum activity {
     ACTIVITY_GONE,
 };
 
+/* What is known of a system call before it is made. */
 struct wait {
-    bool is_played; /* by us: the kernel will skip the call, which gives `result` */
-    int64_t result;
-    uint64_t futex, order;
-    uint32_t value, bits;
-    bool may_be_mutex;
-    double deadline;  /* by read_seconds, or 0 */
+    enum activity activity; /* if it blocks */
+    uint64_t mutex;         /* that it may be waiting for, or 0 */
+    bool has_timeout;
     bool is_relative; /* the program has named no time, so it is unlikely to notice a short sleep */
     double wake;      /* by the scheduler's own clock */
-    unsigned woken;   /* by this call */
 };
 
 struct scheduled_thread {
@@ -37,20 +33,13 @@ struct scheduled_thread {
     int tid;
     struct tracee *tracee; /* NULL once it is gone */
     enum activity activity;
-    bool is_stopped, is_in_call;
+    enum waiting_place place;          /* where it waits for its turn, or last did */
+    struct user_regs_struct registers; /* there */
+    bool is_stopped;
     bool has_arrived; /* at an instruction that is yet to be compared with the points */
     bool is_held;     /* by the policy, so that it is never chosen by default */
-    uint64_t last_address;
-    int signal; /* to pass on */
     struct wait wait;
     uint64_t locks; /* a hash bit for each that it holds, as far as the policy tracks them */
-};
-
-struct breakpoint {
-    uint64_t address;
-    uint32_t point; /* the policy's number, or 0 once it is cleared */
-    uint8_t original;
-    bool is_planted;
 };
 
 struct loaded_module {
@@ -84,14 +73,11 @@ struct scheduler {
     struct schedule *names; /* the table of places */
     bool is_trial;          /* it leaves no dump, and skips sleeps */
     bool ends_hangs;
-    bool has_one_point;  /* at a time, so that a debug register will do */
-    double time_limit;   /* by read_seconds, or 0 */
-    uint64_t most_steps; /* of one stretch of tracing */
+    double time_limit; /* by read_seconds, or 0 */
 
     /* For the policy to set as it goes. */
     enum turn_end turn_end; /* of the turn that it chooses; UNTIL_BUSY by default */
     unsigned steps_wanted;
-    bool wants_trace;
 
     struct tracer *tracer;
     struct process *process; /* NULL before it has begun, and after it is gone */
@@ -99,23 +85,22 @@ struct scheduler {
     struct scheduled_thread *current; /* NULL between turns */
     uint32_t last_number;             /* of the thread that ran last */
     ARRAY(struct loaded_module) modules;
-    ARRAY(struct breakpoint) breakpoints;
-    struct map breakpoint_index;
-    size_t unplanted;
+    struct map points; /* by address: the policy's number, plus 1 */
+    ZydisDecoder decoder;
     struct ending ending, fault;
-    bool has_ended, is_tracing, has_traced_too_long, has_new_code;
+    bool has_ended, has_new_code;
 
     /* Other processes. */
     size_t first_process_count;
-    int passed_signal, dying_process;
+    int dying_process;
     bool has_lost_patience;
 
     /* Telling progress from waiting. */
-    uint64_t turn_count, wait_count, traced_until;
+    uint64_t turn_count;
     unsigned idleness; /* grows with each turn that only sleeps or spins, until a thread is woken */
     unsigned calls_in_turn, quiet_steps;
-    double clock, resumed_at, last_turn_at, quiet_cpu, next_probe;
-    bool is_busy, has_stepped;
+    double clock, last_turn_at, quiet_cpu, next_probe;
+    bool is_busy, has_stepped, may_have_woken;
     struct spin_watch spin;
     struct memory_copy lost_store;
 };
@@ -139,14 +124,16 @@ struct scheduled_thread *thread_numbered(const struct scheduler *scheduler, uint
 
 /* Waiting: waits.c */
 
-void enter_call(struct scheduler *scheduler, struct scheduled_thread *thread);
-void leave_call(struct scheduler *scheduler, struct scheduled_thread *thread);
-/* Just before a thread at the door of the kernel is resumed. */
-void play_call(struct scheduled_thread *thread);
-void pause_thread(struct scheduler *scheduler, struct scheduled_thread *thread, double seconds);
-/* Wakes the waiters whose futex has changed, as when the kernel has cleared a thread's id. */
-void wake_changed(struct scheduler *scheduler);
-void wake_signalled(struct scheduler *scheduler);
+/* Whether it is in a system call, or has come back from one and not run since. */
+static inline bool is_in_call(const struct scheduled_thread *thread)
+{
+    return thread->place == WAITS_BEFORE_CALL || thread->place == WAITS_AFTER_CALL;
+}
+
+/* Looks at where each thread waits now. */
+void follow_threads(struct scheduler *scheduler);
+void pause_thread(struct scheduler *scheduler, struct scheduled_thread *thread);
+void wake_thread(struct scheduler *scheduler, struct scheduled_thread *thread);
 /* Whether threads wait for each other's mutexes. */
 bool has_lock_cycle(const struct scheduler *scheduler);
 
@@ -173,10 +160,6 @@ bool check_build(const struct scheduler *scheduler, const char *module, struct e
 
 /* A point of 0 clears it. */
 void set_point(struct scheduler *scheduler, uint64_t address, uint32_t point);
-/* NULL if there has never been one. */
-struct breakpoint *breakpoint_at(const struct scheduler *scheduler, uint64_t address);
-/* For this thread to run into; all but the one at `spared`. */
-void plant_breakpoints(struct scheduler *scheduler, struct scheduled_thread *thread, uint64_t spared);
-void lift_breakpoints(struct scheduler *scheduler);
+uint32_t point_at(const struct scheduler *scheduler, uint64_t address);
 /* What the thread's next instruction will do. */
 struct next_access read_next_access(struct scheduler *scheduler, struct scheduled_thread *thread);

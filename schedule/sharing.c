@@ -61,7 +61,7 @@ static void touch(struct trial *trial, uint64_t address, struct word_access acce
 void observe_sharing(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
     struct trial *trial = (struct trial *)scheduler;
-    const struct user_regs_struct *registers = &thread->tracee->registers;
+    const struct user_regs_struct *registers = &thread->registers;
     trial->steps++;
     if (is_c_library(scheduler, registers->rip))
         return;

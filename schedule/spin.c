@@ -1,6 +1,7 @@
 #include "schedule/spin.h"
 
 #include "base/util.h"
+#include "recorder/ptrace/tracer.h"
 
 enum {
     WATCHED_STEPS = 400,
@@ -21,10 +22,18 @@ void spin_start(struct spin_watch *watch)
     watch->age = watch->span = 0;
 }
 
-static bool has_come_back(struct spin_watch *watch, struct tracee *tracee)
+/* The translator leaves them alone while the thread waits. */
+static bool read_vectors(struct tracee *tracee, struct user_fpregs_struct *vectors)
+{
+    bool is_read = hold_thread(tracee) && ptrace(PTRACE_GETFPREGS, tracee->tid, 0, vectors) == 0;
+    resume_held(tracee->process);
+    return is_read;
+}
+
+static bool has_come_back(struct spin_watch *watch, struct tracee *tracee, struct user_regs_struct registers)
 {
     for (unsigned reg = 0; reg <= R_RIP; reg++)
-        if (*user_register(&watch->registers, reg) != *user_register(&tracee->registers, reg))
+        if (*user_register(&watch->registers, reg) != *user_register(&registers, reg))
             return false;
     for (const struct memory_copy *old = watch->stores; old < watch->stores + watch->store_count; old++) {
         struct memory_copy now = copy_memory(tracee->process, (struct next_access){old->address, old->size});
@@ -32,8 +41,8 @@ static bool has_come_back(struct spin_watch *watch, struct tracee *tracee)
             return false;
     }
     struct user_fpregs_struct vectors;
-    return !((watch->registers.eflags ^ tracee->registers.eflags) & ARITHMETIC_FLAGS) &&
-           ptrace(PTRACE_GETFPREGS, tracee->tid, 0, &vectors) == 0 &&
+    return !((watch->registers.eflags ^ registers.eflags) & ARITHMETIC_FLAGS) &&
+           read_vectors(tracee, &vectors) &&
            memcmp(vectors.xmm_space, watch->vectors.xmm_space, sizeof vectors.xmm_space) == 0 &&
            memcmp(vectors.st_space, watch->vectors.st_space, sizeof vectors.st_space) == 0;
 }
@@ -50,16 +59,17 @@ static void note_store(struct spin_watch *watch, const struct process *process, 
 }
 
 /* Brent's method: the state to compare with is renewed at doubling distances. */
-bool spin_is_seen(struct spin_watch *watch, struct tracee *tracee, struct next_access access)
+bool spin_is_seen(struct spin_watch *watch, struct tracee *tracee, struct user_regs_struct registers,
+                  struct next_access access)
 {
     watch->steps_left--;
-    if (watch->age && has_come_back(watch, tracee))
+    if (watch->age && has_come_back(watch, tracee, registers))
         return true;
     if (watch->age == watch->span) {
         watch->span = 2 * watch->span + 1;
         watch->age = watch->store_count = 0;
-        watch->registers = tracee->registers;
-        ptrace(PTRACE_GETFPREGS, tracee->tid, 0, &watch->vectors);
+        watch->registers = registers;
+        read_vectors(tracee, &watch->vectors);
     }
     watch->age++;
     if (access.writes)

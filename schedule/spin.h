@@ -12,7 +12,7 @@ enum {
 struct next_access {
     uint64_t address;
     unsigned size; /* 0 if there is none */
-    bool reads, writes, is_atomic, is_system_call;
+    bool reads, writes, is_atomic;
 };
 
 struct memory_copy {
@@ -34,4 +34,5 @@ struct memory_copy copy_memory(const struct process *process, struct next_access
 
 void spin_start(struct spin_watch *watch);
 /* Before each instruction. */
-bool spin_is_seen(struct spin_watch *watch, struct tracee *tracee, struct next_access access);
+bool spin_is_seen(struct spin_watch *watch, struct tracee *tracee, struct user_regs_struct registers,
+                  struct next_access access);

@@ -59,9 +59,8 @@ static uint64_t rivals_of(const struct scheduler *scheduler, const struct schedu
     uint64_t rivals = 0;
     for (size_t i = 0; i < MIN(scheduler->threads.count, 64); i++) {
         const struct scheduled_thread *other = scheduler->threads.items[i];
-        bool is_willing = other->activity == ACTIVITY_READY ||
-                          (other->activity == ACTIVITY_PAUSED && other->wait.is_relative);
-        rivals |= (uint64_t)(other != thread && is_willing && !other->is_held && other->is_stopped) << i;
+        bool is_willing = other->activity == ACTIVITY_READY || other->wait.is_relative;
+        rivals |= (uint64_t)(other != thread && is_willing && !other->is_held && can_run(other)) << i;
     }
     return rivals;
 }
@@ -124,15 +123,14 @@ static bool count_pass(struct trial *trial, const struct scheduled_thread *threa
     const struct point *point = &trial->runner->points[number];
     bool is_call = point->role < POINT_ACCESS;
     uint32_t caller =
-        is_call ? place_of_address(scheduler, process_word(scheduler->process, thread->tracee->registers.rsp))
-                : 0;
+        is_call ? place_of_address(scheduler, process_word(scheduler->process, thread->registers.rsp)) : 0;
     uint64_t key = (uint64_t)caller << 32 | number;
     trial->latest = (struct turn){thread->number, UNTIL_PLACE, point->place, caller,
                                   map_get(&trial->passes_in_turn, key) + 1};
     if (++trial->passes[number] <= STEPPED_PASSES)
         keep_stepping(trial);
     if (trial->passes[number] == MOST_PASSES) {
-        set_point(scheduler, thread->tracee->registers.rip, 0);
+        set_point(scheduler, thread->registers.rip, 0);
         trial->runner->result.is_partial = true;
     }
     return map_put(&trial->passes_in_turn, key, trial->latest.times) && is_call == !!caller;
@@ -162,7 +160,7 @@ static bool stops_at(struct scheduler *scheduler, struct scheduled_thread *threa
         trial->runner->result.preemptions += stops || trial->wanted;
         stops = stops || trial->wanted || has_had_its_share(trial, thread);
     }
-    uint64_t lock = UINT64_C(1) << (thread->tracee->registers.rdi * 0x9e3779b97f4a7c15 >> 58);
+    uint64_t lock = UINT64_C(1) << (thread->registers.rdi * 0x9e3779b97f4a7c15 >> 58);
     thread->locks = role == POINT_LOCK     ? thread->locks | lock
                     : role == POINT_UNLOCK ? thread->locks & ~lock
                                            : thread->locks;
@@ -226,7 +224,7 @@ static void conclude(struct scheduler *scheduler)
     if (!goal || goal->signal || scheduler->ending.kind < ENDING_DEADLOCK)
         return;
     array_for_each (thread, &scheduler->threads)
-        note_likeness(trial, *thread, (*thread)->tracee && (*thread)->is_in_call);
+        note_likeness(trial, *thread, (*thread)->tracee && is_in_call(*thread));
     result->meets_goal = count_arrived(trial) == goal->required_count;
 }
 

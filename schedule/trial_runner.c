@@ -10,6 +10,10 @@
 #include "schedule/playback.h"
 #include "schedule/trial.h"
 
+enum {
+    TRIAL_RING_SIZE = 256 << 10, /* it is never read */
+};
+
 static const struct {
     const char *name;
     enum point_role role;
@@ -84,8 +88,12 @@ static void run_child(struct trial_runner *runner, const struct trial_plan *plan
     struct error error;
     if (path) {
         options.timeout = plan->seconds;
+        options.history_size = DEFAULT_HISTORY_SIZE;
         play_schedule(path, &options, &error);
     } else {
+        options.has_policy = true;
+        options.policy = LOG_NONE;
+        options.buffer_size = TRIAL_RING_SIZE;
         run_trial(runner, plan, &options, &error);
     }
     _exit(1);
@@ -122,7 +130,7 @@ bool runner_try(struct trial_runner *runner, const struct trial_plan *plan, stru
     runner->result = (struct trial_result){0};
     runner->log.turn_count = 0;
     runner->trial_count++;
-    if (!launch(runner, plan, NULL, "", &status, error))
+    if (!launch(runner, plan, NULL, NULL, &status, error))
         return false;
     bool is_missing = WIFEXITED(status) && WEXITSTATUS(status) == 127;
     return runner->result.has_concluded ||

@@ -1,12 +1,13 @@
 /* Running the thread whose turn it is, and seeing when that ends. */
+#include <sched.h>
 #include <time.h>
 
 #include "base/util.h"
-#include "recorder/step/stepper.h"
 #include "schedule/scheduler.h"
 
 enum {
     STEPS_BETWEEN_PROBES = 500,
+    EAGER_LOOKS = 20,
     BUSY_CALLS = 1000,
     BUSY_SECONDS = 1,
 };
@@ -34,15 +35,6 @@ void scheduler_end(struct scheduler *scheduler, struct ending ending)
         dump_and_end_all(scheduler->tracer);
 }
 
-/* 'R' if it runs or could, 'S' if it is blocked, 't' if it is stopped for us, and 'Z' or 'X' if it is dead.
- */
-static char kernel_state(int tid)
-{
-    CLEANUP(free_bytes) byte_array status = {0};
-    const char *name_end = proc_read(tid, "stat", &status) ? strrchr((char *)status.items, ')') : NULL;
-    return (char)(name_end && name_end[1] ? name_end[2] : 'X');
-}
-
 static double cpu_seconds(const struct process *process)
 {
     clockid_t clock;
@@ -61,8 +53,6 @@ static void note_event(struct scheduler *scheduler)
 static void end_turn(struct scheduler *scheduler, enum turn_end end)
 {
     struct scheduled_thread *thread = TAKE(scheduler->current);
-    if (thread->tracee)
-        step_engine.finish(thread->tracee);
     scheduler->last_turn_at = read_seconds();
     scheduler->policy->end_turn(scheduler, thread, end);
 }
@@ -72,45 +62,49 @@ static void begin_turn(struct scheduler *scheduler, struct scheduled_thread *thr
     scheduler->clock += turn_seconds;
     if (thread->activity != ACTIVITY_READY) {
         scheduler->clock = MAX(scheduler->clock, thread->wait.wake);
-        scheduler->idleness += thread->is_in_call ? SLEEP_IDLENESS : SPIN_IDLENESS;
+        scheduler->idleness += is_in_call(thread) ? SLEEP_IDLENESS : SPIN_IDLENESS;
     }
+    if (!thread->is_stopped)
+        control_end_call(thread->tracee);
     thread->activity = ACTIVITY_READY;
+    thread->wait = (struct wait){0};
     scheduler->current = thread;
     scheduler->last_number = thread->number;
     scheduler->turn_count++;
     scheduler->calls_in_turn = scheduler->is_busy = scheduler->has_stepped = 0;
     note_event(scheduler);
     struct next_access access = {0};
-    if (scheduler->turn_end == ONE_LOST_STEP && !thread->is_in_call)
+    if (scheduler->turn_end == ONE_LOST_STEP && thread->place != WAITS_BEFORE_CALL)
         access = read_next_access(scheduler, thread);
     scheduler->lost_store = access.writes ? copy_memory(scheduler->process, access) : (struct memory_copy){0};
 }
 
-/* One that runs for long without a stop is interrupted, to see whether it spins. */
-static void watch_running(struct scheduler *scheduler, struct scheduled_thread *thread)
+/* One that runs for long without a stop is watched now and then, to see whether it spins. */
+static void probe(struct scheduler *scheduler)
 {
-    if (read_seconds() < scheduler->resumed_at + tick)
-        return;
-    if (thread->is_in_call) {
-        if (kernel_state(thread->tid) == 'S') {
-            thread->activity = ACTIVITY_IN_KERNEL;
-            end_turn(scheduler, UNTIL_BLOCKED);
-        }
-        return;
-    }
     double now = cpu_seconds(scheduler->process);
     if (!scheduler->quiet_cpu) {
         scheduler->quiet_cpu = now;
         scheduler->next_probe = first_probe;
     }
     double quiet = now - scheduler->quiet_cpu;
-    if (quiet < scheduler->next_probe || scheduler->is_tracing || scheduler->spin.steps_left ||
-        scheduler->steps_wanted || !hold_thread(thread->tracee))
+    if (quiet < scheduler->next_probe || scheduler->spin.steps_left || scheduler->steps_wanted)
         return;
     scheduler->next_probe = quiet + MIN(quiet, longest_between_probes);
     scheduler->is_busy = quiet > BUSY_SECONDS;
     spin_start(&scheduler->spin);
-    resume_held(scheduler->process);
+}
+
+/* Nothing tells us when a thread blocks, so one that is likely to is worth a few looks. */
+static bool has_blocked(const struct scheduled_thread *thread)
+{
+    if (thread->place != WAITS_BEFORE_CALL || !thread->wait.activity)
+        return false;
+    for (int looks = thread->wait.activity == ACTIVITY_IN_KERNEL ? 1 : EAGER_LOOKS;
+         looks-- && !control_place(thread->tracee); sched_yield())
+        if (control_is_blocked(thread->tracee))
+            return true;
+    return false;
 }
 
 static bool has_rival(const struct scheduler *scheduler, const struct scheduled_thread *thread)
@@ -121,112 +115,54 @@ static bool has_rival(const struct scheduler *scheduler, const struct scheduled_
     return false;
 }
 
-static bool has_finished_step(struct scheduler *scheduler)
-{
-    const struct memory_copy *lost = &scheduler->lost_store;
-    return scheduler->turn_end >= ONE_STEP && scheduler->has_stepped &&
-           pwrite(scheduler->process->memory, lost->bytes, lost->size, lost->address) >= 0;
-}
-
 /* Ends the turn of the stopped thread, if that is due. */
 static void review(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
+    const struct memory_copy *lost = &scheduler->lost_store;
     if (thread->activity != ACTIVITY_READY)
         return end_turn(scheduler, UNTIL_BLOCKED);
-    if (thread->is_in_call)
+    if (thread->place == WAITS_BEFORE_CALL)
         return note_event(scheduler);
-    if (has_finished_step(scheduler))
+    if (scheduler->turn_end >= ONE_STEP && scheduler->has_stepped) {
+        control_write(thread->tracee, lost->address, lost->bytes, lost->size);
         return end_turn(scheduler, scheduler->turn_end);
-    const struct breakpoint *breakpoint = breakpoint_at(scheduler, thread->tracee->registers.rip);
-    bool has_arrived = thread->has_arrived;
+    }
+    uint32_t point = thread->has_arrived ? point_at(scheduler, thread->registers.rip) : 0;
     thread->has_arrived = false;
-    if (has_arrived && breakpoint && breakpoint->point) {
+    if (point) {
         note_event(scheduler);
-        if (scheduler->policy->stops_at(scheduler, thread, breakpoint->point))
+        if (scheduler->policy->stops_at(scheduler, thread, point))
             return end_turn(scheduler, UNTIL_PLACE);
     }
+    if (thread->place == WAITS_ELSEWHERE)
+        probe(scheduler);
     if ((scheduler->is_busy || scheduler->calls_in_turn > BUSY_CALLS) && scheduler->turn_end == UNTIL_BUSY &&
         has_rival(scheduler, thread)) {
-        pause_thread(scheduler, thread, 0);
+        pause_thread(scheduler, thread);
         return end_turn(scheduler, UNTIL_BUSY);
     }
-    if ((scheduler->is_tracing || scheduler->steps_wanted) &&
-        ++scheduler->quiet_steps % STEPS_BETWEEN_PROBES == 0)
+    if (thread->place != WAITS_AT_STOP)
+        return;
+    if (scheduler->steps_wanted && ++scheduler->quiet_steps % STEPS_BETWEEN_PROBES == 0)
         spin_start(&scheduler->spin);
-    if (scheduler->spin.steps_left && scheduler->has_stepped && !thread->signal &&
-        spin_is_seen(&scheduler->spin, thread->tracee, read_next_access(scheduler, thread))) {
-        pause_thread(scheduler, thread, 0);
+    if (scheduler->spin.steps_left && scheduler->has_stepped &&
+        spin_is_seen(&scheduler->spin, thread->tracee, thread->registers,
+                     read_next_access(scheduler, thread))) {
+        pause_thread(scheduler, thread);
         end_turn(scheduler, UNTIL_BLOCKED);
     }
 }
 
-static enum __ptrace_request prepare_to_run(struct scheduler *scheduler, struct scheduled_thread *thread)
+static void proceed(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    struct tracee *tracee = thread->tracee;
-    if (thread->is_in_call) {
-        if (shows_affinity(tracee->registers.orig_rax))
-            pin(tracee, false);
-        return PTRACE_SYSCALL;
-    }
-    pin(tracee, true);
-    const struct breakpoint *here = breakpoint_at(scheduler, tracee->registers.rip);
-    bool steps = !is_interrupted_call(&tracee->registers) &&
-                 ((here && here->point) || scheduler->turn_end >= ONE_STEP || scheduler->spin.steps_left ||
-                  scheduler->steps_wanted);
-    if (steps && scheduler->steps_wanted) {
+    bool steps = scheduler->turn_end >= ONE_STEP || scheduler->spin.steps_left || scheduler->steps_wanted;
+    if (scheduler->steps_wanted && thread->place == WAITS_AT_STOP) {
         scheduler->steps_wanted--;
         scheduler->policy->observe(scheduler, thread);
     }
-    plant_breakpoints(scheduler, thread, steps ? tracee->registers.rip : 0);
-    return steps && !read_next_access(scheduler, thread).is_system_call ? PTRACE_SINGLESTEP : PTRACE_SYSCALL;
-}
-
-static void proceed(struct scheduler *scheduler, struct scheduled_thread *thread)
-{
-    int signal = thread->signal;
-    thread->signal = 0;
-    thread->is_stopped = false;
-    thread->last_address = thread->tracee->registers.rip;
-    scheduler->resumed_at = read_seconds();
-    play_call(thread);
-    if (scheduler->is_tracing)
-        step_engine.resume(thread->tracee, signal);
-    else
-        tracee_resume(thread->tracee, prepare_to_run(scheduler, thread), signal);
-}
-
-/* The paths so far are of no use, as what follows them will be missing. */
-static void stop_tracing(struct scheduler *scheduler)
-{
-    struct error ignored;
-    scheduler->is_tracing = ((struct stepped_process *)scheduler->process->own)->is_stepping = false;
-    scheduler->has_traced_too_long = true;
-    array_for_each (thread, &scheduler->process->threads) {
-        if (!(*thread)->own)
-            continue;
-        if ((*thread)->state != TRACEE_EXITED)
-            step_engine.release(*thread);
-        step_engine.finish(*thread);
-        step_engine.free_thread(*thread);
-        if (!step_engine.start(*thread, ORIGIN_ATTACH, NULL, &ignored))
-            kill_all(scheduler->tracer);
-    }
-}
-
-static void update_tracing(struct scheduler *scheduler)
-{
-    uint64_t steps = ((struct stepper *)scheduler->tracer->own)->steps;
-    if (scheduler->is_tracing && steps >= scheduler->traced_until)
-        stop_tracing(scheduler);
-    if (scheduler->wants_trace && !scheduler->is_tracing) {
-        lift_breakpoints(scheduler);
-        ((struct stepped_process *)scheduler->process->own)->must_start = true;
-        step_engine.attend(scheduler->tracer);
-        scheduler->is_tracing = true;
-        scheduler->has_traced_too_long = false;
-        scheduler->traced_until = steps + MIN(scheduler->most_steps, UINT64_MAX - steps);
-    }
-    scheduler->wants_trace = false;
+    control_stop_everywhere(scheduler->process, steps);
+    scheduler->may_have_woken = thread->place == WAITS_BEFORE_CALL;
+    thread->is_stopped = !control_give_turn(thread->tracee, !steps);
 }
 
 /* Other processes are not scheduled. They go first, so that their speed matters less. */
@@ -235,7 +171,7 @@ static bool is_another_process_running(const struct scheduler *scheduler)
     array_for_each (process, &scheduler->tracer->processes)
         array_for_each (thread, &(*process)->threads)
             if (*process != scheduler->process && (*thread)->state != TRACEE_EXITED &&
-                !strchr("STZX", kernel_state((*thread)->tid)))
+                !strchr("STZX", proc_state((*thread)->tid)))
                 return true;
     /* Its parent hears of its death only once we have. */
     CLEANUP(free_bytes) byte_array status = {0};
@@ -245,6 +181,15 @@ static bool is_another_process_running(const struct scheduler *scheduler)
 
 /* A call that wakes a thread has marked it as running by the time that it returns. So once each thread in the
  * kernel is blocked or back, we know who can run, however loaded the machine is. */
+static bool have_threads_settled(const struct scheduler *scheduler)
+{
+    array_for_each (thread, &scheduler->threads)
+        if ((*thread)->tracee && !(*thread)->is_stopped &&
+            ((*thread)->activity == ACTIVITY_READY || !control_is_blocked((*thread)->tracee)))
+            return false;
+    return true;
+}
+
 static bool has_settled(struct scheduler *scheduler)
 {
     if (!scheduler->has_lost_patience && is_another_process_running(scheduler)) {
@@ -252,11 +197,7 @@ static bool has_settled(struct scheduler *scheduler)
         return false;
     }
     scheduler->dying_process = 0;
-    array_for_each (thread, &scheduler->threads)
-        if ((*thread)->activity == ACTIVITY_IN_KERNEL ? kernel_state((*thread)->tid) != 'S'
-                                                      : (*thread)->tracee && !(*thread)->is_stopped)
-            return false;
-    return true;
+    return have_threads_settled(scheduler);
 }
 
 static bool choose_next(struct scheduler *scheduler)
@@ -279,6 +220,7 @@ static bool choose_next(struct scheduler *scheduler)
 static bool advance(struct scheduler *scheduler)
 {
     struct scheduled_thread *thread = scheduler->current;
+    follow_threads(scheduler);
     if (scheduler->has_new_code) {
         scheduler->has_new_code = false;
         read_modules(scheduler);
@@ -288,22 +230,24 @@ static bool advance(struct scheduler *scheduler)
     if (!thread)
         return choose_next(scheduler);
     if (thread->activity == ACTIVITY_GONE) {
-        if (!strchr("ZX", kernel_state(thread->tid)))
+        if (!strchr("ZX", proc_state(thread->tid)))
             return false;
-        wake_changed(scheduler);
         end_turn(scheduler, UNTIL_BLOCKED);
         return true;
     }
     if (!thread->is_stopped) {
-        watch_running(scheduler, thread);
-        return !scheduler->current || thread->is_stopped;
-    }
-    update_tracing(scheduler);
-    review(scheduler, thread);
-    if (!scheduler->current || scheduler->has_ended)
+        if (!has_blocked(thread))
+            return false;
+        thread->activity = thread->wait.activity;
+        end_turn(scheduler, UNTIL_BLOCKED);
         return true;
-    proceed(scheduler, thread);
-    return false;
+    }
+    if (scheduler->may_have_woken && !have_threads_settled(scheduler))
+        return false;
+    review(scheduler, thread);
+    if (scheduler->current && !scheduler->has_ended)
+        proceed(scheduler, thread);
+    return !scheduler->current || !thread->is_stopped;
 }
 
 void scheduler_attend(struct scheduler *scheduler)
@@ -319,5 +263,6 @@ void scheduler_attend(struct scheduler *scheduler)
     }
     while (scheduler->process && !scheduler->has_ended && advance(scheduler))
         continue;
-    tracer->wake_time = scheduler->process ? read_seconds() + tick : 0;
+    if (scheduler->process)
+        tracer->wake_time = read_seconds() + tick;
 }

@@ -1,4 +1,4 @@
-/* The system calls that the scheduler plays itself: futexes, sleeps and yields. */
+/* Following threads into system calls and out of them: futexes, sleeps and yields. */
 #include <errno.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
@@ -6,7 +6,6 @@
 #include <time.h>
 
 #include "base/util.h"
-#include "linux/system_call.h"
 #include "schedule/scheduler.h"
 
 enum {
@@ -16,36 +15,39 @@ enum {
 
 static const double yield_seconds = 0.01;
 
-void pause_thread(struct scheduler *scheduler, struct scheduled_thread *thread, double seconds)
+void pause_thread(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
     thread->activity = ACTIVITY_PAUSED;
-    thread->wait.wake = scheduler->clock + (seconds ?: yield_seconds);
+    thread->wait = (struct wait){.wake = scheduler->clock + yield_seconds};
 }
 
-/* False if the kernel should judge the arguments. */
-static bool read_timeout(struct scheduler *scheduler, struct wait *wait, uint64_t address, clockid_t clock,
-                         bool is_absolute)
+void wake_thread(struct scheduler *scheduler, struct scheduled_thread *thread)
+{
+    if (thread->activity != ACTIVITY_READY)
+        scheduler->idleness = 0;
+    thread->activity = ACTIVITY_READY;
+    thread->wait = (struct wait){0};
+}
+
+static bool read_timeout(const struct scheduler *scheduler, struct wait *wait, uint64_t address,
+                         clockid_t clock, bool is_absolute)
 {
     struct timespec given, now = {0};
     if (pread(scheduler->process->memory, &given, sizeof given, address) != sizeof given ||
-        given.tv_sec < 0 || (uint64_t)given.tv_nsec >= 1000000000 ||
         (is_absolute && clock_gettime(clock, &now)))
         return false;
-    double seconds = MAX((double)(given.tv_sec - now.tv_sec) + (given.tv_nsec - now.tv_nsec) / 1e9, 0);
-    wait->deadline = read_seconds() + seconds;
-    wait->wake = scheduler->clock + seconds;
-    return true;
+    double seconds = (double)given.tv_sec - now.tv_sec + ((double)given.tv_nsec - now.tv_nsec) / 1e9;
+    wait->wake = scheduler->clock + MAX(seconds, 0);
+    return wait->has_timeout = true;
 }
 
-static void enter_sleep(struct scheduler *scheduler, struct scheduled_thread *thread, clockid_t clock,
-                        int flags, uint64_t time)
+static struct wait sleep_of(const struct scheduler *scheduler, clockid_t clock, int flags, uint64_t time)
 {
     bool is_plain = clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC || clock == CLOCK_BOOTTIME;
-    if (!is_plain || !read_timeout(scheduler, &thread->wait, time, clock, flags & TIMER_ABSTIME))
-        return;
-    thread->activity = ACTIVITY_PAUSED;
-    thread->wait.is_played = true;
-    thread->wait.is_relative = !(flags & TIMER_ABSTIME);
+    struct wait wait = {ACTIVITY_PAUSED, .is_relative = !(flags & TIMER_ABSTIME)};
+    return is_plain && read_timeout(scheduler, &wait, time, clock, !wait.is_relative)
+               ? wait
+               : (struct wait){ACTIVITY_IN_KERNEL};
 }
 
 static bool is_thread_id(const struct scheduler *scheduler, uint64_t address)
@@ -56,143 +58,79 @@ static bool is_thread_id(const struct scheduler *scheduler, uint64_t address)
     return false;
 }
 
-static bool holds_value(const struct scheduler *scheduler, uint64_t address, uint32_t value)
-{
-    uint32_t word;
-    return pread(scheduler->process->memory, &word, sizeof word, address) == sizeof word && word == value;
-}
-
 /* Another process may wake a futex that is not private. */
-static void enter_futex_wait(struct scheduler *scheduler, struct scheduled_thread *thread, bool has_bits)
+static struct wait futex_wait_of(const struct scheduler *scheduler, const struct user_regs_struct *call)
 {
-    const struct user_regs_struct *call = &thread->tracee->registers;
-    struct wait wait = {true,      -ETIMEDOUT,
-                        call->rdi, ++scheduler->wait_count,
-                        call->rdx, has_bits ? call->r9 : FUTEX_BITSET_MATCH_ANY};
-    wait.may_be_mutex = !has_bits && !call->r10 && wait.value == MUTEX_CONTENDED;
-    clockid_t clock = call->rsi & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC;
-    if (!(call->rsi & FUTEX_PRIVATE_FLAG || is_thread_id(scheduler, wait.futex)) || !wait.bits ||
-        !holds_value(scheduler, wait.futex, wait.value) ||
-        (call->r10 && !read_timeout(scheduler, &wait, call->r10, clock, has_bits)))
-        return;
-    thread->wait = wait;
-    thread->activity = ACTIVITY_WAITING;
-}
-
-static void wake_thread(struct scheduler *scheduler, struct scheduled_thread *thread, bool is_played)
-{
-    thread->activity = ACTIVITY_READY;
-    thread->wait = (struct wait){is_played};
-    scheduler->idleness = 0;
-}
-
-/* The longest waiting go first. */
-static unsigned wake_futex(struct scheduler *scheduler, uint64_t futex, uint32_t most, uint32_t bits)
-{
-    unsigned count = 0;
-    for (; count < MAX(most, 1); count++) {
-        struct scheduled_thread *first = NULL;
-        array_for_each (thread, &scheduler->threads) {
-            const struct wait *wait = &(*thread)->wait;
-            if ((*thread)->activity == ACTIVITY_WAITING && wait->futex == futex && wait->bits & bits &&
-                (!first || wait->order < first->wait.order))
-                first = *thread;
-        }
-        if (!first)
-            break;
-        wake_thread(scheduler, first, true);
-    }
-    return count;
-}
-
-/* The kernel gets every wake too, for those that wait in there. A waiter must cope with a needless wake, so
- * the rarer operations wake all. */
-static void enter_futex(struct scheduler *scheduler, struct scheduled_thread *thread)
-{
-    const struct user_regs_struct *call = &thread->tracee->registers;
     int operation = (int)call->rsi & FUTEX_CMD_MASK;
-    if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET)
-        enter_futex_wait(scheduler, thread, operation == FUTEX_WAIT_BITSET);
-    else if (operation == FUTEX_WAKE || operation == FUTEX_WAKE_BITSET)
-        thread->wait.woken = wake_futex(scheduler, call->rdi, call->rdx,
-                                        operation == FUTEX_WAKE ? FUTEX_BITSET_MATCH_ANY : call->r9);
-    else if (operation == FUTEX_REQUEUE || operation == FUTEX_CMP_REQUEUE || operation == FUTEX_WAKE_OP)
-        thread->wait.woken = wake_futex(scheduler, call->rdi, INT_MAX, FUTEX_BITSET_MATCH_ANY) +
-                             wake_futex(scheduler, call->r8, INT_MAX, FUTEX_BITSET_MATCH_ANY);
+    bool has_bits = operation == FUTEX_WAIT_BITSET;
+    bool may_be_mutex = !has_bits && !call->r10 && (uint32_t)call->rdx == MUTEX_CONTENDED;
+    struct wait wait = {ACTIVITY_WAITING, may_be_mutex ? call->rdi : 0};
+    clockid_t clock = call->rsi & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC;
+    return (has_bits || operation == FUTEX_WAIT) &&
+                   (call->rsi & FUTEX_PRIVATE_FLAG || is_thread_id(scheduler, call->rdi)) &&
+                   (!call->r10 || read_timeout(scheduler, &wait, call->r10, clock, has_bits))
+               ? wait
+               : (struct wait){ACTIVITY_IN_KERNEL};
 }
 
-void enter_call(struct scheduler *scheduler, struct scheduled_thread *thread)
+static struct wait wait_of(const struct scheduler *scheduler, const struct user_regs_struct *call)
 {
-    const struct user_regs_struct *call = &thread->tracee->registers;
-    thread->wait = (struct wait){0};
     switch (call->orig_rax) {
     case SYS_futex:
-        return enter_futex(scheduler, thread);
+        return futex_wait_of(scheduler, call);
     case SYS_nanosleep:
-        return enter_sleep(scheduler, thread, CLOCK_MONOTONIC, 0, call->rdi);
+        return sleep_of(scheduler, CLOCK_MONOTONIC, 0, call->rdi);
     case SYS_clock_nanosleep:
-        return enter_sleep(scheduler, thread, (clockid_t)call->rdi, (int)call->rsi, call->rdx);
-    case SYS_sched_yield:
-        thread->wait.is_played = true;
-        return pause_thread(scheduler, thread, 0);
+        return sleep_of(scheduler, (clockid_t)call->rdi, (int)call->rsi, call->rdx);
     default:
-        /* A child process must not inherit them. */
-        if (system_call_is(call->orig_rax, CALL_SPAWNS))
-            lift_breakpoints(scheduler);
+        return (struct wait){ACTIVITY_IN_KERNEL};
     }
 }
 
-void play_call(struct scheduled_thread *thread)
+/* One whose time has run out is left as if it still slept, whether or not we had seen it block. */
+static void leave_call(struct scheduler *scheduler, struct scheduled_thread *thread)
 {
-    if (!thread->wait.is_played)
-        return;
-    thread->wait.is_played = false;
-    thread->tracee->registers.orig_rax = -1;
-    thread->tracee->registers.rax = thread->wait.result;
-    tracee_set_registers(thread->tracee);
-}
-
-void leave_call(struct scheduler *scheduler, struct scheduled_thread *thread)
-{
-    struct user_regs_struct *call = &thread->tracee->registers;
-    if (thread->wait.woken && (int64_t)call->rax >= 0) {
-        call->rax += thread->wait.woken;
-        tracee_set_registers(thread->tracee);
-    }
-    if (thread->activity == ACTIVITY_IN_KERNEL)
-        wake_thread(scheduler, thread, false);
-    thread->wait = (struct wait){0};
-    if (system_call_is(call->orig_rax, CALL_SENDS_SIGNAL))
-        wake_signalled(scheduler);
+    const struct user_regs_struct *call = &thread->registers;
+    int64_t timeout_result = thread->wait.activity == ACTIVITY_PAUSED ? 0 : -ETIMEDOUT;
+    if (call->orig_rax == SYS_sched_yield)
+        pause_thread(scheduler, thread);
+    else if (!thread->wait.has_timeout || (int64_t)call->rax != timeout_result)
+        wake_thread(scheduler, thread);
+    else
+        thread->activity = thread->wait.activity;
     scheduler->has_new_code |= call->orig_rax == SYS_mmap && call->rdx & PROT_EXEC;
 }
 
-void wake_changed(struct scheduler *scheduler)
+static void follow_thread(struct scheduler *scheduler, struct scheduled_thread *thread,
+                          enum waiting_place place)
 {
-    array_for_each (thread, &scheduler->threads)
-        if ((*thread)->activity == ACTIVITY_WAITING &&
-            !holds_value(scheduler, (*thread)->wait.futex, (*thread)->wait.value))
-            wake_thread(scheduler, *thread, false);
+    enum waiting_place before = thread->place;
+    bool is_current = thread == scheduler->current;
+    thread->is_stopped = true;
+    thread->place = place;
+    thread->registers = control_registers(thread->tracee);
+    if (place == WAITS_AT_STOP && !control_repeats_stop(thread->tracee)) {
+        thread->has_arrived = true;
+        scheduler->has_stepped |= is_current && before == WAITS_AT_STOP;
+    } else if (place == WAITS_BEFORE_CALL) {
+        thread->wait = wait_of(scheduler, &thread->registers);
+        scheduler->calls_in_turn++;
+    } else if (place == WAITS_AFTER_CALL) {
+        leave_call(scheduler, thread);
+    } else if (before == WAITS_BEFORE_CALL) {
+        wake_thread(scheduler, thread);
+    }
 }
 
-/* It makes its call for real, which the signal interrupts. One thread will do for the process's own. */
-void wake_signalled(struct scheduler *scheduler)
+void follow_threads(struct scheduler *scheduler)
 {
-    uint64_t taken = 0;
-    array_for_each (thread, &scheduler->threads) {
-        CLEANUP(free_bytes) byte_array status = {0};
-        if (((*thread)->activity != ACTIVITY_WAITING && (*thread)->activity != ACTIVITY_PAUSED) ||
-            !proc_read((*thread)->tid, "status", &status))
-            continue;
-        uint64_t ignored = proc_status_number(&status, "SigIgn", 16) |
-                           ((signal_bit(SIGCHLD) | signal_bit(SIGWINCH) | signal_bit(SIGURG)) &
-                            ~proc_status_number(&status, "SigCgt", 16));
-        uint64_t pending = (proc_status_number(&status, "SigPnd", 16) |
-                            (proc_status_number(&status, "ShdPnd", 16) & ~taken)) &
-                           ~proc_status_number(&status, "SigBlk", 16) & ~ignored;
-        taken |= pending;
-        if (pending)
-            wake_thread(scheduler, *thread, false);
+    array_for_each (each, &scheduler->threads) {
+        struct scheduled_thread *thread = *each;
+        enum waiting_place place = thread->tracee ? control_place(thread->tracee) : WAITS_NOT;
+        if (!place)
+            thread->is_stopped = false;
+        else if (!thread->is_stopped || place != thread->place)
+            follow_thread(scheduler, thread, place);
     }
 }
 
@@ -200,9 +138,9 @@ void wake_signalled(struct scheduler *scheduler)
 static const struct scheduled_thread *awaited_owner(const struct scheduler *scheduler,
                                                     const struct scheduled_thread *waiter)
 {
-    if (waiter->activity != ACTIVITY_WAITING || !waiter->wait.may_be_mutex)
+    if (waiter->activity != ACTIVITY_WAITING || !waiter->wait.mutex)
         return NULL;
-    int owner = (int)process_word(scheduler->process, waiter->wait.futex + MUTEX_OWNER_OFFSET);
+    int owner = (int)process_word(scheduler->process, waiter->wait.mutex + MUTEX_OWNER_OFFSET);
     array_for_each (thread, &scheduler->threads)
         if ((*thread)->tracee && (*thread)->tid == owner)
             return *thread;

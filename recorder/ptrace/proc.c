@@ -210,3 +210,10 @@ void proc_thread_name(int tid, char name[16])
     if (size > 0)
         memset(name + size - 1, 0, 16 - (size - 1));
 }
+
+char proc_state(int tid)
+{
+    CLEANUP(free_bytes) byte_array status = {0};
+    const char *name_end = proc_read(tid, "stat", &status) ? strrchr((char *)status.items, ')') : NULL;
+    return (char)(name_end && name_end[1] ? name_end[2] : 'X');
+}

@@ -52,3 +52,6 @@ static inline void free_bytes(byte_array *bytes)
 {
     array_free(bytes);
 }
+/* 'R' if it runs or could, 'S' if it is blocked, 't' if it is stopped for us, and 'Z' or 'X' if it is dead.
+ */
+char proc_state(int tid);

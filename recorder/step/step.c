@@ -25,7 +25,8 @@ static bool prepare(struct tracer *tracer, struct error *error)
     return true;
 }
 
-void pin(struct tracee *tracee, bool pinned)
+/* Stepping is three times as fast on the monitor's own CPU. The program is not to see that, or pass it on. */
+static void pin(struct tracee *tracee, bool pinned)
 {
     struct stepped_thread *thread = tracee->own;
     const struct stepper *stepper = tracee->process->tracer->own;
@@ -36,7 +37,7 @@ void pin(struct tracee *tracee, bool pinned)
     thread->is_pinned = pinned;
 }
 
-bool shows_affinity(uint32_t number)
+static bool shows_affinity(uint32_t number)
 {
     return number == SYS_sched_getaffinity || number == SYS_sched_setaffinity ||
            system_call_is(number, CALL_SPAWNS | CALL_EXECUTES);
@@ -59,7 +60,8 @@ static void restore_blocking(struct tracee *tracee)
     thread->blocks_trap = false;
 }
 
-bool is_interrupted_call(const struct user_regs_struct *registers)
+/* The kernel will run it again. */
+static bool is_interrupted_call(const struct user_regs_struct *registers)
 {
     return (int64_t)registers->orig_rax >= 0 && is_restart_result(registers->rax);
 }
@@ -370,7 +372,7 @@ static void free_process(struct process *process)
     free(stepped);
 }
 
-const struct engine step_engine = {
+static const struct engine step_engine = {
     .name = "step",
     .prepare = prepare,
     .start = start,

@@ -52,14 +52,6 @@ struct stepper {
     bool has_started, has_ended;
 };
 
-extern const struct engine step_engine;
-
-/* Stepping is three times as fast on the monitor's own CPU. The program is not to see that, or pass it on. */
-void pin(struct tracee *tracee, bool pinned);
-bool shows_affinity(uint32_t number);
-/* The kernel will run it again. */
-bool is_interrupted_call(const struct user_regs_struct *registers);
-
 uint64_t operand_address(struct user_regs_struct *registers, const ZydisDecodedInstruction *instruction,
                          const ZydisDecodedOperandMem *operand);
 /* Reads the instruction at rip, and the true state before it. */

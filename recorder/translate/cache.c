@@ -59,6 +59,7 @@ void cache_free(struct cache *cache)
     free(cache->source.bytes);
     array_free(&cache->blocks);
     forms_free(&cache->forms);
+    stops_free(&cache->stops);
     array_free(&cache->originals);
     array_free(&cache->bytes);
     array_free(&cache->values);

@@ -9,6 +9,7 @@
 #include "recorder/translate/plan.h"
 #include "recorder/translate/sharing.h"
 #include "recorder/translate/source.h"
+#include "recorder/translate/stops.h"
 #include "translator/branch.h"
 
 struct block {
@@ -50,6 +51,7 @@ struct cache {
     struct logging logging;
     struct forms forms;
     struct watching watching;
+    struct stops stops;
     struct plan plan;
     ARRAY(struct block) blocks;
     ARRAY(struct original) originals;
@@ -143,6 +145,7 @@ uint32_t cache_add_site(struct cache *cache, struct code_buffer *code, struct st
 void generate_block(struct cache *cache, const struct plan *plan);
 /* Emits the current instruction with the copy of its operand. */
 void run_on_copy(struct generator *generator);
+struct stub_site *emit_checkpoint(struct generator *generator, struct code_buffer *code, unsigned kind);
 struct stub_site *make_checkpoint(struct generator *generator, unsigned kind);
 void log_value(struct generator *generator, const struct logged_value *value);
 /* A register that stays saved until it is released. */

@@ -39,7 +39,7 @@ static void tell_apart(struct generator *generator, unsigned index, uint64_t tar
     }
 }
 
-static struct stub_site *add_checkpoint(struct generator *generator, struct code_buffer *code, unsigned kind)
+struct stub_site *emit_checkpoint(struct generator *generator, struct code_buffer *code, unsigned kind)
 {
     struct stub_site site = {next_address(generator), .kind = kind, generator->count, uncounted(generator)};
     generator->has_stored_cursor = false;
@@ -103,7 +103,7 @@ static bool check_limit(struct generator *generator)
         restore(generator, R_RCX);
         emit_load(stubs, R_RCX, in_slot(SLOT_SAVED(R_RCX)), 8);
     }
-    add_checkpoint(generator, stubs, SITE_CHECKPOINT)->resume = code->at;
+    emit_checkpoint(generator, stubs, SITE_CHECKPOINT)->resume = code->at;
     return spoils_flags;
 }
 
@@ -169,7 +169,7 @@ struct stub_site *make_checkpoint(struct generator *generator, unsigned kind)
 {
     release_scratch(generator);
     swap_cursor(generator, false);
-    struct stub_site *site = add_checkpoint(generator, generator->code, kind);
+    struct stub_site *site = emit_checkpoint(generator, generator->code, kind);
     site->resume = generator->code->at;
     return site;
 }
@@ -228,6 +228,8 @@ void generate_block(struct cache *cache, const struct plan *plan)
         generator.original = &plan->originals[i];
         generator.form = plan->forms[i];
         generator.bytes = plan->bytes + generator.original->offset;
+        if (cache->stops.have_begun)
+            generate_stop(&generator);
         if (i == check || generator.form->used & generator.saved)
             release_scratch(&generator);
         bool has_spoiled_flags = i == check && check_limit(&generator);
@@ -256,7 +258,8 @@ void generate_block(struct cache *cache, const struct plan *plan)
         report_result(&generator);
         for (; value < end && value->instruction == i; value++)
             log_value(&generator, value);
-        if (generator.form->is_pause && cache->logging.threads != THREADS_PARALLEL)
+        if (generator.form->is_pause && cache->logging.threads != THREADS_PARALLEL &&
+            !cache->stops.have_begun)
             make_checkpoint(&generator, SITE_CHECKPOINT)->spins = true;
     }
     const struct original *last = &plan->originals[plan->count - 1];

@@ -40,6 +40,7 @@
 
 #define TURNS_SHARED 1    /* a thread may take the turn if it is free */
 #define TURNS_BY_SERVER 2 /* it must ask */
+#define TURNS_SCHEDULED 3 /* and also before each system call */
 #define TURN_IN_CALL 1
 #define TURN_IS_ENDLESS (-1)
 
@@ -232,6 +233,7 @@ struct stub_site {
     uint16_t count;    /* of the block's instructions that have completed */
     int16_t uncounted; /* what the slot's counters lack */
     bool spins;        /* it follows `pause` */
+    bool is_stop;      /* see stops.h */
 };
 
 /* The runtime writes this, after the general registers if they are logged. The record that it interrupts is

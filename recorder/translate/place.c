@@ -8,7 +8,7 @@ enum {
     ALIGNMENT_CHECK_FLAG = 0x40000,
 };
 
-static void restore_flags(struct user_regs_struct *registers, uint32_t saved)
+void restore_flags(struct user_regs_struct *registers, uint32_t saved)
 {
     registers->eflags &= ~(uint64_t)(STATUS_FLAGS | OVERFLOW_FLAG);
     registers->eflags |= (saved >> 8 & STATUS_FLAGS) | (saved & 1) * OVERFLOW_FLAG;
@@ -29,7 +29,7 @@ static void unpark(struct tracee *tracee)
     struct slot *slot = thread->slot;
     LOCK_SPACE(thread->space);
     if (slot->state != STATE_RUNNING && !thread->ptrace_request) {
-        thread->taker.has_jumped_queue |= !turn_is_held(thread);
+        thread->taker.has_jumped_queue |= !turn_is_held(thread) || thread->taker.is_scheduled;
         thread->taker.is_waiting = false;
         answer_request(thread);
     }
@@ -293,7 +293,7 @@ void put_in(struct tracee *tracee, int signal, uint64_t resume_address)
     forget_loads(thread);
     thread->slot->saved[CURSOR] = registers->r11;
     registers->r11 = thread->cursor;
-    if (!turn_is_held(thread)) {
+    if (!turn_goes_on(thread)) {
         thread->slot->site = 0;
         thread->slot->target = registers->rip;
         entry = runtime_offset(runtime_await_turn);

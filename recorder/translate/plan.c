@@ -74,7 +74,8 @@ static bool goes_on(const struct cache *cache, const struct plan *plan)
     switch (last->flow) {
     case FLOW_NEXT:
         /* What must be logged can change in a system call. */
-        return !form->always_faults && !(form->is_system_call && cache->counts) &&
+        return !form->always_faults &&
+               !(form->is_system_call && (cache->counts || cache->logging.threads == THREADS_SCHEDULED)) &&
                !(plan->is_volatile && form->may_change_code);
     case FLOW_CONDITIONAL:
         return plan->count < USUAL_INSTRUCTIONS && target_of(last) != plan->originals->address &&

@@ -369,7 +369,7 @@ runtime_checkpoint:
 
 .Lcheck_turn:
     mov rax, gs:[SLOT_TIME]
-    cmp byte ptr [rdx + SITE_SPINS], 0
+    cmp word ptr [rdx + SITE_SPINS], 0 /* or is a stop */
     je 1f
     mov rax, TURN_IS_ENDLESS - 1
 1:  cmp rax, HEADER(HEADER_TURN_END)

@@ -2,6 +2,8 @@
  * macros need the arguments saved, the site in rdx, and the call's struct quick_call in rcx. */
 
 .macro give_way_for_call
+    cmp dword ptr HEADER(HEADER_TURNS), TURNS_SCHEDULED
+    je .Lask_about_site
     mov eax, gs:[SLOT_TURN]
     cmp eax, HEADER(HEADER_TURN)
     jne 3f
@@ -42,7 +44,7 @@
 1:  cmp rax, HEADER(HEADER_TURN_END)
     jae .Lask_about_site
     cmp dword ptr HEADER(HEADER_TURNS), TURNS_BY_SERVER
-    je .Lask_about_site
+    jae .Lask_about_site
     inc dword ptr gs:[LOADS_EPOCH + 4] /* as forget_loads, since others may have logged theirs */
     mov eax, HEADER(HEADER_TURN)
     mov esi, eax

@@ -21,7 +21,7 @@ static void wake(_Atomic uint32_t *word)
     syscall(SYS_futex, word, FUTEX_WAKE, 1);
 }
 
-static void let_go(struct translated_thread *thread)
+void server_let_go(struct translated_thread *thread)
 {
     struct space *space = thread->space;
     space->header->patience = (int)thread->slot->cpu == sched_getcpu() ? 0 : THREAD_PATIENCE;
@@ -42,11 +42,11 @@ static double answer_all(struct space *space)
         if (!thread || thread->slot->state == STATE_RUNNING || thread->ptrace_request ||
             thread->taker.is_waiting)
             continue;
-        bool may_run = turn_is_held(thread);
+        bool may_run = turn_is_held(thread) && !turn_awaits_scheduler(thread);
         if (may_run)
             answer_request(thread);
         if (may_run && !turn_is_over(thread))
-            let_go(thread);
+            server_let_go(thread);
         else
             turn_await(thread);
     }
@@ -54,7 +54,7 @@ static double answer_all(struct space *space)
     /* It does no harm to answer a checkpoint, or the end of a call, twice. */
     for (struct translated_thread *next; (next = turns_pass(space, &seconds));) {
         answer_request(next);
-        let_go(next);
+        server_let_go(next);
     }
     return seconds;
 }

@@ -87,6 +87,7 @@ struct translator {
     struct log_store store;
     cache_pool idle_caches;
     _Atomic bool has_ptrace_requests;
+    bool has_scheduled; /* a process */
 };
 
 static inline void unlock_space(struct space **space)
@@ -139,6 +140,8 @@ struct slot *ring_copy_newest(struct translated_thread *thread, size_t most, siz
 /* Has the threads show the monitor the system calls that it must know of. */
 void watch_calls(struct space *space, const struct writers *writers);
 bool server_start(struct space *space);
+/* With the lock held: has a thread that has been answered go on. */
+void server_let_go(struct translated_thread *thread);
 void server_wake(struct space *space);
 void server_stop(struct space *space);
 /* With the lock held. It fills in the answer, and may set a ptrace request. */
@@ -149,6 +152,8 @@ void note_finished_call(struct translated_thread *thread, const uint64_t registe
 /* The block of a record's tag, or NULL. */
 const struct variant *variant_of(const struct cache *cache, uint32_t tag);
 
+/* `saved` is as the slot has them. */
+void restore_flags(struct user_regs_struct *registers, uint32_t saved);
 /* Moves a stopped thread on to where the program's own state is known, and returns its registers. */
 struct user_regs_struct locate(struct tracee *tracee);
 /* Gives a stopped thread the program's own registers. */

@@ -6,6 +6,7 @@
 #include <cpuid.h>
 #include <sys/syscall.h>
 
+#include "recorder/translate/control.h"
 #include "recorder/translate/events.h"
 
 static const double longest_exit = 5; /* seconds */
@@ -331,7 +332,7 @@ static void free_process(struct process *process)
     space_leave(process->own);
 }
 
-static const struct engine engine = {
+const struct engine translate_engine = {
     .name = "translate",
     .prepare = prepare,
     .start = start,
@@ -363,7 +364,7 @@ static bool record(const struct record_options *options, struct error *error)
         return FAIL(error,
                     "the translate back end cannot attach to a running process; start the program under "
                     "`reverse record`, or use --backend pt or step");
-    return tracer_record(&engine, options, error);
+    return tracer_record(&translate_engine, options, error);
 }
 
 const struct backend translate_backend = {

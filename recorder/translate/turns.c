@@ -1,4 +1,5 @@
 #include <linux/futex.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 
 #include "recorder/monitor.h"
@@ -42,17 +43,37 @@ static bool is_chaotic(const struct space *space)
     return space->header->turns == TURNS_BY_SERVER;
 }
 
+static bool always_ends(const struct space *space)
+{
+    return space->header->turns >= TURNS_BY_SERVER;
+}
+
+static void begin_turns(struct translated_thread *thread, struct translated_thread *parent)
+{
+    struct space *space = thread->space;
+    struct translator *translator = space->tracer->own;
+    const struct record_options *options = space->tracer->options;
+    space->turns.have_begun = true;
+    space->header->turns = options->threads == THREADS_CHAOS ? TURNS_BY_SERVER : TURNS_SHARED;
+    space->header->turn = turn_of(parent) | TURN_IN_CALL;
+    chaos_begin(&space->turns.chaos, options->seed);
+    if (options->threads != THREADS_SCHEDULED || translator->has_scheduled ||
+        thread->tracee->process != parent->tracee->process)
+        return;
+    translator->has_scheduled = parent->taker.is_scheduled = true;
+    space->header->turns = TURNS_SCHEDULED;
+    space->header->turn_end = 0;
+    stops_begin(&space->cache);
+}
+
 void turns_add_thread(struct translated_thread *thread, struct translated_thread *parent)
 {
     struct space *space = thread->space;
-    const struct record_options *options = space->tracer->options;
     bool has_vforked = stop_event(parent->tracee->status) == PTRACE_EVENT_VFORK;
-    if (!has_vforked && options->threads != THREADS_PARALLEL && !space->turns.have_begun) {
-        space->turns.have_begun = true;
-        space->header->turns = options->threads == THREADS_CHAOS ? TURNS_BY_SERVER : TURNS_SHARED;
-        space->header->turn = turn_of(parent) | TURN_IN_CALL;
-        chaos_begin(&space->turns.chaos, options->seed);
-    }
+    if (!has_vforked && space->tracer->options->threads != THREADS_PARALLEL && !space->turns.have_begun)
+        begin_turns(thread, parent);
+    thread->taker.is_scheduled =
+        parent->taker.is_scheduled && thread->tracee->process == parent->tracee->process;
     parent->slot->turn = turn_of(parent);
     thread->slot->turn = turn_of(thread);
     if (has_vforked)
@@ -75,7 +96,7 @@ void turn_release(struct translated_thread *thread)
     if (!thread->space->header->turns || !has_turn(thread))
         return;
     thread->space->header->turn = 0;
-    if (thread->space->header->turn_end != (uint64_t)TURN_IS_ENDLESS)
+    if (thread->space->header->turn_end != (uint64_t)TURN_IS_ENDLESS && !thread->taker.is_scheduled)
         server_wake(thread->space);
 }
 
@@ -83,6 +104,15 @@ static void give_way(struct translated_thread *thread)
 {
     log_stop(thread, count_at_site(thread), thread->slot->target, thread->slot->saved[R_RCX]);
     turn_release(thread);
+}
+
+bool turn_goes_on(struct translated_thread *thread)
+{
+    if (thread->taker.is_scheduled && has_turn(thread)) {
+        log_stop(thread, thread->count, thread->tracee->registers.rip, thread->tracee->registers.rcx);
+        turn_release(thread);
+    }
+    return turn_is_held(thread);
 }
 
 void turn_enter_call(struct translated_thread *thread, const struct made_call *call)
@@ -101,6 +131,13 @@ static enum giving_way reason_to_wait(const struct translated_thread *thread)
     if (site.spins || (site.kind == SITE_AFTER_CALL && thread->slot->call == SYS_sched_yield))
         return GAVE_WAY_TO_SPIN;
     return site.kind == SITE_CHECKPOINT ? GAVE_WAY_BY_FORCE : GAVE_WAY_FOR_CALL;
+}
+
+bool turn_awaits_scheduler(const struct translated_thread *thread)
+{
+    unsigned kind = site_of(thread).kind;
+    return thread->taker.is_scheduled &&
+           (kind == SITE_CHECKPOINT || kind == SITE_BEFORE_CALL || kind == SITE_AFTER_CALL);
 }
 
 bool turn_is_over(struct translated_thread *thread)
@@ -122,6 +159,8 @@ void turn_await(struct translated_thread *thread)
 {
     double now = read_seconds();
     thread->taker.is_waiting = true;
+    if (thread->taker.is_scheduled)
+        eventfd_write(thread->space->tracer->attention, 1);
     if (thread->taker.waiting_since)
         return;
     thread->taker.waiting_since = now;
@@ -144,19 +183,11 @@ static void begin_turn(struct translated_thread *thread, bool others_wait, doubl
     unsigned bytes = is_chaotic(space) ? chaos_turn(&space->turns.chaos, now, &ticks) : 0;
     if (bytes)
         set_checkpoint_distance(thread, thread->slot->cursor, bytes);
-    space->header->turn_end = bytes                              ? 0
-                              : others_wait || is_chaotic(space) ? read_clock() + ticks
-                                                                 : (uint64_t)TURN_IS_ENDLESS;
+    space->header->turn_end = bytes                               ? 0
+                              : others_wait || always_ends(space) ? read_clock() + ticks
+                                                                  : (uint64_t)TURN_IS_ENDLESS;
     thread->taker.is_waiting = false;
     thread->taker.waiting_since = 0;
-}
-
-static char state_of(const struct translated_thread *thread)
-{
-    CLEANUP(free_bytes) byte_array status = {0};
-    const char *line =
-        proc_read(thread->tracee->tid, "status", &status) ? strstr((char *)status.items, "\nState:\t") : NULL;
-    return line ? line[strlen("\nState:\t")] : 'X';
 }
 
 /* It may wake meanwhile, but then only gets as far as asking for the turn. */
@@ -175,6 +206,32 @@ static void take_from_sleeper(struct translated_thread *thread)
     header->turn = 0;
 }
 
+bool turn_hand_to(struct translated_thread *thread, bool is_timed)
+{
+    struct space *space = thread->space;
+    array_for_each (place, &space->threads) {
+        struct translated_thread *holder = *place;
+        if (!holder || holder == thread || !has_turn(holder))
+            continue;
+        if (!holder->taker.is_scheduled)
+            return false;
+        if (!holder->taker.is_waiting) {
+            take_from_sleeper(holder);
+            continue;
+        }
+        if (site_of(holder).kind == SITE_AFTER_CALL)
+            answer_request(holder);
+        log_stop(holder, count_at_site(holder), holder->slot->target, holder->slot->saved[R_RCX]);
+        space->header->turn = 0;
+    }
+    if (space->header->turn && !has_turn(thread))
+        return false;
+    space->header->turn = turn_of(thread);
+    space->header->turn_end = is_timed ? read_clock() + TURN_TICKS : (uint64_t)TURN_IS_ENDLESS - 1;
+    thread->taker.is_waiting = false;
+    return true;
+}
+
 /* The thread whose turn it is may sleep for one that waits: in a system call, or for a page that it serves.
  */
 static void look_at_holder(struct translated_thread *holder, const struct translated_thread *waiter,
@@ -188,10 +245,10 @@ static void look_at_holder(struct translated_thread *holder, const struct transl
         return;
     turns->next_look = now + look_period / 2;
     turns->progress = progress;
-    char state = has_moved || holder->slot->state != STATE_RUNNING ? 'R' : state_of(holder);
+    char state = has_moved || holder->slot->state != STATE_RUNNING ? 'R' : proc_state(holder->tracee->tid);
     if (state == 'S' && space->header->turn & TURN_IN_CALL)
         take_from_sleeper(holder);
-    if (state == 'R' || space->header->turn == 0 || state_of(waiter) != 'S')
+    if (state == 'R' || space->header->turn == 0 || proc_state(waiter->tracee->tid) != 'S')
         turns->progress_time = now;
     if (now - turns->progress_time < longest_standstill)
         return;
@@ -215,7 +272,7 @@ struct translated_thread *turns_pass(struct space *space, double *seconds)
     array_for_each (place, &space->threads) {
         struct translated_thread *thread = *place;
         holder = thread && has_turn(thread) ? thread : holder;
-        if (!thread || !thread->taker.is_waiting)
+        if (!thread || !thread->taker.is_waiting || thread->taker.is_scheduled)
             continue;
         waiting++;
         waiter = thread;
@@ -225,7 +282,7 @@ struct translated_thread *turns_pass(struct space *space, double *seconds)
             next = thread;
     }
     if (!waiter) {
-        header->turn_end = is_chaotic(space) ? header->turn_end : (uint64_t)TURN_IS_ENDLESS;
+        header->turn_end = always_ends(space) ? header->turn_end : (uint64_t)TURN_IS_ENDLESS;
         return NULL;
     }
     /* A thread that gives way looks at this afterwards, and so either it rings or we find the turn free. */
@@ -233,7 +290,7 @@ struct translated_thread *turns_pass(struct space *space, double *seconds)
         header->turn_end = read_clock() + TURN_TICKS;
         space->turns.progress_time = now;
     }
-    if (holder && header->turns)
+    if (holder && header->turns && header->turns != TURNS_SCHEDULED)
         look_at_holder(holder, waiter, now);
     *seconds = MIN(*seconds ?: look_period, due - now);
     if (!header->turns) {

@@ -21,6 +21,8 @@ struct turn_taker {
     double waiting_since;  /* or 0 */
     bool is_waiting;       /* the server has put off its answer */
     bool has_jumped_queue; /* the monitor has moved it on though it was not its turn */
+    bool is_scheduled;     /* see control.h */
+    uint64_t stop_count;   /* its instructions up to its latest stop, plus 1 */
     /* For chaos. */
     uint32_t priority;
     double starved_until;
@@ -47,12 +49,19 @@ bool call_keeps_turn(uint32_t number, uint32_t command);
 void turns_add_thread(struct translated_thread *thread, struct translated_thread *parent);
 /* Whether it may run. If so, it is no longer taken to be in a system call. */
 bool turn_is_held(struct translated_thread *thread);
+/* The same for a stopped thread that has been moved. */
+bool turn_goes_on(struct translated_thread *thread);
 /* It has asked at a SITE_BEFORE_CALL, and will now make the call. */
 void turn_enter_call(struct translated_thread *thread, const struct made_call *call);
 /* Frees the turn if the thread has it. */
 void turn_release(struct translated_thread *thread);
 
-/* For the server. Whether a thread that has been answered gives way, rather than go on. */
+/* Takes the turn from the scheduled thread that has it, for another that waits. False if that cannot be. */
+bool turn_hand_to(struct translated_thread *thread, bool is_timed);
+
+/* For the server. Whether a request is for the scheduler to answer. */
+bool turn_awaits_scheduler(const struct translated_thread *thread);
+/* Whether a thread that has been answered gives way, rather than go on. */
 bool turn_is_over(struct translated_thread *thread);
 void turn_await(struct translated_thread *thread);
 /* Returns the waiting thread whose turn has come, or NULL. `seconds` is lowered to when this is due again. */

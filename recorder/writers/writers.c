@@ -228,6 +228,12 @@ static void add_exit_word(struct writers *writers, int tid, uint64_t address)
     writers->has_failed |= address && !array_push(&writers->exit_words, word);
 }
 
+void writers_note_write(struct writers *writers, uint64_t address, size_t size, uint64_t since)
+{
+    LOCK(writers);
+    expose(writers, (struct dump_exposure){address, address + size, since, read_clock()});
+}
+
 void writers_before_exit(struct writers *writers, int tid, uint64_t clear_tid_address)
 {
     LOCK(writers);

@@ -33,6 +33,9 @@ void writers_before_vfork(struct writers *writers, int tid, const struct user_re
                           uint64_t child_stack);
 void writers_after_vfork(struct writers *writers, int tid);
 
+/* The monitor has changed these bytes, since that time. */
+void writers_note_write(struct writers *writers, uint64_t address, size_t size, uint64_t since);
+
 void writers_before_exit(struct writers *writers, int tid, uint64_t clear_tid_address);
 /* Then the next word that the kernel writes for it, or 0. `at` begins as 0. */
 uint64_t writers_exit_word(struct writers *writers, int tid, size_t *at);

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from logs import verdict
 from support import info, line_of, record, reverse, score, trace
 
 LISTING = "schedules/listing.c"
@@ -76,11 +77,20 @@ def test_every_playback_runs_the_same_instructions(compiled, tmp_path):
     assert len(paths) == 1 and len(paths.pop()) > 1000
 
 
-def test_long_end_runs_natively(compiled, tmp_path):
-    result, dump = play(tmp_path, IN_THE_WINDOW, compiled(ORDERS, "-O2"), "awkward",
-                        flags=["--max-steps", "20"])
+@pytest.mark.parametrize("story, schedule, ending", [
+    ("awkward", IN_THE_WINDOW, "got SIGSEGV"), ("inversion", IN_THE_WINDOW, "deadlocked"),
+    ("overdraft", "thread 2 step\nthread 3 step\n" * 20 + IN_THE_WINDOW, "got SIGABRT")],
+    ids=["awkward", "deadlock", "steps"])
+def test_dump_has_the_whole_run(compiled, tmp_path, story, schedule, ending):
+    result, dump = play(tmp_path, schedule, compiled(ORDERS, "-O2"), story)
+    assert f"the schedule was followed, and the program {ending}" in result.stderr
+    assert verdict(dump, 3).startswith("reproduced")
+
+
+def test_options_of_the_first_release_are_accepted(compiled, tmp_path):
+    result, dump = play(tmp_path, IN_THE_WINDOW, compiled(ORDERS, "-O2"), "check_then_use",
+                        flags=["--max-steps", "20", "--backend", "step"])
     assert result.returncode == -signal.SIGSEGV and dump.exists()
-    assert "DIVERGED" not in result.stderr
 
 
 def test_program_behind_a_shell_is_scheduled(compiled, tmp_path):
@@ -103,8 +113,7 @@ def test_program_behind_a_shell_is_scheduled(compiled, tmp_path):
     ("thread 2 until blocked\nexpect SIGSEGV", "exited with status 0, but is expected to have got SIGSEGV"),
 ])
 def test_divergence_is_told_and_the_program_goes_on(compiled, tmp_path, schedule, complaint):
-    result, dump = play(tmp_path, schedule, compiled(ORDERS, "-O2"), "check_then_use",
-                        flags=["--max-steps", "1"])
+    result, dump = play(tmp_path, schedule, compiled(ORDERS, "-O2"), "check_then_use")
     assert complaint in result.stderr and "was followed" not in result.stderr
     assert (result.returncode, result.stdout, dump.exists()) == (0, "done\n", False)
 
@@ -141,7 +150,7 @@ def test_any_schedule_keeps_a_correct_program_correct(compiled, tmp_path):
             "until pthread_mutex_unlock times 2"]
     for _ in range(8):
         schedule = "".join(f"thread {chance.randint(1, 3)} {chance.choice(ends)}\n" for _ in range(6))
-        result, _ = play(tmp_path, schedule, compiled(LISTING, "-O2"), flags=["--max-steps", "100"])
+        result, _ = play(tmp_path, schedule, compiled(LISTING, "-O2"))
         assert (result.returncode, result.stdout) == (0, "2 entries\n"), (schedule, result.stderr)
 
 
@@ -157,7 +166,7 @@ def test_any_schedule_keeps_a_correct_program_correct(compiled, tmp_path):
 def test_search_finds_a_schedule_from_a_core(compiled, tmp_path, story, flags, ending, preemptions):
     command = [compiled(ORDERS, *flags), story]
     cause = "thread 4 until window\n" * (story == "philosophers") + IN_THE_WINDOW
-    _, dump = play(tmp_path, cause, *command, flags=["--max-steps", "1"])
+    _, dump = play(tmp_path, cause, *command)
     found = search(plain_core(dump), tmp_path / "found", *command, flags=["--runs", "200"])
     assert found["ending"].startswith(ending) and found["preemptions"] >= preemptions
     result, _ = play(tmp_path, (tmp_path / "found" / "schedule").read_text(), *command)
@@ -198,13 +207,14 @@ def test_search_loses_an_update_within_one_instruction(compiled, tmp_path):
     dump = next(dump for steps in range(4) for _, dump in [
         play(tmp_path, start + "thread 2 step\n" * steps + "thread 2 step lost\n", *command)]
                 if dump.exists())
+    assert verdict(dump).startswith("reproduced")
     assert search(dump, tmp_path / "found", *command,
                   flags=["--runs", "20"])["ending"].startswith("got SIGABRT")
     assert "step lost" in (tmp_path / "found" / "schedule").read_text()
 
 
 def test_crash_from_the_core_alone(compiled, tmp_path):
-    _, dump = play(tmp_path, IN_THE_WINDOW, compiled(ORDERS, "-O2"), "overdraft", flags=["--max-steps", "1"])
+    _, dump = play(tmp_path, IN_THE_WINDOW, compiled(ORDERS, "-O2"), "overdraft")
     assert "confirmed: played back, it got SIGABRT" in solve(plain_core(dump), tmp_path / "found")
 
 
