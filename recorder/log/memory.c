@@ -216,6 +216,13 @@ static void after_fork(const struct change *change)
             make_volatile(change, part.start, part.end);
 }
 
+/* Each thread's points to itself. */
+static bool is_thread_pointer(const struct change *change, uint64_t address)
+{
+    uint64_t word;
+    return read_for_call((void *)change, address, &word, sizeof word) && word == address;
+}
+
 /* The kernel rewrites the area whenever the thread has been preempted. */
 static void after_rseq(const struct change *change, const struct made_call *call)
 {
@@ -228,7 +235,7 @@ static void after_rseq(const struct change *change, const struct made_call *call
     int64_t offset = (int64_t)(area.start - change->memory->thread_pointer);
     if (!volatility->rseq_offset && llabs(offset) < PAGE_BYTES)
         volatility->rseq_offset = (int32_t)offset;
-    else if (offset != volatility->rseq_offset)
+    else if (!is_thread_pointer(change, area.start - volatility->rseq_offset))
         area.label = VOLATILE_ANYWHERE;
     log_range(change, LOGGED_PROTECT, area, REGION_VOLATILE, REGION_VOLATILE);
     set_trait(change, TRAIT_VOLATILE, area);
