@@ -26,7 +26,7 @@ static const char help[] =
     "  --values WHICH       what is logged beside the path: none, loads, all, or\n"
     "                       a file with lines of MODULE+0xOFFSET REGISTER\n"
     "  --threads MODE       parallel (default); serial, one at a time, which replays any\n"
-    "                       race; or chaos, which is serial and unfair (translate)\n"
+    "                       program; or chaos, which is serial and unfair (translate)\n"
     "  --seed N             for the choices of chaos (default: a random one)\n"
     "  --repeat N           run it up to N times, until it fails, and dump that run\n"
     "  --timeout SECONDS    dump the program after this long, and kill it\n"

@@ -43,6 +43,7 @@ recorder_sources = files(
   'translate/cache.c',
   'translate/cache_pool.c',
   'translate/chaos.c',
+  'translate/checks.c',
   'translate/chosen.c',
   'translate/control.c',
   'translate/counting.c',
@@ -51,6 +52,8 @@ recorder_sources = files(
   'translate/hooks.c',
   'translate/locks.c',
   'translate/logging.c',
+  'translate/parallel.c',
+  'translate/parallel_cost.c',
   'translate/place.c',
   'translate/plan.c',
   'translate/policy.c',
@@ -81,10 +84,12 @@ recorder_sources = files(
   'writers/writers.c',
 )
 
+subdir('translate/ownership')
+
 recorder_needs = [symbols_dep, translator_dep, dependency('threads')]
 recorder_dep = declare_dependency(
   dependencies: recorder_needs,
   # Clang's own assembler cannot subtract labels in Intel syntax.
-  link_with: static_library('recorder', recorder_sources, dependencies: recorder_needs,
+  link_with: static_library('recorder', recorder_sources, ownership_image, dependencies: recorder_needs,
                             c_args: cc.get_supported_arguments('-fno-integrated-as')),
 )

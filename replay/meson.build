@@ -16,6 +16,7 @@ replayer = executable(
     'replayer/execute.c',
     'replayer/generate.c',
     'replayer/instrument.c',
+    'replayer/loads.c',
     'replayer/main.c',
     'replayer/mappings.c',
     'replayer/memory.c',

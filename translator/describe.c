@@ -100,6 +100,7 @@ static void describe_meaning(const struct decoded *decoded, struct form *form)
                     category == ZYDIS_CATEGORY_CLWB || mnemonic == ZYDIS_MNEMONIC_CLFLUSH;
     form->is_system_call = mnemonic == ZYDIS_MNEMONIC_SYSCALL;
     form->stores_code_address = mnemonic == ZYDIS_MNEMONIC_FNSTENV || mnemonic == ZYDIS_MNEMONIC_FNSAVE;
+    form->is_pause = mnemonic == ZYDIS_MNEMONIC_PAUSE;
     form->is_lea = mnemonic == ZYDIS_MNEMONIC_LEA;
     form->is_wide = decoded->instruction.operand_width == 64;
     form->pushes = mnemonic == ZYDIS_MNEMONIC_PUSH || mnemonic == ZYDIS_MNEMONIC_CALL;

@@ -232,6 +232,27 @@ void emit_address(struct code_buffer *code, int reg, struct memory source)
     put_with_memory(code, LEA, true, reg, source);
 }
 
+void emit_narrow_address(struct code_buffer *code, int reg, struct memory source)
+{
+    put_with_memory(code, LEA, false, reg, source);
+}
+
+void emit_rotate_right(struct code_buffer *code, int reg, unsigned count)
+{
+    enum {
+        NO_EXTENSIONS = 0xe0,
+        MAP_0F3A = 3,
+        IMPLIED_REPEAT_NOT_EQUAL = 3,
+        RORX = 0xf0,
+    };
+    put(code, VEX);
+    put(code, NO_EXTENSIONS | MAP_0F3A);
+    put(code, 1 << 7 | NO_SECOND_SOURCE | IMPLIED_REPEAT_NOT_EQUAL);
+    put(code, RORX);
+    put(code, REGISTER_FORM | reg << 3 | reg);
+    put(code, count);
+}
+
 void emit_constant(struct code_buffer *code, int reg, uint64_t value)
 {
     put_rex(code, value > UINT32_MAX, extension_bits(0, 0, reg));
@@ -363,6 +384,15 @@ void emit_skip_if_rcx_is_zero(struct code_buffer *code, int8_t distance)
 {
     put(code, JRCXZ);
     put(code, distance);
+}
+
+/* jrcxz has only a short form. It leads into a long nop, whose SIB byte and displacement are a jump. */
+void emit_rare_branch_if_rcx_is_zero(struct code_buffer *code, uint32_t target)
+{
+    static const uint8_t start_of_nop[] = {0x0f, 0x1f, 0x84};
+    emit_skip_if_rcx_is_zero(code, sizeof start_of_nop);
+    emit_bytes(code, start_of_nop, sizeof start_of_nop);
+    emit_branch(code, ALWAYS, target);
 }
 
 void emit_jump_through(struct code_buffer *code, struct memory source)

@@ -72,6 +72,10 @@ void emit_store_vector(struct code_buffer *code, struct memory target, int vecto
 void emit_store_mask(struct code_buffer *code, struct memory target, int mask);
 void emit_prefetch(struct code_buffer *code, struct memory source);
 void emit_address(struct code_buffer *code, int reg, struct memory source);
+/* Its low 32 bits. */
+void emit_narrow_address(struct code_buffer *code, int reg, struct memory source);
+/* rorx, which needs BMI2. `reg` is one of the first eight. */
+void emit_rotate_right(struct code_buffer *code, int reg, unsigned count);
 void emit_constant(struct code_buffer *code, int reg, uint64_t value);
 /* The same for an address that moves with the program's code, or its negation. */
 void emit_program_address(struct code_buffer *code, int reg, uint64_t address, bool is_negated);
@@ -104,6 +108,8 @@ uint32_t emit_branch(struct code_buffer *code, unsigned condition, uint32_t targ
 void emit_call(struct code_buffer *code, uint32_t target);
 void emit_short_jump(struct code_buffer *code, int8_t distance);
 void emit_skip_if_rcx_is_zero(struct code_buffer *code, int8_t distance);
+/* It takes no branch otherwise. */
+void emit_rare_branch_if_rcx_is_zero(struct code_buffer *code, uint32_t target);
 void emit_jump_through(struct code_buffer *code, struct memory source);
 
 void note_relocation(struct code_buffer *code, uint32_t offset, bool is_negated);

@@ -21,7 +21,8 @@ struct point {
     uint16_t saved; /* a bit for each register that waits in the slot */
     uint8_t count;  /* of the block's instructions that have completed */
     uint8_t flags;
-    int8_t uncounted; /* what the slot's count lacks */
+    int8_t uncounted;   /* what the slot's count lacks */
+    uint16_t at_cursor; /* the one of `saved`, if any, that waits where the cursor points instead */
 };
 
 typedef ARRAY(struct point) point_array;
@@ -39,7 +40,7 @@ struct generator {
     unsigned count;      /* of those that have completed */
     unsigned counted;    /* and of those that the slot's count includes, which may be more */
     unsigned first_exit; /* of the tag that the record has */
-    uint16_t saved;
+    uint16_t saved, at_cursor;
     int scratch;                     /* stays saved from one instruction to the next; or NO_REGISTER */
     const struct logged_value *copy; /* of the current instruction's operand, or NULL */
     bool is_redirected;              /* its memory operand is where `operand_register` points */
@@ -60,22 +61,9 @@ static inline void mark(struct generator *generator, unsigned flags)
     if (!points)
         return;
     points->count -= points->count && array_last(points).offset == generator->code->at;
-    points->items[points->count++] =
-        (struct point){generator->code->at,           generator->block,    generator->saved, generator->count,
-                       flags | generator->is_swapped, uncounted(generator)};
-}
-
-/* Gives r11 to the program, or takes it back. It changes hands only when it must. */
-static inline void swap_cursor(struct generator *generator, bool is_swapped)
-{
-    if (generator->is_swapped == is_swapped)
-        return;
-    if (is_swapped ? !generator->has_stored_cursor : generator->has_changed_r11)
-        emit_store(generator->code, in_slot(is_swapped ? SLOT_CURSOR : SLOT_SAVED(CURSOR)), CURSOR, 8);
-    emit_load(generator->code, CURSOR, in_slot(is_swapped ? SLOT_SAVED(CURSOR) : SLOT_CURSOR), 8);
-    generator->is_swapped = is_swapped;
-    generator->has_stored_cursor = true;
-    generator->has_changed_r11 = false;
+    points->items[points->count++] = (struct point){
+        generator->code->at,           generator->block,     generator->saved,    generator->count,
+        flags | generator->is_swapped, uncounted(generator), generator->at_cursor};
 }
 
 static inline void save(struct generator *generator, int reg)
@@ -84,9 +72,28 @@ static inline void save(struct generator *generator, int reg)
     generator->saved |= 1 << reg;
 }
 
+/* The cursor need not be aligned, so a point here must say that the next access is ours. */
+static inline struct memory cursor_place(const struct generator *generator)
+{
+    point_array *points = generator->points;
+    if (points && points->count && array_last(points).offset == generator->code->at)
+        array_last(points).flags |= POINT_USES_RECORD;
+    return at_register(CURSOR, 0);
+}
+
+/* Processors forward a store to a load at once, but not through a segment. So this is much the quicker, where
+ * the cursor points to free memory. It serves one register, and until the cursor moves. */
+static inline void save_at_cursor(struct generator *generator, int reg)
+{
+    emit_store(generator->code, cursor_place(generator), reg, 8);
+    generator->saved |= generator->at_cursor = 1 << reg;
+}
+
 static inline void restore(struct generator *generator, int reg)
 {
-    emit_load(generator->code, reg, in_slot(SLOT_SAVED(reg)), 8);
+    emit_load(generator->code, reg,
+              generator->at_cursor >> reg & 1 ? cursor_place(generator) : in_slot(SLOT_SAVED(reg)), 8);
+    generator->at_cursor &= ~(1 << reg);
     generator->saved &= ~(1 << reg);
 }
 
@@ -95,6 +102,21 @@ static inline void release_scratch(struct generator *generator)
     if (generator->scratch != NO_REGISTER)
         restore(generator, generator->scratch);
     generator->scratch = NO_REGISTER;
+}
+
+/* Gives r11 to the program, or takes it back. It changes hands only when it must. */
+static inline void swap_cursor(struct generator *generator, bool is_swapped)
+{
+    if (generator->is_swapped == is_swapped)
+        return;
+    if (generator->at_cursor)
+        release_scratch(generator);
+    if (is_swapped ? !generator->has_stored_cursor : generator->has_changed_r11)
+        emit_store(generator->code, in_slot(is_swapped ? SLOT_CURSOR : SLOT_SAVED(CURSOR)), CURSOR, 8);
+    emit_load(generator->code, CURSOR, in_slot(is_swapped ? SLOT_SAVED(CURSOR) : SLOT_CURSOR), 8);
+    generator->is_swapped = is_swapped;
+    generator->has_stored_cursor = true;
+    generator->has_changed_r11 = false;
 }
 
 /* A register that the current instruction leaves alone. */

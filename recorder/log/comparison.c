@@ -79,6 +79,11 @@ void compare_before_call(const struct change *change)
         memory_image_free(&memory->before);
 }
 
+bool memory_is_compared(const struct log_memory *memory, int tid)
+{
+    return memory->before.tid == tid;
+}
+
 /* The stack may have grown. */
 static bool has_same_mappings(const proc_mappings *before, const proc_mappings *after)
 {

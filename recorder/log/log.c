@@ -150,18 +150,37 @@ void stream_detach(struct stream *stream)
     stream->buffer = NULL;
 }
 
-void stream_drain(struct stream *stream)
+static void note_count(struct stream *stream, const uint8_t *events, size_t size)
 {
-    uint64_t size = stream->buffer ? stream->buffer->at - stream->buffer_address : 0;
-    if (!size)
+    for (size_t at = 0; at + sizeof(struct event_lead) <= size;) {
+        const struct event_lead *lead = (const struct event_lead *)(events + at);
+        stream->note.count = lead->event.kind < FIRST_EFFECT ? lead->count : stream->note.count;
+        at += roundup((size_t)MAX(lead->event.size, 1), EVENT_ALIGNMENT);
+    }
+}
+
+void stream_catch_up(struct stream *stream)
+{
+    uint64_t end =
+        stream->buffer ? __atomic_load_n(&stream->buffer->at, __ATOMIC_ACQUIRE) - stream->buffer_address : 0;
+    if (end == stream->taken)
         return;
     LOCK_LOG(stream->log);
-    if (size > EVENT_BUFFER_SIZE || size % EVENT_ALIGNMENT)
+    if (end > EVENT_BUFFER_SIZE || end < stream->taken || end % EVENT_ALIGNMENT)
         log_abandon(stream->log, "it wrote into the recorder's memory");
-    uint8_t *room = extend(stream, size);
+    uint8_t *room = extend(stream, end - stream->taken);
     if (room)
-        memcpy(room, stream->buffer_bytes, size);
-    stream->buffer->at = stream->buffer_address;
+        note_count(stream, memcpy(room, stream->buffer_bytes + stream->taken, end - stream->taken),
+                   end - stream->taken);
+    stream->taken = end;
+}
+
+void stream_drain(struct stream *stream)
+{
+    stream_catch_up(stream);
+    if (stream->taken)
+        stream->buffer->at = stream->buffer_address;
+    stream->taken = 0;
 }
 
 static void note_lead(struct stream *stream, struct event_lead *lead)

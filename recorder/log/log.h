@@ -31,6 +31,7 @@ struct stream {
     struct event_buffer *buffer;
     const uint8_t *buffer_bytes;
     uint64_t buffer_address;
+    uint64_t taken; /* so many of its bytes are in the stream */
 };
 
 struct log {
@@ -64,7 +65,8 @@ void log_charge(struct log *log, uint64_t size);
 /* Gives the stream a thread, whose buffer is empty. The monitor sees that at `bytes`. */
 void stream_attach(struct stream *stream, struct event_buffer *buffer, const uint8_t *bytes);
 void stream_detach(struct stream *stream);
-/* Takes in what the thread has written. */
+/* Both take in what the thread has written. The first leaves its buffer alone, so it may be running. */
+void stream_catch_up(struct stream *stream);
 void stream_drain(struct stream *stream);
 
 /* Drains, and adds an event: a struct of `size` bytes whose kind is set, and its tail. It sets the event's

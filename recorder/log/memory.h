@@ -25,6 +25,8 @@ bool memory_wants_before(const struct log_memory *memory, uint64_t number);
 bool memory_wants_after(const struct log_memory *memory, uint64_t number);
 void memory_before_call(struct log_memory *memory, struct stream *stream, int tid,
                         const struct made_call *call);
+/* Whether the effects of the thread's call will be whatever has changed since it began. */
+bool memory_is_compared(const struct log_memory *memory, int tid);
 /* All the effects of any call on memory. It is told of each call at most once. */
 void memory_after_call(struct log_memory *memory, struct stream *stream, int tid,
                        const struct made_call *call);

@@ -393,6 +393,17 @@ void cache_invalidate_rivals(struct cache *cache, const struct block *block)
         invalidate_list(cache, map_get(&cache->blocks_on, page), block);
 }
 
+void cache_start_over(struct cache *cache)
+{
+    cache_stop_sharing(cache);
+    for (size_t i = 0; i < TABLE_ENTRIES; i++)
+        patch_word(cache->blocks_end.arena, ARENA_TABLE + 8 * i,
+                   ARENA_ADDRESS + runtime_offset(runtime_miss));
+    cache_invalidate(cache, 0, INT64_MAX);
+    map_free(&cache->head_of);
+    map_free(&cache->blocks_on);
+}
+
 const struct point *cache_point(const struct cache *cache, uint64_t address)
 {
     uint64_t offset = address - ARENA_ADDRESS;

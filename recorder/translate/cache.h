@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "recorder/translate/checks.h"
 #include "recorder/translate/layout.h"
 #include "recorder/translate/plan.h"
 #include "recorder/translate/sharing.h"
@@ -53,6 +54,7 @@ struct cache {
     struct watching watching;
     struct stops stops;
     struct plan plan;
+    struct checks checks;
     ARRAY(struct block) blocks;
     ARRAY(struct original) originals;
     byte_array bytes;
@@ -88,6 +90,8 @@ uint32_t cache_enter(struct cache *cache, uint64_t address, enum arrival arrival
 bool cache_has(const struct cache *cache, uint64_t address);
 /* The mappings of this range have changed. */
 void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end);
+/* All code is to be translated anew. Threads leave the old as its blocks end. */
+void cache_start_over(struct cache *cache);
 
 /* The current translation of the address that was entered last, or NULL. */
 const struct block *cache_block_at(const struct cache *cache, uint64_t address);
@@ -150,6 +154,12 @@ struct stub_site *make_checkpoint(struct generator *generator, unsigned kind);
 void log_value(struct generator *generator, const struct logged_value *value);
 /* A register that stays saved until it is released. */
 int borrow_scratch(struct generator *generator);
+
+/* A probe must load into the highest saved register, and beside r11 it saves a second. */
+static inline unsigned unfit_for_scratch(const struct form *form)
+{
+    return form->used | (form->used >> CURSOR & 1) << R_RCX;
+}
 
 /* These bring the count up to the next exit, unless it is. The first returns whether it spoiled the flags.
  * The second may be given a saved register. */

@@ -28,6 +28,7 @@ struct stub_site site_of(const struct translated_thread *thread)
 void follow_log(struct space *space)
 {
     follow_volatility(space);
+    follow_ordering(space);
     space->header->keeps_log = space->cache.counts = log_is_kept(space->log);
 }
 
@@ -141,7 +142,12 @@ void log_call(struct translated_thread *thread, const uint64_t registers[R_GENER
         append_new_base(thread->stream, registers);
     struct log_memory *memory = thread->space->log->memory;
     bool may_change_wants = memory_wants_after(memory, call.number);
+    bool is_compared = memory_is_compared(memory, thread->tracee->tid);
     memory_after_call(memory, thread->stream, thread->tracee->tid, &call);
+    if (is_compared && !is_alone_in_call(thread))
+        log_abandon(thread->space->log,
+                    "what system call %u writes is not known, and other threads ran during it",
+                    (unsigned)call.number);
     if (may_change_wants)
         watch_logged_calls(thread->space);
 }

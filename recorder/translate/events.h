@@ -5,14 +5,11 @@
 #include "recorder/log/memory.h"
 #include "recorder/translate/space.h"
 
-/* The instructions that a thread has completed, as it stands at a point or site that is off by so much. */
-static inline uint64_t slot_count(const struct slot *slot, int uncounted)
-{
-    uint64_t count = uncounted;
-    for (unsigned i = 0; i < COUNTER_COUNT; i++)
-        count += slot->counters[i];
-    return count;
-}
+#define LOGGING(thread, call)                                                                                \
+    do {                                                                                                     \
+        LOCK_SPACE(((struct translated_thread *)(thread))->space);                                           \
+        call;                                                                                                \
+    } while (0)
 
 /* Of a thread that asks, or is in a system call. An indirect branch has a zeroed one. */
 struct stub_site site_of(const struct translated_thread *thread);

@@ -43,6 +43,7 @@ struct stub_site *emit_checkpoint(struct generator *generator, struct code_buffe
 {
     struct stub_site site = {next_address(generator), .kind = kind, generator->count, uncounted(generator)};
     generator->has_stored_cursor = false;
+    generator->cache->checks.count = 0;
     return (struct stub_site *)(code->arena +
                                 cache_add_site(generator->cache, code, site, runtime_checkpoint));
 }
@@ -84,7 +85,8 @@ static bool check_limit(struct generator *generator)
     struct logging logging = generator->cache->logging;
     /* The monitor steps a thread past spoiled flags even if it is not its turn, when it must not load. */
     bool spoils_flags = generator->form->replaces_flags && !logging.wants_truth &&
-                        (!generator->form->touches_memory || logging.threads == THREADS_PARALLEL);
+                        (!generator->form->touches_memory ||
+                         (logging.threads == THREADS_PARALLEL && !generator->cache->checks.permissions));
     if (spoils_flags && generator->form->touches_memory)
         copy_instruction(generator);
     swap_cursor(generator, false);
@@ -92,7 +94,7 @@ static bool check_limit(struct generator *generator)
         emit_compare(code, CURSOR, in_slot(SLOT_LIMIT));
         emit_branch(code, CONDITION_ABOVE_OR_EQUAL, stubs->at);
     } else {
-        save(generator, R_RCX);
+        save_at_cursor(generator, R_RCX);
         emit_load(code, R_RCX, in_slot(SLOT_HEADROOM_BASE), 8);
         emit_address(code, R_RCX, (struct memory){R_RCX, CURSOR, 1});
         emit_top_byte(code, R_RCX);
@@ -101,7 +103,7 @@ static bool check_limit(struct generator *generator)
         emit_skip_if_rcx_is_zero(code, JUMP_LENGTH);
         emit_branch(code, ALWAYS, stubs->at);
         restore(generator, R_RCX);
-        emit_load(stubs, R_RCX, in_slot(SLOT_SAVED(R_RCX)), 8);
+        emit_load(stubs, R_RCX, at_register(CURSOR, 0), 8);
     }
     emit_checkpoint(generator, stubs, SITE_CHECKPOINT)->resume = code->at;
     return spoils_flags;
@@ -177,6 +179,7 @@ struct stub_site *make_checkpoint(struct generator *generator, unsigned kind)
 static void call_system(struct generator *generator)
 {
     struct code_buffer *code = generator->code;
+    add_safe_point(generator, SAFE_BEFORE_CALL);
     mark(generator, 0);
     swap_cursor(generator, true);
     mark(generator, POINT_AT_CALL);
@@ -186,6 +189,7 @@ static void call_system(struct generator *generator)
     mark(generator, POINT_IN_CALL);
     emit_program_address(code, R_RCX, next_address(generator), false);
     make_checkpoint(generator, SITE_AFTER_CALL);
+    add_safe_point(generator, SAFE_AFTER_CALL);
     mark(generator, 0);
 }
 
@@ -222,6 +226,7 @@ void generate_block(struct cache *cache, const struct plan *plan)
         emit_prefetch(generator.code, at_register(CURSOR, PREFETCH_DISTANCE + done));
     if (plan->is_volatile)
         verify_code(&generator);
+    cache->checks.count = 0;
     unsigned check = place_check(plan, cache->logging);
     const struct logged_value *value = plan->values, *end = value + plan->value_count;
     for (unsigned i = 0; i < plan->count; i++) {
@@ -230,9 +235,10 @@ void generate_block(struct cache *cache, const struct plan *plan)
         generator.bytes = plan->bytes + generator.original->offset;
         if (cache->stops.have_begun)
             generate_stop(&generator);
-        if (i == check || generator.form->used & generator.saved)
+        if (i == check || unfit_for_scratch(generator.form) & generator.saved)
             release_scratch(&generator);
         bool has_spoiled_flags = i == check && check_limit(&generator);
+        check_accesses(&generator);
         size_t first_point = cache->points.count;
         /* A checkpoint begins a new record, so it comes before the instruction's values. */
         if (generator.form->is_system_call)

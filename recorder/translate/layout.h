@@ -14,6 +14,7 @@
 #define ARENA_LATE_TABLE                                                                                     \
     0x80000 /* is used instead once the cursor has passed its limit, and leads to a checkpoint */
 #define ARENA_RUNTIME 0x100000
+#define ARENA_OWNERSHIP 0x102000
 #define ARENA_QUICK_CALLS 0x104000
 #define ARENA_FILTER 0x110000
 #define ARENA_RANGE_LISTS 0x120000
@@ -177,8 +178,8 @@ struct header {
 
 struct slot {
     uint64_t saved[R_GENERAL_COUNT];
-    uint64_t cursor;        /* while r11 is the program's, or the thread asks */
-    uint64_t limit;         /* of the cursor, until the next checkpoint */
+    uint64_t cursor; /* while r11 is the program's, or the thread asks */
+    uint64_t limit;  /* of the cursor, until the next checkpoint; or 0 if another thread wants one now */
     uint64_t headroom_base; /* the limit, negated */
     uint32_t flags;         /* as `lahf` and `seto al` leave them in ax */
     uint32_t site;          /* the offset of a struct stub_site, or 0 for an indirect branch */
@@ -268,6 +269,15 @@ struct entry_record {
     uint64_t resume_address; /* if there is a signal */
     uint32_t signal, tag;
 } __attribute__((packed));
+
+/* The instructions that a thread has completed, as it stands at a point or site that is off by so much. */
+static inline uint64_t slot_count(const struct slot *slot, int uncounted)
+{
+    uint64_t count = uncounted;
+    for (unsigned i = 0; i < COUNTER_COUNT; i++)
+        count += slot->counters[i];
+    return count;
+}
 
 /* In its code, that is. */
 static inline bool is_in_arena(uint64_t address)

@@ -40,12 +40,11 @@
 #define LOADS_ADDRESS (SLOT_LOADS + 8)
 #define LOADS_LINES (SLOT_LOADS + 16)
 #define LOADS_EPOCH (SLOT_LOADS + 24)
-#define LOADS_FORGETTING (SLOT_LOADS + 32)
-#define LOADS_OLD (SLOT_LOADS + 40)
-#define LOADS_REGISTERS (SLOT_LOADS + 56)
-#define LOADS_FLAGS (SLOT_LOADS + 72)
-#define LOADS_TRIES (SLOT_LOADS + 76)
-#define LOADS_GRANULE (SLOT_LOADS + 80)
+#define LOADS_OLD (SLOT_LOADS + 32)
+#define LOADS_REGISTERS (SLOT_LOADS + 48)
+#define LOADS_FLAGS (SLOT_LOADS + 64)
+#define LOADS_TRIES (SLOT_LOADS + 68)
+#define LOADS_GRANULE (SLOT_LOADS + 72)
 
 #ifndef __ASSEMBLER__
 #include "recorder/log/spans.h"
@@ -57,8 +56,7 @@ struct thread_loads {
     uint64_t operand; /* its address, which the runtime may change to that in the cache */
     uint64_t address;
     uint64_t lines;
-    uint64_t epoch;      /* adding NEXT_EPOCH empties the cache */
-    uint64_t forgetting; /* is added to it at each access */
+    uint64_t epoch; /* adding NEXT_EPOCH empties the cache */
     /* As they were before an update. */
     uint64_t old[2], registers[2];
     uint32_t flags;

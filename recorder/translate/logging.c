@@ -39,9 +39,13 @@ int borrow_scratch(struct generator *generator)
     if (generator->scratch != NO_REGISTER)
         return generator->scratch;
     unsigned spare = 1 << R_R9 | 1 << R_R10 | 1 << R_R12 | 1 << R_R13 | 1 << R_R14 | 1 << R_R15;
-    for (unsigned i = generator->count; i < plan->count && spare & ~plan->forms[i]->used; i++)
-        spare &= ~plan->forms[i]->used;
-    save(generator, generator->scratch = __builtin_ctz(spare));
+    /* Checks need this one, but so do watched accesses. */
+    const struct cache *cache = generator->cache;
+    spare |= (cache->checks.permissions && !cache->watching.filters && !generator->is_redirected) << R_RCX;
+    for (unsigned i = generator->count; i < plan->count && spare & ~unfit_for_scratch(plan->forms[i]); i++)
+        spare &= ~unfit_for_scratch(plan->forms[i]);
+    generator->scratch = __builtin_ctz(spare);
+    (generator->is_swapped ? save : save_at_cursor)(generator, generator->scratch);
     return generator->scratch;
 }
 
@@ -115,6 +119,7 @@ static void log_time(struct generator *generator, const struct logged_value *val
 static void follow_lock(struct generator *generator, const struct logged_value *value)
 {
     struct code_buffer *code = generator->code;
+    release_scratch(generator);
     uint32_t site = cache_add_site(generator->cache, code, (struct stub_site){.kind = SITE_LOCK, value->reg},
                                    value->kind == VALUE_LOCK ? runtime_lock : runtime_unlock);
     ((struct stub_site *)(code->arena + site))->resume = code->at;

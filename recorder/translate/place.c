@@ -94,6 +94,7 @@ static bool is_settled(struct tracee *tracee)
 {
     give_up_logging(tracee);
     give_up_access(tracee);
+    LOGGING(tracee->own, leave_safe_point(tracee->own));
     uint64_t offset = tracee->registers.rip - ARENA_ADDRESS, ignored;
     if (offset >= runtime_offset(runtime_parked) && offset <= runtime_offset(runtime_unparked))
         unpark(tracee);
@@ -207,6 +208,9 @@ struct user_regs_struct locate(struct tracee *tracee)
     thread->has_entered_call = thread->is_in_call || (point.flags & POINT_AT_CALL &&
                                                       registers->rcx == registers->rip + SYSTEM_CALL_LENGTH);
     restore_registers(registers, thread->slot, point.saved | !is_swapped << CURSOR);
+    const uint8_t *beside = ring_before(thread, thread->cursor + sizeof(uint64_t), sizeof(uint64_t));
+    if (point.at_cursor && beside)
+        memcpy(user_register(registers, __builtin_ctz(point.at_cursor)), beside, sizeof(uint64_t));
     if (point.flags & POINT_FLAGS_SAVED)
         restore_flags(registers, thread->slot->flags);
     leave_point(registers, point, next_address);
@@ -280,6 +284,7 @@ void put_in(struct tracee *tracee, int signal, uint64_t resume_address)
     memset(thread->slot->counters, 0, sizeof thread->slot->counters);
     thread->slot->counters[0] = thread->count;
     follow_log(space);
+    resume_owner(thread);
     space->cache.source.tid = tracee->tid;
     uint32_t entry = cache_enter(&space->cache, registers->rip, ARRIVE_DIRECTLY, &thread->why);
     thread->progress = (struct progress){registers->rip};

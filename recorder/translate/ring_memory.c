@@ -76,9 +76,9 @@ static void resize(struct translated_thread *thread, size_t size)
     if (claimed > size)
         slot->claimed_end = ring_start(thread) + size;
     thread->ring_extent = MAX(thread->ring_extent, claimed);
-    if (thread->ring_extent <= size + margin)
-        return;
     size_t cursor = offset_in_ring(thread, &slot->limit), kept = size + margin;
+    if (thread->ring_extent <= kept || !cursor)
+        return;
     size_t top = cursor > size ? cursor + margin : MAX(offset_in_ring(thread, &slot->lap_end), kept);
     give_back(thread, kept, top - MIN(top, kept));
     give_back(thread, top, SIZE_MAX);

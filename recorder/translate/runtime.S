@@ -3,7 +3,7 @@
 #include <asm/unistd.h>
 
 #include "dump/log/event.h"
-#include "recorder/translate/layout.h"
+#include "recorder/translate/ownership/owner.h"
 #include "recorder/translate/quick_calls.h"
 
 #define FUTEX_WAIT 0
@@ -33,6 +33,7 @@
     .globl runtime_access, runtime_bypass, runtime_commit, runtime_undo
     .globl runtime_parked, runtime_unparked, runtime_lock, runtime_unlock
     .globl runtime_result, runtime_logging, runtime_logged, runtime_give_up, runtime_await_turn
+    .globl runtime_safe_point, runtime_in_safe_point, runtime_past_safe_point
 
 /* Not pushf, which would catch the trap flag while the monitor steps. */
 .macro save_rax_and_flags
@@ -373,7 +374,7 @@ runtime_checkpoint:
     je 1f
     mov rax, TURN_IS_ENDLESS - 1
 1:  cmp rax, HEADER(HEADER_TURN_END)
-    jb .Lresume
+    jb .Lanswer_and_resume
     jmp .Lask_for_target
 
 /* The monitor sends a thread here that is to go on at its target, once its turn has come. */
@@ -386,6 +387,7 @@ runtime_await_turn:
 #include "recorder/translate/runtime_turns.S"
 #include "recorder/translate/runtime_events.S"
 #include "recorder/translate/runtime_loads.S"
+#include "recorder/translate/runtime_safe_point.S"
 
 /* The end of every chain of entries in the table. rcx and rdx are saved, and rdx is the target. */
 runtime_miss:
@@ -459,3 +461,4 @@ runtime_unparked:
 .Lpatience:
     .quad 0, 200000000
 runtime_end:
+    .org .Lstart + ARENA_OWNERSHIP - ARENA_RUNTIME /* fails if it has grown into that */

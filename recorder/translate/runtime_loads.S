@@ -62,8 +62,6 @@
 runtime_access:
     save_scratch
     save_arguments
-    mov rax, gs:[LOADS_FORGETTING]
-    add gs:[LOADS_EPOCH], rax
     point_to_site
     mov r9, gs:[LOADS_LINES]
     mov rsi, gs:[LOADS_OPERAND]

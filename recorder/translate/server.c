@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <x86intrin.h>
 
-#include "recorder/translate/space.h"
+#include "recorder/translate/events.h"
 
 /* Waking an idle CPU takes several times as long as translating, so while the two sides are on different CPUs
  * they spin for each other. On the same one that would only keep the other waiting. These are ticks of the
@@ -51,6 +51,7 @@ static double answer_all(struct space *space)
             turn_await(thread);
     }
     double seconds = rings_ration(space);
+    serve_owners(space, &seconds);
     /* It does no harm to answer a checkpoint, or the end of a call, twice. */
     for (struct translated_thread *next; (next = turns_pass(space, &seconds));) {
         answer_request(next);

@@ -24,7 +24,7 @@ static const size_t checkpoint_intervals[] = {
 /* The arena has room for some 340 GiB of addresses, so threads beyond the first few get smaller rings. */
 static const struct {
     size_t end, largest_ring;
-} tiers[] = {{8, SIZE_MAX}, {512, 256 << 20}, {SIZE_MAX, 16 << 20}};
+} tiers[] = {{8, SIZE_MAX}, {MOST_OWNERS, 256 << 20}, {SIZE_MAX, 16 << 20}};
 
 static size_t ring_size_at(const struct space *space, size_t index)
 {
@@ -32,15 +32,23 @@ static size_t ring_size_at(const struct space *space, size_t index)
     return MIN(space->ring_size, tiers[tier].largest_ring);
 }
 
+/* An annex lies at the same distance from every slot. */
+static size_t annex_size_at(const struct space *space, size_t index)
+{
+    bool has_one =
+        space->ordering.has_room && index < MOST_OWNERS && ring_size_at(space, index) == space->ring_size;
+    return has_one ? sizeof(struct annex) : 0;
+}
+
 static size_t slot_size_at(const struct space *space, size_t index)
 {
     return roundup(SLOT_RING + ring_size_at(space, index) + space->interval + RING_SLACK, PAGE_BYTES) +
-           AFTER_RING;
+           AFTER_RING + annex_size_at(space, index);
 }
 
 static size_t slot_offset(const struct space *space, size_t index)
 {
-    size_t offset = ARENA_SLOTS;
+    size_t offset = ARENA_SLOTS + (space->ordering.has_room ? sizeof(struct commons) : 0);
     for (size_t i = 0, first = 0; first < index; first = tiers[i++].end)
         offset += (MIN(index, tiers[i].end) - first) * slot_size_at(space, first);
     return offset;
@@ -82,6 +90,7 @@ struct space *space_create(struct tracee *tracee, bool is_forked, struct error *
                             ?: MAX(growth * DEFAULT_TOTAL, FEWEST_FULL_RINGS * space->ring_size);
     space->interval =
         MIN(growth * checkpoint_intervals[logging.policy], space->ring_size / FEWEST_CHECKPOINTS);
+    prepare_ordering(space, tracee->tid);
     if (arena_map(space, tracee, slot_offset(space, 1), error)) {
         space->header->turn_end = TURN_IS_ENDLESS;
         space->header->free_bytes = (int64_t)space->total_size;
@@ -123,6 +132,7 @@ void space_leave(struct space *space)
         server_stop(space);
     if (space->header)
         munmap(space->header, ARENA_SLOTS - ARENA_HEADER);
+    end_ordering(space);
     close_descriptor(&space->file);
     if (space->log)
         memory_free(space->log->memory);
@@ -166,8 +176,9 @@ struct translated_thread *space_add_thread(struct space *space, struct tracee *t
                                          slot,
                                          index,
                                          ARENA_ADDRESS + slot_offset(space, index),
-                                         size - AFTER_RING,
-                                         ring_size_at(space, index)};
+                                         size - AFTER_RING - annex_size_at(space, index),
+                                         ring_size_at(space, index),
+                                         annex_size_at(space, index)};
     slot->interval = space->interval;
     slot->logs_registers = space->cache.logging.policy != LOG_NONE;
     slot->state_address = slot_address(thread) + SLOT_STATE;
@@ -189,8 +200,8 @@ static void free_slot(struct translated_thread *thread)
     end_stream(thread, count_at_site(thread));
     ring_refund(thread);
     space->threads.items[thread->slot_index] = NULL;
-    madvise(thread->slot, thread->slot_size + AFTER_RING, MADV_REMOVE);
-    munmap(thread->slot, thread->slot_size + AFTER_RING);
+    madvise(thread->slot, slot_size_at(space, thread->slot_index), MADV_REMOVE);
+    munmap(thread->slot, slot_size_at(space, thread->slot_index));
 }
 
 size_t space_retire_thread(struct translated_thread *thread, size_t most)

@@ -5,6 +5,7 @@
 #include "dump/pt/encoder.h"
 #include "recorder/ptrace/tracer.h"
 #include "recorder/translate/cache_pool.h"
+#include "recorder/translate/parallel.h"
 #include "recorder/translate/turns.h"
 
 /* What a request needs of ptrace, which only the monitor's main thread may use. The thread waits until then.
@@ -32,6 +33,7 @@ struct translated_thread {
     unsigned slot_index;
     uint64_t address;            /* of the slot, in the program */
     size_t slot_size, ring_size; /* its buffer of events follows `slot_size` */
+    size_t annex_size;           /* which follows that (ownership/owner.h); or 0 */
     struct stream *stream;       /* NULL unless a log was kept as it began */
     int vfork_child;             /* its latest */
     bool is_retired;             /* it has exited, and `slot` is a copy of our own */
@@ -75,6 +77,7 @@ struct space {
     struct log *log;
     span_array marked; /* what it or its parents ever kept out of cores */
     struct turns turns;
+    struct ordering ordering;
     unsigned users;
     pthread_t server;
     bool has_server;

@@ -53,12 +53,12 @@ static void end_others(struct log *copy, const struct stream *kept)
             append_lead(*stream, LOGGED_EXIT, (*stream)->note.count);
 }
 
-/* The threads that do not run have whole events in their buffers, and leave them alone. */
 static struct log *copy_log(struct space *space)
 {
+    follow_ordering(space);
     array_for_each (thread, &space->threads)
         if (*thread && is_logged(*thread))
-            stream_drain((*thread)->stream);
+            stream_catch_up((*thread)->stream);
     return log_copy(space->log);
 }
 
@@ -67,6 +67,8 @@ static bool inherit_log(struct translated_thread *thread, struct translated_thre
     struct space *space = thread->space;
     LOCK_SPACE(parent->space);
     struct log *log = space->log = copy_log(parent->space);
+    if (log && !is_alone_in_call(parent))
+        log_abandon(log, "it was forked while other threads ran; try --threads serial");
     if (!log_is_kept(log))
         return log;
     attach(thread, log->streams.items[parent->stream->index]);
@@ -88,9 +90,7 @@ static bool inherit_log(struct translated_thread *thread, struct translated_thre
 
 static bool join_log(struct translated_thread *thread, struct translated_thread *parent)
 {
-    if (stop_event(parent->tracee->status) != PTRACE_EVENT_VFORK &&
-        thread->space->tracer->options->threads == THREADS_PARALLEL)
-        log_abandon(thread->space->log, "it started a thread, which needs --threads serial");
+    begin_ordering(thread, stop_event(parent->tracee->status) == PTRACE_EVENT_VFORK);
     if (!is_logged(parent))
         return true;
     struct stub_site site = site_of(parent);
@@ -133,6 +133,7 @@ void end_stream(struct translated_thread *thread, uint64_t count)
         append_lead(thread->stream, LOGGED_EXIT, count);
     if (thread->stream)
         stream_detach(thread->stream);
+    withdraw_owner(thread);
     turn_release(thread);
 }
 

@@ -11,12 +11,6 @@
 
 static const double longest_exit = 5; /* seconds */
 
-#define LOGGING(thread, call)                                                                                \
-    do {                                                                                                     \
-        LOCK_SPACE(((struct translated_thread *)(thread))->space);                                           \
-        call;                                                                                                \
-    } while (0)
-
 static bool prepare(struct tracer *tracer, struct error *error)
 {
     struct translator *translator = tracer->own = calloc(1, sizeof *translator);

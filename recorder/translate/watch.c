@@ -115,7 +115,7 @@ static void lead_here(const struct generator *generator, uint32_t jump)
 static void watch_load(struct generator *generator, bool is_filtered)
 {
     const struct form *form = generator->form;
-    if (is_indirect(generator->original))
+    if (is_indirect(generator->original) || generator->scratch == R_RCX)
         release_scratch(generator);
     int reg = is_indirect(generator->original) ? BRANCH_TARGET
                                                : __builtin_ctz(~(form->used | 1 << R_RSP | 1 << R_RCX));

@@ -128,8 +128,7 @@ bool apply_event(struct thread *thread, const struct event_lead *lead, const str
     } else if (kind == LOGGED_RESULT) {
         apply_result(thread, (const void *)lead);
     } else if (kind == LOGGED_LOAD) {
-        const struct event_load *load = (const void *)lead;
-        memory_write(load->address, TAIL_OF(load), TAIL_SIZE(load));
+        apply_load(thread, (const void *)lead);
     } else if (kind != LOGGED_START && kind != LOGGED_EXIT) {
         stop = *(const struct event_stop *)lead;
     }

@@ -91,6 +91,8 @@ bool advance(uint64_t step, const struct observer *observer)
         const struct event_lead *lead = (const struct event_lead *)next_event(thread);
         if (!lead || lead->event.kind >= FIRST_EFFECT || lead->count < thread->count)
             fail(FAILURE_LOG, 0);
+        if (thread->may_lack_lines)
+            restore_loads(thread);
         bool takes_step = thread->count < lead->count || is_step(lead);
         if (takes_step && run.step == step)
             break;

@@ -2,12 +2,25 @@
 #pragma once
 
 #include "replay/replayer/switch.h"
+#include "translator/emit.h"
+
+enum {
+    KEPT_LINES = 16
+};
+
+/* Of volatile memory, as of a thread's latest load from it. */
+struct loaded_line {
+    uint64_t address, count;
+    uint8_t bytes[CACHE_LINE];
+};
 
 struct thread {
     struct processor processor; /* the xsave area is out of date while the thread is loaded */
     uint32_t stream, chunk, offset;
     uint64_t count;     /* of the instructions that it has completed */
     uint64_t next_time; /* of its next event, or UINT64_MAX */
+    struct loaded_line lines[KEPT_LINES];
+    bool may_lack_lines;
 };
 
 extern struct stream {

@@ -8,7 +8,8 @@ import support
 
 def record(compiled, folder, *arguments, values="loads", buffer="512K"):
     return support.record(folder / "a.dump", [compiled("unseen.c", "-O0", "-Wl,-z,now"), *arguments],
-                          "--backend", "translate", "--values", values, "--buffer", buffer)
+                          "--backend", "translate", "--values", values, "--buffer", buffer,
+                          "--history", "off")
 
 
 def values_at_stops(dump, names, stops, *first):

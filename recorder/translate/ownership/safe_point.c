@@ -1,0 +1,126 @@
+/* What a thread does at each kind of safe point. */
+#include <asm/prctl.h>
+#include <asm/unistd.h>
+
+#include "recorder/translate/ownership/inside.h"
+
+enum {
+    DIRECTION_FLAG = 0x400,
+    MOST_YIELDS = 8,
+    LONGEST_SEARCH = 64 << 10, /* is taken for `repne scas` and its kin, whose count is often just -1 */
+};
+
+static uint64_t program_register(struct owner *self, const struct safe_site *site, int reg)
+{
+    if (reg < 0)
+        return 0;
+    if (site->at_cursor >> reg & 1)
+        return *(const uint64_t *)self->registers[CURSOR];
+    return site->saved >> reg & 1 ? slot_of(self)->saved[reg] : self->registers[reg];
+}
+
+static struct range range_of(struct owner *self, const struct safe_site *site, const struct access *access)
+{
+    uint32_t start = program_register(self, site, access->base) + access->displacement +
+                     program_register(self, site, access->index) * access->scale +
+                     (access->uses_fs ? self->fs_base : 0);
+    uint64_t count = access->is_repeated ? program_register(self, site, R_RCX) : 1;
+    if (!count)
+        return (struct range){0};
+    uint64_t reach =
+        MIN(count - 1, (access->may_end_early ? LONGEST_SEARCH : UINT32_MAX) / access->size) * access->size;
+    if (self->flags & DIRECTION_FLAG)
+        start -= reach;
+    return (struct range){start / GRANULE, (start % GRANULE + reach) / GRANULE + 1, access->writes};
+}
+
+/* All at once, since the thread may have to give up some of what it had. */
+static void take_all(struct owner *self, struct place place, const struct range *ranges, unsigned count)
+{
+    unsigned lacking = count;
+    while (lacking && is_permitted(self, ranges[lacking - 1]))
+        lacking--;
+    if (!lacking)
+        return;
+    struct owner *rival;
+    for (unsigned i = 0; i < MOST_YIELDS && (rival = find_rival(self, ranges[lacking - 1])); i++)
+        yield_to(self, place, rival);
+    bool must_wake = begin_taking(self, place);
+    for (unsigned i = 0; i < count; i++) {
+        if (!is_ordering())
+            permit(self, ranges[i]);
+        else if (!is_permitted(self, ranges[i]))
+            take(self, ranges[i]);
+    }
+    end_taking(self, must_wake);
+}
+
+static bool changes_addresses(uint32_t number)
+{
+    return number == __NR_mmap || number == __NR_munmap || number == __NR_mremap || number == __NR_brk ||
+           number == __NR_shmat || number == __NR_shmdt;
+}
+
+/* Others see what the kernel writes there before it is logged. */
+static bool changes_futex(uint32_t command)
+{
+    return command == FUTEX_WAKE_OP || command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2 ||
+           command == FUTEX_TRYLOCK_PI || command == FUTEX_CMP_REQUEUE_PI;
+}
+
+static void enter_call(struct owner *self, struct place place)
+{
+    uint32_t number = self->registers[R_RAX];
+    self->call_time = slot_of(self)->time;
+    if (number == __NR_futex && changes_futex(self->registers[R_RSI] & FUTEX_CMD_MASK))
+        give_up(OBJECTION_FUTEX);
+    if (number == __NR_arch_prctl && (uint32_t)self->registers[R_RDI] == ARCH_SET_FS)
+        self->fs_base = self->registers[R_RSI];
+    if (number == __NR_set_tid_address)
+        self->tid_address = self->registers[R_RDI];
+    /* The kernel will clear this word, which others poll. The thread keeps it until that is logged. */
+    if (number == __NR_exit && self->tid_address) {
+        take_all(self, place, &(struct range){(uint32_t)self->tid_address / GRANULE, 1, true}, 1);
+        return;
+    }
+    rest(self, place);
+    /* One thread's munmap must be logged before another's mmap that gets the same addresses. */
+    if (changes_addresses(number))
+        lock(self, &COMMONS->mapping_lock);
+}
+
+static struct place place_at(const struct slot *slot, int uncounted, uint64_t address)
+{
+    return (struct place){slot_count(slot, uncounted), address};
+}
+
+/* Returns where the thread goes on. */
+uint64_t safe_point(struct owner *self) __attribute__((section(".entry")));
+
+uint64_t safe_point(struct owner *self)
+{
+    const struct slot *slot = slot_of(self);
+    const struct safe_site *site = (const void *)(ARENA_ADDRESS + self->site);
+    struct place place = place_at(slot, site->uncounted, site->address);
+    if (site->kind == SAFE_ACCESS) {
+        struct range ranges[MOST_ACCESSES];
+        for (unsigned i = 0; i < site->access_count; i++)
+            ranges[i] = range_of(self, site, &site->accesses[i]);
+        take_all(self, place, ranges, site->access_count);
+    } else if (site->kind == SAFE_CHECKPOINT) {
+        /* That of an indirect branch has no address. */
+        const struct stub_site *stub = (const void *)(ARENA_ADDRESS + slot->site);
+        answer(self, place_at(slot, stub->address ? stub->uncounted : 0, stub->address ?: slot->target),
+               false);
+    } else if (site->kind == SAFE_PAUSE) {
+        answer(self, place, true);
+    } else if (site->kind == SAFE_BEFORE_CALL) {
+        enter_call(self, place);
+    } else {
+        unlock(self, &COMMONS->mapping_lock);
+        forget_loads(self);
+        if (!(self->state & OWNER_RUNS))
+            change_state(self, OWNER_RUNS);
+    }
+    return ARENA_ADDRESS + site->resume;
+}
