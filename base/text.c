@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -71,4 +72,24 @@ struct short_text duration_text(double seconds)
     struct short_text text;
     snprintf(text.text, sizeof text.text, "%.*f %s", amount < 9.95, amount, units[unit].name);
     return text;
+}
+
+void text_print_word(FILE *stream, const char *word)
+{
+    bool is_plain = *word, is_simple = text_is_printable(word) && !strchr(word, '\'');
+    for (const char *at = word; *at; at++)
+        is_plain &= isalnum((unsigned char)*at) || strchr("_-+./,:=@%", *at);
+    if (is_plain || is_simple) {
+        fprintf(stream, is_plain ? "%s" : "'%s'", word);
+        return;
+    }
+    fputs("$'", stream);
+    for (size_t length; *word; word += length ?: 1) {
+        length = *word == '\'' || *word == '\\' ? 0 : text_printable_length(word);
+        if (length)
+            fwrite(word, 1, length, stream);
+        else
+            fprintf(stream, "\\x%02x", (unsigned char)*word);
+    }
+    fputc('\'', stream);
 }

@@ -13,6 +13,9 @@ bool text_is_printable(const char *text);
 /* Writes `text`, with each byte that is not safe to show as \xNN. */
 void text_print(FILE *stream, const char *text);
 
+/* Writes it so that a shell reads it back as one word. */
+void text_print_word(FILE *stream, const char *word);
+
 struct short_text {
     char text[32];
 };

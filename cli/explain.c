@@ -1,4 +1,3 @@
-#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -77,23 +76,6 @@ json_t *explanation_json(rv_history *history, const rv_explanation *explanation,
                      (json_int_t)-explanation->start, "threads", json_threads(history));
 }
 
-/* So that it can be pasted into a shell. */
-static void print_word(FILE *stream, const char *word)
-{
-    bool is_plain = true;
-    for (const char *at = word; *at; at++)
-        is_plain &= isalnum((unsigned char)*at) || strchr("_-+./,:=@%", *at);
-    fputs(is_plain ? " " : " $'", stream);
-    for (size_t length; *word; word += length ?: 1) {
-        length = *word == '\'' || *word == '\\' ? 0 : text_printable_length(word);
-        if (length)
-            fwrite(word, 1, length, stream);
-        else
-            fprintf(stream, "\\x%02x", (unsigned char)*word);
-    }
-    fputs(is_plain ? "" : "'", stream);
-}
-
 /* To be freed. */
 static char *gdb_command(const struct reading *reading, const char *dump, const rv_explanation *explanation)
 {
@@ -104,12 +86,13 @@ static char *gdb_command(const struct reading *reading, const char *dump, const 
         return NULL;
     fputs("reverse gdb", stream);
     if (reading->options.sysroot) {
-        fputs(" --sysroot", stream);
-        print_word(stream, reading->options.sysroot);
+        fputs(" --sysroot ", stream);
+        text_print_word(stream, reading->options.sysroot);
     }
     if (reading->options.no_replay)
         fputs(" --no-replay", stream);
-    print_word(stream, dump);
+    fputc(' ', stream);
+    text_print_word(stream, dump);
     const rv_note *note = explanation->culprit_count && !explanation->culprits->is_older
                               ? explanation->culprits
                               : explanation->failure;

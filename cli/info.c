@@ -16,7 +16,7 @@ enum {
     COUNTED_STEPS = 5 << 19,
 };
 
-static const char *const endings[] = {"unknown", "signal", "timeout", "snap", "exit"};
+static const char *const endings[] = {"unknown", "signal", "timeout", "snap", "exit", "mark"};
 
 static bool has_fault_address(const rv_process *process)
 {
@@ -81,10 +81,11 @@ static void print_json(rv_history *history, rv_use_counts uses)
     for (size_t i = 0; rv_get_warning(history, i); i++)
         json_array_append_new(warnings, json_text(rv_get_warning(history, i)));
     json_print_line(json_pack(
-        "{so so si so ss ss si so sI so so s{sI sI sI} s{sf sf sf} so so so so sI so}", "program",
+        "{so so si so ss ss si so si so sI so so s{sI sI sI} s{sf sf sf} so so so so sI so}", "program",
         json_text(process->program), "command", json_text(process->command_line), "pid", process->pid,
         "backend", json_text(process->backend), "values", process->values, "ending", endings[process->ending],
-        "signal", process->signal, "fault_address",
+        "exit_status", process->exit_status, "noticer", json_text(process->noticer), "signal",
+        process->signal, "fault_address",
         has_fault_address(process) ? json_address(process->fault_address) : json_null(), "window",
         (json_int_t)-process->start, "threads", json_threads(history), "gaps", gaps, "uses", "exact",
         (json_int_t)uses.exact, "inferred", (json_int_t)uses.inferred, "unknown", (json_int_t)uses.unknown,
@@ -96,8 +97,13 @@ static void print_json(rv_history *history, rv_use_counts uses)
 
 static void print_ending(const rv_process *process)
 {
-    static const char *const phrases[] = {"not known", NULL, "timed out", "snapped while running", "exited"};
+    static const char *const phrases[] = {
+        "not known", NULL, "timed out", "snapped while running", "exited", "a failure was noticed by "};
     printf("Ending:    %s", phrases[process->ending] ?: signal_name(process->signal).text);
+    if (process->noticer)
+        text_print(stdout, process->noticer);
+    if (process->exit_status)
+        printf(" with status %d", process->exit_status);
     if (has_fault_address(process))
         printf(" at address 0x%lx", process->fault_address);
     putchar('\n');

@@ -8,14 +8,15 @@
 #include "cli/options.h"
 #include "cli/repeat.h"
 #include "cli/report.h"
+#include "recorder/failures/noticers.h"
 #include "recorder/monitor.h"
 #include "recorder/snap.h"
 #include "schedule/playback.h"
 
 static const char help[] =
     "Usage: reverse record [OPTIONS] -- PROGRAM [ARGS...]\n"
-    "Run a program, and write a dump if it or one of its children crashes.\n"
-    "It ends as the program does.\n\n"
+    "Run a program, and write a dump if it or one of its children crashes, panics\n"
+    "or gets a sanitizer's report. It ends as the program does.\n\n"
     "  -o, --output DUMP    the dump's name (default: %e.%p.dump): %e is the program,\n"
     "                       %p its pid and %t the time; no file is overwritten\n"
     "  --backend NAME       auto (default), pt, translate or step\n"
@@ -30,6 +31,9 @@ static const char help[] =
     "  --seed N             for the choices of chaos (default: a random one)\n"
     "  --repeat N           run it up to N times, until it fails, and dump that run\n"
     "  --timeout SECONDS    dump the program after this long, and kill it\n"
+    "  --on-failure         if it fails, dump the tests that did, and not their runners\n"
+    "  --dump-at SYMBOL     dump each process as it first calls this function (translate)\n"
+    "  --pack               write each dump as a pack, with its binaries: DUMP.tar.zst\n"
     "  --on-exit            dump a clean exit too\n"
     "  --quota SIZE         disk space for all dumps of this name (default: 16G)\n"
     "  --allow-secrets      also dump what the kernel would keep out of a core\n"
@@ -55,6 +59,9 @@ enum {
     SEED,
     REPEAT,
     TIMEOUT,
+    ON_FAILURE,
+    DUMP_AT,
+    PACK,
     ON_EXIT,
     QUOTA,
     ALLOW_SECRETS,
@@ -78,6 +85,9 @@ static const struct option known_options[] = {
     {"seed", required_argument, NULL, SEED},
     {"repeat", required_argument, NULL, REPEAT},
     {"timeout", required_argument, NULL, TIMEOUT},
+    {"on-failure", no_argument, NULL, ON_FAILURE},
+    {"dump-at", required_argument, NULL, DUMP_AT},
+    {"pack", no_argument, NULL, PACK},
     {"on-exit", no_argument, NULL, ON_EXIT},
     {"quota", required_argument, NULL, QUOTA},
     {"allow-secrets", no_argument, NULL, ALLOW_SECRETS},
@@ -160,6 +170,20 @@ static void take_option(int option, struct record_options *options, struct choic
     case TIMEOUT:
         options->timeout = parse_seconds("--timeout", optarg);
         break;
+    case ON_FAILURE:
+        options->on_failure = true;
+        break;
+    case DUMP_AT:
+        if (!*optarg)
+            exit(usage_error("record", "--dump-at needs the name of a function"));
+        if (options->dump_at.count == MOST_CHOSEN_NOTICERS)
+            exit(usage_error("record", "--dump-at may be given at most %d times", MOST_CHOSEN_NOTICERS));
+        if (!array_push(&options->dump_at, optarg))
+            exit(failure("out of memory"));
+        break;
+    case PACK:
+        options->packs = true;
+        break;
     case ON_EXIT:
         options->on_exit = true;
         break;
@@ -193,16 +217,17 @@ static void take_option(int option, struct record_options *options, struct choic
 }
 
 /* The program may change its folder. A percent sign in this one is not part of the pattern. */
-static char *absolute_pattern(const char *pattern)
+static char *absolute_pattern(const char *pattern, const char *suffix)
 {
     AUTO_FREE char *folder = pattern[0] == '/' ? strdup("") : getcwd(NULL, 0);
-    char *absolute = folder ? malloc(2 * strlen(folder) + strlen(pattern) + 2) : NULL, *end = absolute;
+    char *absolute = folder ? malloc(2 * strlen(folder) + strlen(pattern) + strlen(suffix) + 2) : NULL,
+         *end = absolute;
     if (!absolute)
         return NULL;
     for (const char *at = folder; *at; *end++ = *at++)
         if (*at == '%')
             *end++ = '%';
-    sprintf(end, "%s%s", folder[0] && folder[1] ? "/" : "", pattern);
+    sprintf(end, "%s%s%s", folder[0] && folder[1] ? "/" : "", pattern, suffix);
     return absolute;
 }
 
@@ -228,6 +253,12 @@ int command_record(int argc, char **argv)
         return usage_error(
             "record",
             "--threads serial and chaos need the translate back end, and do not go with --pid or --schedule");
+    if (options.dump_at.count &&
+        (options.schedule_path || strcmp(name, "pt") == 0 || strcmp(name, "step") == 0))
+        return usage_error("record",
+                           "--dump-at needs the translate back end, and does not go with --schedule");
+    if (options.on_failure && (options.on_exit || options.schedule_path))
+        return usage_error("record", "--on-failure does not go with --on-exit or --schedule");
     if (choices.has_seed && options.threads != THREADS_CHAOS)
         return usage_error("record", "--seed needs --threads chaos");
     if (choices.repeats && (options.attach_pid || options.schedule_path))
@@ -243,7 +274,8 @@ int command_record(int argc, char **argv)
 
     struct error error;
     bool is_named = options.output != default_output;
-    AUTO_FREE char *pattern = absolute_pattern(options.output);
+    bool lacks_suffix = options.packs && *basename(options.output) && !has_pack_suffix(options.output);
+    AUTO_FREE char *pattern = absolute_pattern(options.output, lacks_suffix ? PACK_SUFFIX : "");
     if (!(options.output = pattern))
         return failure("cannot find the current folder: %m; give -o an absolute path");
     if (!output_check(pattern, &error)) {

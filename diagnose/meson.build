@@ -12,6 +12,7 @@ diagnose_sources = files(
   'explain/heap_blame.c',
   'explain/mapping.c',
   'explain/misuse.c',
+  'explain/noticed.c',
   'explain/notes.c',
   'explain/old_blocks.c',
   'explain/provenance.c',

@@ -109,11 +109,37 @@ size_t source_stack_of(struct query_context *query, const uint64_t *addresses, s
 bool is_runtime_module(const struct dump_module *module)
 {
     static const char *const patterns[] = {
-        "libc.so*",   "libc-[0-9]*",     "ld-*.so*",      "libm.so*",       "libm-[0-9]*",  "libpthread[.-]*",
-        "libdl[.-]*", "librt[.-]*",      "libstdc++.so*", "libc++*.so*",    "libgcc_s.so*", "libunwind.so*",
-        "*vdso*",     "libjemalloc.so*", "libtcmalloc*",  "libmimalloc.so*"};
+        "libc.so*",        "libc-[0-9]*",      "ld-*.so*",     "libm.so*",        "libm-[0-9]*",
+        "libpthread[.-]*", "libdl[.-]*",       "librt[.-]*",   "libstdc++.so*",   "libc++*.so*",
+        "libgcc_s.so*",    "libunwind.so*",    "*vdso*",       "libjemalloc.so*", "libtcmalloc*",
+        "libmimalloc.so*", "lib[almt]san.so*", "libubsan.so*", "libclang_rt.*",   "libstd-*.so",
+        "libgtest*",       "libgmock*",        "libCatch2*",   "libcheck.so*"};
     for (size_t i = 0; module && i < COUNT_OF(patterns); i++)
         if (fnmatch(patterns[i], basename(module->path), 0) == 0)
+            return true;
+    return false;
+}
+
+/* Sanitizers, test frameworks and the runtimes of Rust and Go are built into the program. */
+static bool is_built_in_runtime(struct query_context *query, const struct location *location)
+{
+    static const char *const prefixes[] = {"__asan",      "__ubsan",        "__tsan",   "__msan",
+                                           "__sanitizer", "__interceptor_", "runtime.", "testing.",
+                                           "testing::",   "Catch::"};
+    static const char *const folders[] = {"/rustc/",         "/usr/src/rustc-",    "/lib/rustlib/",
+                                          "/include/gtest/", "/include/gmock/",    "/catch2/",
+                                          "/catch.hpp",      "/catch_amalgamated."};
+    const char *name = location->function ?: "";
+    /* That of a template begins with the type of its result. */
+    name += name[strcspn(name, " <(")] == ' ' ? strcspn(name, " ") + 1 : 0;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    if (!location->file && location->module &&
+        fnmatch("?(<)@(std|core|alloc|test)::*", name, FNM_EXTMATCH) == 0)
+        return symbols_find_in(query->history->symbols, location->module, "rust_eh_personality");
+    for (size_t i = 0; location->file && i < COUNT_OF(folders); i++)
+        if (strstr(location->file, folders[i]))
             return true;
     return false;
 }
@@ -121,7 +147,8 @@ bool is_runtime_module(const struct dump_module *module)
 bool is_own_frame(struct query_context *query, const struct source_frame *frame)
 {
     const struct location *location = &frame->location;
-    if (is_runtime_module(location->module) || (location->function && strstr(location->function, "@plt")))
+    if (is_runtime_module(location->module) || is_built_in_runtime(query, location) ||
+        (location->function && strstr(location->function, "@plt")))
         return false;
     if (location->file)
         return strncmp(location->file, "/usr/include/", strlen("/usr/include/")) != 0 &&

@@ -20,6 +20,7 @@ enum dump_reason {
     DUMP_TIMEOUT,
     DUMP_SNAP,
     DUMP_EXIT,
+    DUMP_MARK, /* thread 0 has just entered a function that reports a failure */
 };
 
 /* What a recorder logs beside the path. */
@@ -52,6 +53,8 @@ struct dump_summary {
     const uint8_t *auxv;
     size_t auxv_size;
     uint64_t ticks_per_second, time; /* of the TSC: its rate, and its reading at the dump; 0 if not known */
+    int exit_status;                 /* with DUMP_EXIT; 0 if not known */
+    const char *noticer;             /* with DUMP_MARK, what noticed the failure; otherwise NULL */
 };
 
 /* Thread 0 is the one that the dump is about. */

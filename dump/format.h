@@ -32,6 +32,7 @@ enum note_type {
     NOTE_SEGMENT = 0x52560008,
     NOTE_WARNING = 0x52560009,
     NOTE_DIRECTORY = 0x5256000a,
+    NOTE_MARK = 0x5256000b,
     NOTE_LOCK = 0x52560020,
     NOTE_EXPOSURES = 0x52560030,
     /* Empty. It stops readers that do not know CHUNK_RELATIVE_FACTS. */
@@ -58,6 +59,13 @@ struct note_summary {
     uint64_t unlisted_threads_until;
     uint64_t xcr0;
     uint64_t ticks_per_second, time;
+    uint64_t exit_status;
+};
+
+/* After a summary whose reason is DUMP_MARK. Tail: what noticed the failure, such as "GoogleTest", and NUL.
+ */
+struct note_mark {
+    uint32_t size;
 };
 
 /* A TSC packet holds only the low bits of the clock, and so do the times that are compared with it. */

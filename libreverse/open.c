@@ -101,6 +101,8 @@ static void describe_process(rv_history *handle)
         .auxv_size = summary->auxv_size,
         .first_certain = position_of(
             handle, MAX(timeline_of(handle)->first_step, timeline_of(handle)->first_certain_step)),
+        .exit_status = summary->exit_status,
+        .noticer = summary->noticer,
     };
     count_gaps(handle);
 }

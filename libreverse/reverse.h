@@ -103,6 +103,7 @@ typedef enum {
     RV_ENDED_TIMEOUT,
     RV_ENDED_SNAP,
     RV_ENDED_EXIT,
+    RV_ENDED_MARK, /* thread 0 has just entered a function that reports a failure */
 } rv_ending;
 
 typedef struct {
@@ -122,6 +123,8 @@ typedef struct {
     const uint8_t *auxv;
     size_t auxv_size;
     rv_position first_certain; /* the steps before it are guessed: see rv_is_guessed */
+    int exit_status;           /* with RV_ENDED_EXIT; 0 if not known */
+    const char *noticer;       /* with RV_ENDED_MARK, such as "AddressSanitizer"; otherwise NULL */
 } rv_process;
 
 typedef struct {
@@ -483,6 +486,9 @@ typedef struct {
 /* As rv_get_stack, with inlined functions and tail callers. Variables number their frames as this does. */
 size_t rv_get_source_stack(rv_history *history, rv_position position, int tid, rv_source_frame *frames,
                            size_t capacity);
+/* The moment at which thread 0 failed: for a mark, the program's own call into the code that noticed that,
+ * and otherwise 0. False if the dump is not of a failure. */
+bool rv_find_failure(rv_history *history, rv_position *position);
 /* The innermost frame that is the program's own, or else the innermost of all. */
 bool rv_get_own_frame(rv_history *history, rv_position position, int tid, rv_source_frame *frame);
 

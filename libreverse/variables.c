@@ -42,6 +42,18 @@ size_t rv_get_source_stack(rv_history *handle, rv_position position, int tid, rv
     return count;
 }
 
+bool rv_find_failure(rv_history *handle, rv_position *position)
+{
+    const rv_process *process = &handle->process;
+    step_id end = step_at(handle, 0);
+    const struct call *call =
+        process->noticer && timeline_of(handle)->threads.count
+            ? library_call_around(&handle->query, 0, end) ?: call_around(&handle->query, 0, end)
+            : NULL;
+    *position = call ? position_of(handle, call->step) : 0;
+    return process->noticer || process->ending == RV_ENDED_SIGNAL || process->exit_status;
+}
+
 bool rv_get_own_frame(rv_history *handle, rv_position position, int tid, rv_source_frame *frame)
 {
     uint32_t thread;

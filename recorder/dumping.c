@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 
 #include "base/util.h"
+#include "recorder/monitor.h"
 #include "recorder/ptrace/tracer.h"
 #include "recorder/snap.h"
 
@@ -37,7 +38,7 @@ static void view_thread(struct tracee *tracee, struct snapshot_thread *view)
     view->note.clear_tid_address = tracee->clear_tid_address;
 }
 
-static void stage_dump(struct tracee *about, enum dump_reason reason, struct pending_dump *dump)
+void stage_dump(struct tracee *about, enum dump_reason reason, struct pending_dump *dump)
 {
     struct process *process = about->process;
     struct tracer *tracer = process->tracer;
@@ -45,8 +46,12 @@ static void stage_dump(struct tracee *about, enum dump_reason reason, struct pen
     if (dump->is_unwanted)
         return;
     struct snapshot snapshot = {process->pid, reason, .backend = tracer->engine->name};
-    if (reason == DUMP_SIGNAL)
+    if (reason == DUMP_SIGNAL && process->marks.is_doomed)
+        snapshot.signal.si_signo = SIGKILL;
+    else if (reason == DUMP_SIGNAL)
         ptrace(PTRACE_GETSIGINFO, about->tid, 0, &snapshot.signal);
+    snapshot.exit_status = reason == DUMP_EXIT ? process->marks.exit_status : 0;
+    snapshot.noticer = process->marks.noticer;
     hold_process(process);
     AUTO_FREE struct tracee **threads = calloc(process->threads.count + 1, sizeof(struct tracee *));
     if (!threads || !array_reserve(&snapshot.threads, process->threads.count)) {
@@ -80,10 +85,13 @@ static void stage_dump(struct tracee *about, enum dump_reason reason, struct pen
     array_free(&snapshot.locks);
 }
 
-static bool dump_now(struct tracee *about, enum dump_reason reason, struct pending_dump *dump)
+void hand_over(struct tracee *tracee, struct pending_dump *dump, enum evidence evidence)
 {
-    stage_dump(about, reason, dump);
-    return output_publish(dump);
+    struct family *family = tracee->process->tracer->family;
+    if (family)
+        family_keep(family, tracee->process->pid, tracee->tid, dump, evidence);
+    else
+        output_publish(dump);
 }
 
 /* Holds the process. NULL if it has no thread left. */
@@ -103,12 +111,14 @@ void answer_snap(struct process *process)
         return;
     struct pending_dump dump = {.error = {"it is no longer recorded"}};
     struct tracee *about = process->is_released ? NULL : first_living(process);
-    bool written = about && dump_now(about, DUMP_SNAP, &dump);
+    if (about)
+        stage_dump(about, DUMP_SNAP, &dump);
+    bool written = about && output_publish(&dump);
     resume_held(process);
     snap_answer(request, &dump, written);
 }
 
-static struct user_regs_struct program_registers(struct tracee *tracee)
+struct user_regs_struct program_registers(struct tracee *tracee)
 {
     struct snapshot_thread view = {0};
     if (tracee_get_registers(tracee))
@@ -127,7 +137,7 @@ static void read_interrupted_stack(const struct process *process, uint8_t *into)
 /* A handler that jumped or returned out has left its frame above the stack pointer, or overwritten. If a
  * large buffer hides that, the signal is no longer blocked and later calls have changed the interrupted
  * stack. */
-static bool is_still_handling(struct process *process)
+bool is_still_handling(struct process *process)
 {
     const struct first_fault *fault = &process->fault;
     struct tracee *tracee = fault->dump.pattern ? tracee_of(process->tracer, fault->tid) : NULL;
@@ -158,12 +168,42 @@ static bool repeats_first_fault(struct tracee *tracee)
     return repeats;
 }
 
-bool publish_first_fault(struct process *process)
+/* Whether a process that ends with no crash or mark calls for a dump. */
+static bool wants_end(const struct tracee *tracee, int status)
 {
-    if (!is_still_handling(process))
-        return false;
-    output_publish(&process->fault.dump);
+    const struct process *process = tracee->process;
+    const struct tracer *tracer = process->tracer;
+    return output_wants_exit(tracer->options, process->is_first) ||
+           (tracer->family && family_blames(tracer->family, process->pid, tracee->tid, status));
+}
+
+/* Hands over the dumps that the process has staged and ends of. Returns whether they say all. */
+static bool hand_over_staged(struct tracee *tracee, int status)
+{
+    struct process *process = tracee->process;
+    bool is_told = marks_conclude(tracee, status);
+    if (!(WIFSIGNALED(status) && repeats_first_fault(tracee)) && !is_still_handling(process))
+        return is_told;
+    hand_over(tracee, &process->fault.dump, EVIDENCE_CRASH);
     return true;
+}
+
+static void hand_over_end(struct tracee *tracee, enum dump_reason reason, enum evidence evidence)
+{
+    struct pending_dump dump;
+    stage_dump(tracee, reason, &dump);
+    hand_over(tracee, &dump, evidence);
+}
+
+/* `status` is as wait() will give it. */
+static void note_end(struct tracee *tracee, int status)
+{
+    struct process *process = tracee->process;
+    process->has_ended = true;
+    if (process->is_first)
+        noticers_warn(process->tracer->noticers);
+    if (process->tracer->family)
+        family_end(process->tracer->family, process->pid, tracee->tid, status);
 }
 
 /* The first process of a pid namespace cannot be killed from inside it. */
@@ -180,13 +220,19 @@ void dump_and_end_all(struct tracer *tracer)
 {
     array_for_each (process, &tracer->processes)
         hold_process(*process);
-    array_for_each (process, &tracer->processes) {
-        struct pending_dump dump;
-        struct tracee *about = (*process)->is_released ? NULL : first_living(*process);
-        publish_first_fault(*process);
-        if (about)
-            dump_now(about, DUMP_TIMEOUT, &dump);
-        (*process)->has_ended = true;
+    /* Children come before their parents, and the first process last. */
+    for (int is_first = 0; is_first < 2; is_first++) {
+        for (size_t i = tracer->processes.count; i--;) {
+            struct process *process = tracer->processes.items[i];
+            struct tracee *about =
+                process->is_released || process->is_first != is_first ? NULL : first_living(process);
+            if (!about)
+                continue;
+            hand_over_staged(about, SIGKILL);
+            if (!tracer->family || wants_end(about, SIGKILL))
+                hand_over_end(about, DUMP_TIMEOUT, EVIDENCE_KILL);
+            note_end(about, SIGKILL);
+        }
     }
     for (size_t i = tracer->processes.count; i--;) {
         if (tracer->options->attach_pid)
@@ -199,15 +245,80 @@ void dump_and_end_all(struct tracer *tracer)
 void dump_before_exit(struct tracee *tracee)
 {
     struct process *process = tracee->process;
-    struct pending_dump dump;
     if (process->has_ended)
         return;
-    process->has_ended = true;
-    const struct record_options *options = process->tracer->options;
-    bool has_failed = options->on_failure && process->is_first && program_registers(tracee).rdi & 0xff;
-    if (!publish_first_fault(process) && (has_failed || output_wants_exit(options, process->is_first)))
-        dump_now(tracee, DUMP_EXIT, &dump);
-    resume_held(process);
+    struct user_regs_struct registers = program_registers(tracee);
+    bool is_in_call =
+        (uint32_t)registers.rax == SYS_exit_group || stop_event(tracee->status) == PTRACE_EVENT_EXIT;
+    if (is_in_call)
+        process->marks.exit_status = (uint8_t)registers.rdi;
+    int status = W_EXITCODE(process->marks.exit_status, 0);
+    if (!hand_over_staged(tracee, status) && wants_end(tracee, status))
+        hand_over_end(tracee, DUMP_EXIT, EVIDENCE_STATUS);
+    note_end(tracee, status);
+    if (is_in_call)
+        resume_held(process);
+}
+
+static void stage_doomed(struct tracee *tracee)
+{
+    struct marks *marks = &tracee->process->marks;
+    output_discard(&marks->doomed);
+    marks->is_doomed = true;
+    stage_dump(tracee, DUMP_SIGNAL, &marks->doomed);
+    marks->is_doomed = false;
+}
+
+/* Once it is killed, a thread cannot be moved to where its own registers are known. */
+void dump_before_kill(struct tracee *sender, int target)
+{
+    int group = target ? -target : getpgid(sender->process->pid);
+    array_for_each (place, &sender->process->tracer->processes) {
+        struct process *process = *place;
+        if (process->has_ended || process->is_released ||
+            (target > 0 ? process->pid != target : target != -1 && getpgid(process->pid) != group))
+            continue;
+        struct tracee *about = first_living(process);
+        if (about && wants_end(about, SIGKILL))
+            stage_doomed(about);
+        if (process != sender->process)
+            resume_held(process);
+    }
+}
+
+static bool can_be_seen(struct process *process)
+{
+    hold_process(process);
+    array_for_each (thread, &process->threads) {
+        struct snapshot_thread view = {0};
+        if ((*thread)->own && (*thread)->state != TRACEE_EXITED && tracee_get_registers(*thread))
+            process->tracer->engine->view(*thread, &view);
+        if (view.note.flags & THREAD_RAN_ON)
+            return false;
+    }
+    return true;
+}
+
+void dump_after_kill(struct tracee *tracee, int signal)
+{
+    struct process *process = tracee->process;
+    struct pending_dump *doomed = &process->marks.doomed;
+    /* Only the thread itself can show that it is in a crash handler. */
+    const struct tracee *faulted =
+        process->fault.dump.pattern ? tracee_of(process->tracer, process->fault.tid) : NULL;
+    if (process->has_ended || (faulted && faulted != tracee))
+        return;
+    if (!hand_over_staged(tracee, signal) && signal == SIGKILL && process->tracer->family &&
+        wants_end(tracee, signal)) {
+        if (!doomed->pattern && can_be_seen(process))
+            stage_doomed(tracee);
+        if (doomed->pattern)
+            hand_over(tracee, doomed, EVIDENCE_KILL);
+        else
+            recorder_say("process %d was killed from outside, at a moment when it could not be dumped",
+                         process->pid);
+    }
+    note_end(tracee, signal);
 }
 
 /* The others stay stopped until the signal has been passed on, so the core of the kernel shows the same
@@ -215,15 +326,13 @@ void dump_before_exit(struct tracee *tracee)
 static void end_by_signal(struct tracee *tracee, int signal)
 {
     struct process *process = tracee->process;
-    struct pending_dump dump;
     /* If the monitor were killed meanwhile, the kernel would drop the signal that it holds. */
     tgkill(process->pid, tracee->tid, signal);
     hold_process(process);
-    if (repeats_first_fault(tracee) || is_still_handling(process))
-        output_publish(&process->fault.dump);
-    else if (!process->has_ended)
-        dump_now(tracee, DUMP_SIGNAL, &dump);
-    process->has_ended = true;
+    if (!process->has_ended && !hand_over_staged(tracee, signal) &&
+        (dumps_core(signal) || wants_end(tracee, signal)))
+        hand_over_end(tracee, DUMP_SIGNAL, dumps_core(signal) ? EVIDENCE_CRASH : EVIDENCE_KILL);
+    note_end(tracee, signal);
     release_thread(tracee, signal);
     release_process(process, NULL);
 }
@@ -320,7 +429,8 @@ void handle_signal(struct tracee *tracee, int signal)
     bool was_sent = details.si_code <= 0 || !(is_fault(signal) || names_instruction(signal));
     bool is_fatal = status.count && terminates(signal) && !(was_sent && is_init(&status)) &&
                     !(proc_status_number(&status, "SigIgn", 16) & signal_bit(signal));
-    if (is_fatal && (dumps_core(signal) || output_wants_exit(process->tracer->options, process->is_first))) {
+    if (is_fatal && (dumps_core(signal) || process->tracer->family ||
+                     output_wants_exit(process->tracer->options, process->is_first))) {
         end_by_signal(tracee, signal);
         return;
     }

@@ -9,6 +9,7 @@
 
 #include "base/util.h"
 #include "recorder/monitor.h"
+#include "symbols/pack.h"
 
 enum {
     MAX_NAMESAKES = 100000
@@ -19,10 +20,20 @@ struct name_parts {
     bool escapes; /* for glob */
 };
 
+/* On disk, of the dumps that have no name yet. */
+static uint64_t unnamed_size;
+
+bool has_pack_suffix(const char *name)
+{
+    size_t length = strlen(name);
+    return length > strlen(PACK_SUFFIX) && strcmp(name + length - strlen(PACK_SUFFIX), PACK_SUFFIX) == 0;
+}
+
 /* The number goes before the extension. False if it is too long or malformed. */
 static bool expand(const char *pattern, const struct name_parts *parts, char path[PATH_MAX])
 {
-    const char *name = strrchr(pattern, '/') + 1, *dot = strrchr(name, '.');
+    const char *name = strrchr(pattern, '/') + 1,
+               *dot = has_pack_suffix(name) ? strchr(name, '\0') - strlen(PACK_SUFFIX) : strrchr(name, '.');
     const char *extension = dot && dot != name && !strchr(dot, '%') ? dot : name + strlen(name);
     size_t length = 0;
     for (const char *at = pattern; length < PATH_MAX; at++) {
@@ -98,6 +109,10 @@ static void describe_cause(const struct snapshot *snapshot, struct pending_dump 
     if (snapshot->reason == DUMP_SIGNAL)
         snprintf(dump->cause, sizeof dump->cause, "got SIG%s",
                  sigabbrev_np(snapshot->signal.si_signo) ?: "RT");
+    else if (snapshot->reason == DUMP_MARK)
+        snprintf(dump->cause, sizeof dump->cause, "failed, as noticed by %.100s", snapshot->noticer);
+    else if (snapshot->reason == DUMP_EXIT && snapshot->exit_status)
+        snprintf(dump->cause, sizeof dump->cause, "exited with status %d", snapshot->exit_status);
     else
         snprintf(dump->cause, sizeof dump->cause, "%s", causes[snapshot->reason]);
 }
@@ -111,10 +126,43 @@ void output_stage(const struct record_options *options, struct snapshot *snapsho
     snprintf(dump->program, sizeof dump->program, "%.63s", program[0] ? basename(program) : "unknown");
     describe_cause(snapshot, dump);
     snapshot->allows_secrets = options->allows_secrets;
-    uint64_t room = options->quota - MIN(space_in_use(options->output), options->quota);
+    dump->is_to_be_packed = options->packs;
+    dump->room = options->quota - MIN(space_in_use(options->output) + unnamed_size, options->quota);
     if (name_dump(dump, 0))
-        snapshot_stage(snapshot, dump->path, room, &dump->staged, &dump->error);
+        snapshot_stage(snapshot, dump->path, dump->room, &dump->staged, &dump->error);
+    unnamed_size += dump->staged.disk_size;
     dump->remark = snapshot->remark;
+}
+
+static void discard_file(struct staged_dump *staged)
+{
+    unnamed_size -= staged->disk_size;
+    staged_discard(staged);
+}
+
+static void say_warning(void *context UNUSED, const char *text)
+{
+    recorder_say("%s", text);
+}
+
+void output_pack(struct pending_dump *dump)
+{
+    if (!dump->is_to_be_packed || !dump->staged.exists)
+        return;
+    dump->is_to_be_packed = false;
+    char unnamed[32];
+    snprintf(unnamed, sizeof unnamed, "/proc/self/fd/%d", dump->staged.descriptor);
+    struct staged_dump pack = {0};
+    struct error error;
+    if (!pack_stage(unnamed, &(struct pack_options){.warn = say_warning}, dump->path, &pack, &error) ||
+        (pack.disk_size > dump->room && !FAIL(&error, "the pack would exceed the quota"))) {
+        recorder_say("the dump of %s (pid %d) is NOT PACKED: %s", dump->program, dump->pid, error.message);
+        staged_discard(&pack);
+        return;
+    }
+    discard_file(&dump->staged);
+    dump->staged = pack;
+    unnamed_size += pack.disk_size;
 }
 
 bool output_publish(struct pending_dump *dump)
@@ -122,6 +170,7 @@ bool output_publish(struct pending_dump *dump)
     if (dump->is_unwanted)
         return false;
     bool published = false;
+    output_pack(dump);
     for (unsigned number = 0; dump->staged.exists && number < MAX_NAMESAKES && name_dump(dump, number);
          number++)
         if ((published = staged_publish(&dump->staged, dump->path, &dump->error)) || errno != EEXIST)
@@ -141,7 +190,7 @@ bool output_publish(struct pending_dump *dump)
 
 void output_discard(struct pending_dump *dump)
 {
-    staged_discard(&dump->staged);
+    discard_file(&dump->staged);
     dump->pattern = NULL;
 }
 

@@ -10,12 +10,18 @@
 #include "recorder/recorder.h"
 #include "recorder/snapshot.h"
 
+#define PACK_SUFFIX ".tar.zst"
+
+bool has_pack_suffix(const char *name);
+
 /* A zeroed one is absent. */
 struct pending_dump {
     const char *pattern;
     struct staged_dump staged;
     int pid, list;
     bool is_unwanted;
+    bool is_to_be_packed;
+    uint64_t room; /* in the quota */
     long time;
     char program[64];
     char path[PATH_MAX]; /* after publishing, the name that it got */
@@ -29,6 +35,8 @@ bool output_check(const char *pattern, struct error *error);
 /* Writes a dump that stays invisible until it is published: the state at a fault that the program may yet
  * survive. It says nothing; if it failed, publishing does. */
 void output_stage(const struct record_options *options, struct snapshot *snapshot, struct pending_dump *dump);
+/* Packs it now if that is wanted, which publishing would do otherwise. */
+void output_pack(struct pending_dump *dump);
 bool output_publish(struct pending_dump *dump);
 void output_discard(struct pending_dump *dump);
 

@@ -32,8 +32,10 @@ struct record_options {
     double timeout;       /* seconds, or 0 */
     bool allows_secrets;  /* dump what the kernel would withhold */
     bool on_exit;
-    bool on_failure; /* an exit of the first process with a status other than 0 is dumped */
-    int dump_list;   /* a file that gets the name of each dump and a NUL, or 0 */
+    bool on_failure; /* the processes that are to blame are dumped if the first one fails */
+    bool packs;
+    ARRAY(const char *) dump_at; /* names of functions */
+    int dump_list;               /* a file that gets the name of each dump and a NUL, or 0 */
     enum threads_mode threads;
     uint64_t seed;             /* for THREADS_CHAOS */
     const char *truth_path;    /* or NULL */

@@ -41,6 +41,7 @@ static void add_summary(struct writer *writer, const struct snapshot *snapshot)
         .unlisted_threads_until = snapshot->unlisted_threads_until,
         .ticks_per_second = snapshot->ticks_per_second,
         .time = snapshot->time,
+        .exit_status = snapshot->exit_status,
     };
     if (first->xsave.count > XSAVE_HEADER)
         memcpy(&note.xcr0, first->xsave.items + XSAVE_ENABLED, sizeof note.xcr0);
@@ -51,6 +52,8 @@ static void add_summary(struct writer *writer, const struct snapshot *snapshot)
     for (size_t i = 0; i + 1 < command.count; i++)
         command.items[i] = command.items[i] ?: ' ';
     writer_add_summary(writer, note, snapshot->backend, program, has_command ? (char *)command.items : "");
+    if (snapshot->reason == DUMP_MARK)
+        writer_add_mark(writer, snapshot->noticer);
 }
 
 static void add_exposures(struct writer *writer, struct writers *writers, int tid)

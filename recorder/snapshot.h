@@ -29,6 +29,8 @@ struct snapshot {
     int pid;
     enum dump_reason reason;
     siginfo_t signal; /* of the first thread; zeroed if there was none */
+    int exit_status;
+    const char *noticer; /* for DUMP_MARK */
     const char *backend;
     enum logging_policy policy;
     uint64_t unlisted_threads_until;

@@ -12,6 +12,7 @@ symbols_sources = files(
   'lines.c',
   'names.c',
   'pack.c',
+  'rust_names.c',
   'stand_in.c',
   'symbols.c',
   'unwind.c',

@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 #include "symbols/module_symbols.h"
+#include "symbols/rust_names.h"
 
 enum {
     OLD_VERSION = 0x8000 /* of a symbol that is kept for programs linked long ago */
@@ -148,12 +149,14 @@ const struct symbol *symbol_named(struct module_symbols *module, const char *nam
 
 char *demangled(const char *name)
 {
-    return strncmp(name, "_Z", 2) == 0 ? __cxa_demangle(name, NULL, NULL, NULL) : NULL;
+    return rust_demangled(name)
+               ?: strncmp(name, "_Z", 2) == 0 ? __cxa_demangle(name, NULL, NULL, NULL)
+                                              : NULL;
 }
 
 const char *shown_name(struct symbol *symbol)
 {
-    bool is_mangled = strncmp(symbol->name, "_Z", 2) == 0;
+    bool is_mangled = strncmp(symbol->name, "_Z", 2) == 0 || strncmp(symbol->name, "_R", 2) == 0;
     if (!symbol->shown_name && (is_mangled || symbol->is_stub)) {
         AUTO_FREE char *plain = demangled(symbol->name);
         if (asprintf(&symbol->shown_name, "%s%s", plain ?: symbol->name, symbol->is_stub ? "@plt" : "") < 0)

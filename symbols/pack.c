@@ -120,7 +120,8 @@ static bool put_dump(struct packing *packing, const char *path)
     return put_member(packing, PACKED_DUMP, packing->dump->core, is_plain ? descriptor : -1);
 }
 
-static bool put_all(struct packing *packing, const char *dump_path, const char *path)
+static bool put_all(struct packing *packing, const char *dump_path, const char *path,
+                    struct staged_dump *staged)
 {
     if (!(packing->writer = pack_writer_open(path, packing->error)) || !put_dump(packing, dump_path))
         return false;
@@ -131,11 +132,11 @@ static bool put_all(struct packing *packing, const char *dump_path, const char *
         if (!put_module(packing, module))
             return false;
     }
-    return pack_writer_publish(packing->writer);
+    return pack_writer_stage(packing->writer, staged);
 }
 
-bool pack_dump(const char *dump_path, const struct pack_options *options, const char *path,
-               struct error *error)
+bool pack_stage(const char *dump_path, const struct pack_options *options, const char *path,
+                struct staged_dump *staged, struct error *error)
 {
     CLEANUP(packing_free)
     struct packing packing = {options, error,
@@ -143,7 +144,21 @@ bool pack_dump(const char *dump_path, const struct pack_options *options, const 
     if (!packing.dump || !(dump_add_logged_binaries(packing.dump) || FAIL_NO_MEMORY(error)) ||
         !(packing.symbols = symbols_open(packing.dump, error)))
         return false;
-    if (put_all(&packing, dump_path, path))
+    if (put_all(&packing, dump_path, path, staged))
+        return true;
+    error_prefix(error, "%s", path);
+    return false;
+}
+
+bool pack_dump(const char *dump_path, const struct pack_options *options, const char *path,
+               struct error *error)
+{
+    if (access(path, F_OK) == 0)
+        return FAIL(error, "%s: it exists; delete it, or choose another name", path);
+    CLEANUP(staged_discard) struct staged_dump staged = {0};
+    if (!pack_stage(dump_path, options, path, &staged, error))
+        return false;
+    if (staged_publish(&staged, path, error))
         return true;
     error_prefix(error, "%s", path);
     return false;

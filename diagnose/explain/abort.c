@@ -65,7 +65,7 @@ static step_index deciding_branch_in_frame(struct exploration *exploration, uint
     return NO_INDEX;
 }
 
-static step_index deciding_branch(struct query_context *query, uint32_t thread, step_id step)
+step_index deciding_branch(struct query_context *query, uint32_t thread, step_id step)
 {
     struct exploration exploration = {query};
     step_index found = NO_INDEX;
@@ -142,7 +142,7 @@ static void blame_canary(struct investigation *on, step_index branch)
     }
 }
 
-static void blame_doom(struct investigation *on, const char *kind, step_id step, struct phrase deed)
+void blame_doom(struct investigation *on, const char *kind, step_id step, struct phrase deed)
 {
     note_list later = {0};
     add_note(on, &later, note_at(on, on->thread, step, true, deed));

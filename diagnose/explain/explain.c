@@ -41,6 +41,12 @@ static int look_behind_handlers(struct investigation *on)
     return first;
 }
 
+static bool ended_well(const struct query_context *query)
+{
+    const struct dump_summary *summary = dump_summary(query->history->dump);
+    return summary->reason == DUMP_EXIT && !summary->exit_status;
+}
+
 static void investigate(struct investigation *on)
 {
     const struct dump_summary *summary = dump_summary(on->query->history->dump);
@@ -54,7 +60,12 @@ static void investigate(struct investigation *on)
                 summary->reason == DUMP_EXIT ? phrase("nothing: the program exited")
                 : signal                     ? phrase("%s", signal_phrase(signal).text)
                                              : phrase("nothing that is seen: the program was running"));
-    if (is_fault(signal) && (is_kernels || handled))
+    bool is_chosen = summary->noticer || signal == SIGABRT || signal == SIGTRAP || signal == SIGILL;
+    if (is_chosen && investigate_noticed(on))
+        signal = signal ?: SIGABRT;
+    else if (summary->exit_status && !handled)
+        investigate_exit(on, summary->exit_status);
+    else if (is_fault(signal) && (is_kernels || handled))
         investigate_fault(on, signal);
     else if (signal && signal != SIGQUIT && (is_self_sent || handled))
         investigate_abort(on, signal);
@@ -238,7 +249,7 @@ static bool is_complete(const struct query_context *query, const struct explanat
 {
     const struct finding *first = explanation->findings.count ? explanation->findings.items : NULL;
     if (!first)
-        return dump_summary(query->history->dump)->reason == DUMP_EXIT;
+        return ended_well(query);
     return first->rank >= RANK_ORIGIN && !has_older_note(first) &&
            (first->rank >= RANK_MISUSE || !explanation->has_older_pointer);
 }
@@ -254,8 +265,7 @@ static bool is_settled(const struct query_context *query, const struct explanati
         reach >= (explanation->wants_older_calls || query->history->options.last ? MOST_CHECKED_STEPS
                                                                                  : LEAST_CHECKED_STEPS);
     if (!first)
-        return dump_summary(query->history->dump)->reason == DUMP_EXIT ||
-               (has_checked_all && !query->has_met_start);
+        return ended_well(query) || (has_checked_all && !query->has_met_start);
     if (first->rank < RANK_ORIGIN)
         return has_checked_all && !query->has_met_start;
     if (history_is_replayed(query->history) && !is_complete(query, explanation))

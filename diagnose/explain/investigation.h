@@ -81,6 +81,9 @@ bool is_on_stack(struct investigation *on, const struct datum *datum);
 void investigate_fault(struct investigation *on, int signal);
 void investigate_abort(struct investigation *on, int signal);
 void investigate_hang(struct investigation *on);
+void investigate_exit(struct investigation *on, int status);
+/* False unless a sanitizer, a panic or a test has noticed the failure. */
+bool investigate_noticed(struct investigation *on);
 /* False if the failure is no stack exhaustion. */
 bool investigate_exhaustion(struct investigation *on);
 /* Looks for the system call that took the memory away. */
@@ -93,6 +96,8 @@ void investigate_damage(struct investigation *on);
 void blame(struct investigation *on, struct lead lead, struct datum datum);
 /* The same for what made the branch at a thread's `index` go as it did. */
 void blame_decision(struct investigation *on, struct lead lead, uint32_t thread, step_index index);
+/* The same for the last branch that could have avoided what happens at `step`. */
+void blame_doom(struct investigation *on, const char *kind, step_id step, struct phrase deed);
 /* The same for the address that a load went to. */
 void blame_address_of(struct investigation *on, struct lead lead, const struct hop *access);
 /* Blames the hop if it is wrong in itself. `hops` are those from the failure to it, and `count` includes
@@ -115,3 +120,5 @@ note_list steps_of_hops(struct investigation *on, struct lead lead, const struct
 
 /* The index of the last conditional branch or move before `index` in the same frame, or NO_INDEX. */
 step_index last_decision(struct query_context *query, uint32_t thread, step_index index);
+/* That of the last branch, in any frame, whose other way would not have come to `step`. */
+step_index deciding_branch(struct query_context *query, uint32_t thread, step_id step);

@@ -39,7 +39,7 @@ static enum outcome read_summary(struct dump *dump, struct cursor body, struct e
     dump->is_ours = true;
     dump->summary = (struct dump_summary){
         .pid = note.pid,
-        .reason = note.reason <= DUMP_EXIT ? note.reason : DUMP_UNKNOWN_REASON,
+        .reason = note.reason <= DUMP_MARK ? note.reason : DUMP_UNKNOWN_REASON,
         .signal = note.signal,
         .signal_code = note.signal_code,
         .fault_address = note.fault_address,
@@ -49,9 +49,11 @@ static enum outcome read_summary(struct dump *dump, struct cursor body, struct e
         .xcr0 = note.xcr0,
         .ticks_per_second = note.ticks_per_second,
         .time = note.time,
+        .exit_status = (uint8_t)note.exit_status,
     };
     dump->summary.program = cursor_string(&body);
     dump->summary.command_line = cursor_string(&body);
+    dump->summary.noticer = note.reason == DUMP_MARK ? "" : NULL;
     return NOTE_READ;
 }
 
@@ -224,6 +226,11 @@ static enum outcome read_note(struct dump *dump, const struct note *note, struct
         return read_struct(&body, &(struct note_warning){0}, sizeof(struct note_warning))
                    ? stored(array_push(&dump->warnings, cursor_string(&body)), error)
                    : NOTE_MALFORMED;
+    case NOTE_MARK:
+        if (!read_struct(&body, &(struct note_mark){0}, sizeof(struct note_mark)))
+            return NOTE_MALFORMED;
+        dump->summary.noticer = dump->summary.noticer ? cursor_string(&body) : NULL;
+        return NOTE_READ;
     case NOTE_RELATIVE_FACTS:
         return NOTE_READ;
     case NOTE_REGION:

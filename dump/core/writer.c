@@ -84,6 +84,12 @@ void writer_add_segment(struct writer *writer, struct writer_segment segment)
     writer->out_of_memory |= !array_push(&writer->segments, segment);
 }
 
+void writer_add_mark(struct writer *writer, const char *noticer)
+{
+    struct note_mark note = {0};
+    ADD_OWN(writer, NOTE_MARK, note, text(noticer));
+}
+
 void writer_add_summary(struct writer *writer, struct note_summary note, const char *backend,
                         const char *program, const char *command_line)
 {

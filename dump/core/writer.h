@@ -66,6 +66,7 @@ void writer_add_segment(struct writer *writer, struct writer_segment segment);
 
 void writer_add_summary(struct writer *writer, struct note_summary note, const char *backend,
                         const char *program, const char *command_line);
+void writer_add_mark(struct writer *writer, const char *noticer);
 void writer_add_cpu(struct writer *writer, struct note_cpu note);
 void writer_add_thread(struct writer *writer, struct note_thread note);
 void writer_add_chunk(struct writer *writer, const struct chunk *chunk);

@@ -5,7 +5,6 @@
 
 #include "base/util.h"
 #include "dump/core/file.h"
-#include "dump/core/writer.h"
 #include "dump/pack/layout.h"
 #include "dump/pack/libarchive.h"
 
@@ -46,8 +45,6 @@ static la_ssize_t take_output(struct archive *archive UNUSED, void *context, con
 static bool start(struct pack_writer *writer)
 {
     const struct libarchive *library = &writer->library;
-    if (access(writer->path, F_OK) == 0)
-        return FAIL(writer->error, "it exists; delete it, or choose another name");
     if (!libarchive_load(&writer->library, writer->error) ||
         !staged_create(writer->path, &writer->staged, writer->error))
         return false;
@@ -118,10 +115,13 @@ bool pack_writer_add(struct pack_writer *writer, const char *name, struct cursor
     return true;
 }
 
-bool pack_writer_publish(struct pack_writer *writer)
+bool pack_writer_stage(struct pack_writer *writer, struct staged_dump *staged)
 {
-    return !writer->library.write_close(writer->archive) && compress(writer, NULL, 0, ZSTD_e_end) &&
-           staged_publish(&writer->staged, writer->path, writer->error);
+    if (writer->library.write_close(writer->archive) || !compress(writer, NULL, 0, ZSTD_e_end))
+        return false;
+    *staged = writer->staged;
+    writer->staged = (struct staged_dump){0};
+    return true;
 }
 
 void pack_writer_close(struct pack_writer *writer)

@@ -64,7 +64,8 @@ struct ending {
 
 static struct ending ending_of(const rv_process *process)
 {
-    static const char *const verbs[] = {"ended", NULL, "timed out", "was snapped", "exited"};
+    static const char *const verbs[] = {"ended",       NULL,     "timed out",
+                                        "was snapped", "exited", "noticed a failure"};
     struct ending ending = {""};
     if (verbs[process->ending]) {
         snprintf(ending.text, sizeof ending.text, "The program %s.", verbs[process->ending]);
@@ -80,6 +81,14 @@ static void show_ending(struct session *session, char *arguments UNUSED)
 {
     struct ending ending = ending_of(session->process);
     give(session, json_pack("{ssss}", "signal", ending.signal, "text", ending.text));
+}
+
+static void give_failure(struct session *session, char *arguments UNUSED)
+{
+    rv_position position;
+    const rv_thread *thread = rv_get_thread(session->history, 0);
+    if (thread && session->process->noticer && rv_find_failure(session->history, &position))
+        give(session, json_pack("[Ii]", (json_int_t)position, thread->tid));
 }
 
 /* "TID" */
@@ -103,6 +112,10 @@ static void show_summary(struct session *session, char *arguments UNUSED)
         say(session, "warning: %s", rv_get_warning(session->history, i));
     struct ending ending = ending_of(process);
     say(session, "%s", ending.text);
+    if (process->noticer)
+        say(session,
+            "The dump ends where %s begins to report it. `past goto failure` goes to the program's own line.",
+            process->noticer);
     if (!process->start && !awaits_replay(session))
         say(session,
             "This core has no trace, and no path to it was found. Run the program under `reverse record`, "
@@ -254,6 +267,7 @@ static const struct command {
     {"mark", mark_position},
     {"output", list_output},
     {"ending", show_ending},
+    {"failure", give_failure},
     {"is-mid-line", show_if_mid_line},
     {"libraries", list_libraries},
     {"program", give_program},

@@ -58,7 +58,9 @@ class rv_path(Structure):
 
 class rv_process(Structure):
     _fields_ = _fields((c_int, "pid ending signal signal_code"), (c_uint64, "fault_address"),
-                       (c_char_p, "program program_file command_line backend values"), (c_int64, "start"))
+                       (c_char_p, "program program_file command_line backend values"), (c_int64, "start"),
+                       (c_uint64, "gap_count contradictions xcr0 auxv auxv_size"), (c_int64, "first_certain"),
+                       (c_int, "exit_status"), (c_char_p, "noticer"))
 
 
 class rv_thread(Structure):
@@ -163,6 +165,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "locate_in": (rv_location, POINTER(rv_module), c_uint64),
     "find_symbol_in": (c_uint64, POINTER(rv_module), c_char_p),
     "get_source_stack": (c_size_t, _position, c_int, _out, c_size_t),
+    "find_failure": (c_bool, _out),
     "get_own_frame": (c_bool, _position, c_int, _out),
     "get_variable": (_variable, _position, c_int, c_size_t, c_size_t),
     "evaluate": (_variable, _position, c_int, c_size_t, c_char_p, _out),

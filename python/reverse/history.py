@@ -15,8 +15,8 @@ from .value import Value, value_of
 from .variable import Variable
 
 STEP_KINDS = ("plain", "branch", "jump", "call", "return", "system call", "signal", "gap")
-ENDINGS = ("unknown", "signal", "timeout", "snap", "exit")
 REPLAY_STATES = ("none", "pending", "ready", "in use")
+ENDINGS = ("unknown", "signal", "timeout", "snap", "exit", "mark")
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,9 @@ class History:
         self.command_line: str = os.fsdecode(process.command_line)
         self.ending: str = ENDINGS[process.ending]
         self.signal: Optional[int] = process.signal or None
+        self.exit_status: int = process.exit_status  #: if the ending is "exit"
+        #: If the ending is "mark", what noticed the failure, such as "AddressSanitizer".
+        self.noticer: Optional[str] = os.fsdecode(process.noticer) if process.noticer else None
         #: The first is the one that the dump is about.
         self.threads = [Thread(t.tid, t.instruction_count, t.first, t.end, t.started_in_window, t.exited,
                                self.age(t.first))
@@ -178,6 +181,12 @@ class History:
         """About how many seconds before the dump the position was. None if the dump has no clock."""
         seconds: float = self._handle.age(position)
         return None if seconds < 0 else seconds
+
+    def find_failure(self) -> Optional[int]:
+        """For a mark, the position of the program's own call into the code that noticed the failure.
+        0 for any other failure, and None if the dump is not of one."""
+        position = c_int64()
+        return position.value if self._handle.find_failure(byref(position)) else None
 
     def _tid(self, thread: Optional[int]) -> int:
         if thread is not None and all(thread != known.tid for known in self.threads):

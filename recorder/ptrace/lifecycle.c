@@ -71,6 +71,7 @@ static void remove_process(struct tracer *tracer, struct process *process)
     if (process->own && tracer->engine->free_process)
         tracer->engine->free_process(process);
     array_free(&process->threads);
+    marks_free(process);
     output_discard(&process->fault.dump);
     map_free(&process->fault.survived);
     writers_free(process->writers);
@@ -154,6 +155,8 @@ void drop_finished(struct tracer *tracer)
         struct process *process = tracer->processes.items[i];
         if (forget_old_threads(process))
             continue;
+        if (tracer->family)
+            family_lose(tracer->family, process->pid);
         if (process->is_first)
             close_standard_error();
         remove_process(tracer, process);
@@ -218,6 +221,8 @@ void handle_exec(struct tracer *tracer, int pid)
     bool is_first = old && old->is_first;
     if (old)
         remove_process(tracer, old);
+    if (tracer->family)
+        family_note_exec(tracer->family, pid);
     struct tracee *tracee = add_tracee(tracer, pid, pid);
     if (!tracee) {
         ptrace(PTRACE_DETACH, pid, 0, 0);
@@ -263,6 +268,8 @@ void handle_birth(struct tracee *parent)
     bool has_vforked = stop_event(parent->status) == PTRACE_EVENT_VFORK;
     struct tracee *child =
         add_tracee(tracer, arguments.flags & CLONE_THREAD ? parent->process->pid : (int)tid, tid);
+    if (tracer->family && !(arguments.flags & CLONE_THREAD))
+        family_add_child(tracer->family, parent->process->pid, (int)tid);
     if (child)
         child->start_time = read_clock();
     if (child && arguments.flags & CLONE_CHILD_CLEARTID)
@@ -309,8 +316,8 @@ void handle_exit(struct tracee *tracee)
     if (is_followed) {
         if (WIFEXITED(status) && (tracee->registers.orig_rax == SYS_exit_group || living == 1))
             dump_before_exit(tracee);
-        else if (WIFSIGNALED(status) && tracee->tid == process->fault.tid)
-            publish_first_fault(process);
+        else if (WIFSIGNALED(status))
+            dump_after_kill(tracee, WTERMSIG(status));
         note_kernel_words(tracee);
         proc_thread_name(tracee->tid, tracee->name);
         if (living > 1)

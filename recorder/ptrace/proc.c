@@ -10,7 +10,7 @@
 
 int proc_open(int pid, const char *name, int flags)
 {
-    char path[64];
+    char path[PATH_MAX];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
     return open(path, flags | O_CLOEXEC);
 }

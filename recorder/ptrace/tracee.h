@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/user_registers.h"
-#include "recorder/output.h"
+#include "recorder/failures/marks.h"
 #include "recorder/truth_writer.h"
 #include "recorder/writers/writers.h"
 
@@ -52,6 +52,7 @@ struct process {
     uint64_t unlisted_threads_until;
     struct writers *writers;
     struct first_fault fault;
+    struct marks marks;
     void *own;
 };
 
@@ -77,6 +78,8 @@ struct tracer {
     bool has_finished;          /* some thread, since they were last dropped */
     struct truth_writer *truth; /* or NULL */
     struct clock_reading start;
+    struct noticers *noticers;
+    struct family *family; /* with --on-failure, or else NULL */
     void *own;
 };
 

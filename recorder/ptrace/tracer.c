@@ -139,6 +139,8 @@ static bool seize(struct tracer *tracer, int pid, int tid, struct error *error)
     if (!tracee)
         return FAIL_NO_MEMORY(error);
     tracee->process->is_first = true;
+    if (tracer->options->on_failure && !tracer->family && !(tracer->family = family_create(pid)))
+        return FAIL_NO_MEMORY(error);
     return true;
 }
 
@@ -152,6 +154,8 @@ static bool open_tracer(struct tracer *tracer, struct error *error)
     tracer->attention = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (tracer->child_signals < 0 || tracer->attention < 0)
         return FAIL(error, "cannot start the monitor: %m");
+    if (!(tracer->noticers = noticers_create(tracer->options)))
+        return FAIL_NO_MEMORY(error);
     if (tracer->options->truth_path && !(tracer->truth = truth_open(tracer->options->truth_path, error)))
         return false;
     return !tracer->engine->prepare || tracer->engine->prepare(tracer, error);

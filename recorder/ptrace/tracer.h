@@ -56,10 +56,21 @@ void resume_held(struct process *process);
 void release_process(struct process *process, const char *why);
 void release_thread(struct tracee *tracee, int signal);
 
-/* For an engine that sees a process about to exit. */
+/* Holds the process, and writes a dump that has no name yet. */
+void stage_dump(struct tracee *about, enum dump_reason reason, struct pending_dump *dump);
+/* Publishes a dump of the thread's process, or with --on-failure leaves that to the family. */
+void hand_over(struct tracee *tracee, struct pending_dump *dump, enum evidence evidence);
+struct user_regs_struct program_registers(struct tracee *tracee);
+/* Whether the handler of a fault is still running, so that an end now is that crash. */
+bool is_still_handling(struct process *process);
+
+/* For an engine that sees a process about to exit: in the system call, or in exit() and unseen from there on.
+ */
 void dump_before_exit(struct tracee *tracee);
-/* Returns whether the handler of a fault is still running, so that it was a crash. */
-bool publish_first_fault(struct process *process);
+/* For an engine that sees a thread about to send SIGKILL to a process or a group, as kill() names them. */
+void dump_before_kill(struct tracee *sender, int target);
+/* The thread is dying of a signal that no stop has shown. */
+void dump_after_kill(struct tracee *tracee, int signal);
 /* Dumps every process, and kills it. */
 void dump_and_end_all(struct tracer *tracer);
 void answer_snap(struct process *process);

@@ -36,7 +36,8 @@ void cache_serve(struct cache *cache, int tid, int memory)
     cache->source.memory = fcntl(memory, F_DUPFD_CLOEXEC, 0);
     cache->source.page_map = proc_open(tid, "pagemap", O_RDONLY);
     /* With the true registers, indirect branches never use the late table. */
-    cache->source.hooks = (struct hooks){cache->logging.chosen, !cache->logging.wants_truth};
+    cache->source.hooks =
+        (struct hooks){cache->logging.chosen, !cache->logging.wants_truth, cache->logging.noticers};
 }
 
 bool cache_leave(struct cache *cache)

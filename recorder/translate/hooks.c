@@ -89,6 +89,21 @@ static void find_lock_functions(struct hooks *hooks, const struct elf_file *file
     }
 }
 
+static void find_noticers(struct hooks *hooks, const struct elf_file *file, const char *path, uint64_t base,
+                          const struct proc_mapping *code)
+{
+    const uint32_t mask = UINT8_MAX << HOOK_NOTICER_SHIFT;
+    for (struct map_slot *old = hooks->at.slots; old && old < hooks->at.slots + hooks->at.capacity; old++)
+        if (old->value & mask && old->key >= code->start && old->key < code->end)
+            old->value = (old->value & ~mask) | HOOK_GONE;
+    noticer_places places = noticers_in(hooks->noticers, path, file);
+    array_for_each (place, &places) {
+        uint64_t address = base - first_address(file) + place->address;
+        if (!(map_get(&hooks->at, address) & mask))
+            add(hooks, address, place->number << HOOK_NOTICER_SHIFT);
+    }
+}
+
 void hooks_survey(struct hooks *hooks, int tid, const proc_mappings *mappings,
                   const struct proc_mapping *code)
 {
@@ -114,6 +129,8 @@ void hooks_survey(struct hooks *hooks, int tid, const proc_mappings *mappings,
     if (has_section(&file, "__rseq_cs") || has_section(&file, "__rseq_table"))
         hooks->refusal = "it has restartable sequences (rseq), which must run at their own addresses";
     hooks->has_rseq_readers |= !is_libc(code->path) && strncmp(name, "ld-", 3) != 0 && names_rseq_area(&file);
+    if (hooks->noticers)
+        find_noticers(hooks, &file, path, first->start, code);
     if (hooks->follows_locks)
         find_lock_functions(hooks, &file, name, first->start);
 }

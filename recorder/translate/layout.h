@@ -121,8 +121,9 @@
        */
 #define SITE_STORED_RESULT 7 /* the same for one that wrote as many bytes as its count, or 0 for xsave */
 #define SITE_STORED_ADDRESS                                                                                  \
-    8                  /* and for one that a replay runs, but which stored where the arena's code lies */
-#define SITE_ACCESS 12 /* loads.h */
+    8                   /* and for one that a replay runs, but which stored where the arena's code lies */
+#define SITE_NOTICER 20 /* its count is the noticer's number */
+#define SITE_ACCESS 12  /* loads.h */
 
 #define RECORD_CHECKPOINT 0
 #define RECORD_ENTRY 1

@@ -125,6 +125,17 @@ static void follow_lock(struct generator *generator, const struct logged_value *
     ((struct stub_site *)(code->arena + site))->resume = code->at;
 }
 
+static void show_noticer(struct generator *generator, unsigned number)
+{
+    struct code_buffer *code = generator->code;
+    release_scratch(generator);
+    uint32_t site = cache_add_site(
+        generator->cache, code,
+        (struct stub_site){generator->original->address, .kind = SITE_NOTICER, number}, runtime_ask);
+    ((struct stub_site *)(code->arena + site))->resume = code->at;
+    mark(generator, 0);
+}
+
 void log_value(struct generator *generator, const struct logged_value *value)
 {
     if (value->kind == VALUE_LOADED || value->kind == VALUE_REGISTER) {
@@ -145,6 +156,9 @@ void log_value(struct generator *generator, const struct logged_value *value)
     case VALUE_LOCK:
     case VALUE_UNLOCK:
         follow_lock(generator, value);
+        break;
+    case VALUE_NOTICER:
+        show_noticer(generator, value->reg);
         break;
     case VALUE_TIME:
         log_time(generator, value);

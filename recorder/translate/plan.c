@@ -24,6 +24,8 @@ static unsigned list_values(const struct cache *cache, const struct form *form, 
 {
     uint32_t hook = map_get(&cache->source.hooks.at, address);
     unsigned count = 0;
+    if ((uint8_t)(hook >> HOOK_NOTICER_SHIFT))
+        values[count++] = (struct logged_value){.kind = VALUE_NOTICER, hook >> HOOK_NOTICER_SHIFT};
     if (hook >> HOOK_LOCK_SHIFT)
         values[count++] = (struct logged_value){.kind = VALUE_LOCK, hook >> HOOK_LOCK_SHIFT};
     for (unsigned i = 0; i < form->value_count; i++)

@@ -7,8 +7,9 @@
 
 /* Those before VALUE_LOADED are logged before their instruction, and the others after it. */
 enum value_kind {
-    VALUE_TRUTH, /* all general registers, the flags, and an aligned address after `lodsb` */
-    VALUE_LOCK,  /* no value, but the start of a function that takes one; `reg` is its kind */
+    VALUE_TRUTH,   /* all general registers, the flags, and an aligned address after `lodsb` */
+    VALUE_LOCK,    /* no value, but the start of a function that takes one; `reg` is its kind */
+    VALUE_NOTICER, /* no value, but a request to the monitor; `reg` is its number */
     VALUE_OVERWRITTEN,
     VALUE_COPIED, /* its memory operand, which it then reads from the record */
 
@@ -39,6 +40,7 @@ struct logging {
     const chosen_values *chosen; /* for LOG_CHOSEN, or else NULL */
     bool wants_truth;
     enum threads_mode threads;
+    struct noticers *noticers;
 };
 
 static inline bool logs_values(struct logging logging)

@@ -81,6 +81,8 @@ void watch_calls(struct space *space, const struct writers *writers)
     for (size_t i = 0; i < COUNT_OF(before); i++)
         watched[before[i]] |= WATCH_BEFORE;
     watched[SYS_memfd_secret] |= WATCH_AFTER;
+    if (space->tracer->family)
+        watched[SYS_kill] |= WATCH_BEFORE;
     for (unsigned number = 0; number < WATCHED_CALL_COUNT; number++) {
         const struct system_call *call = system_call_of(number);
         if (writers_want_before(writers, number))
@@ -109,6 +111,9 @@ static void look_before_call(struct translated_thread *thread)
         release(thread, "it locks all its memory, which would take in the translator's");
     } else if (number == SYS_exit_group) {
         thread->ptrace_request = REQUEST_EXIT;
+    } else if (number == SYS_kill && (int)saved[R_RSI] == SIGKILL && thread->space->tracer->family) {
+        thread->ptrace_request = REQUEST_KILL;
+        thread->other_tid = (int)first;
     } else if (number == SYS_ptrace && first == PTRACE_TRACEME) {
         release(thread, "it asks to be traced, and a process can have one tracer only");
     } else if (number == SYS_ptrace && (first == PTRACE_ATTACH || first == PTRACE_SEIZE)) {
@@ -125,6 +130,18 @@ static void look_before_call(struct translated_thread *thread)
                (number == SYS_prctl && (first == PR_SET_SECCOMP || first == PR_SET_SYSCALL_USER_DISPATCH))) {
         release(thread, "it filters its own system calls, which might forbid the translator's");
     }
+}
+
+static void look_at_noticer(struct translated_thread *thread, unsigned number)
+{
+    const struct source *source = &thread->space->cache.source;
+    const struct noticer *noticer = noticer_numbered(source->hooks.noticers, number);
+    const uint64_t *saved = thread->slot->saved;
+    if (noticer->applies && !noticer->applies(saved, source->memory))
+        return;
+    thread->sighting = (struct sighting){noticer, saved[R_RDI], saved[R_RSP]};
+    if (marks_want(&thread->tracee->process->marks, thread->sighting))
+        thread->ptrace_request = REQUEST_MARK;
 }
 
 static void invalidate_code(struct cache *cache, const struct made_call *call, enum call_mapping how)
@@ -195,6 +212,8 @@ void answer_request(struct translated_thread *thread)
         note_finished_call(thread, slot->saved, count_at_site(thread));
     else if (site.kind == SITE_STORED_RESULT || site.kind == SITE_STORED_ADDRESS)
         log_store(thread, site);
+    else if (site.kind == SITE_NOTICER)
+        look_at_noticer(thread, site.count);
     else if (site.kind == SITE_ACCESS)
         log_access(thread, site);
     else if (!site.resume)

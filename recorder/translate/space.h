@@ -14,6 +14,8 @@ enum ptrace_request {
     REQUEST_NONE,
     REQUEST_SIGNAL_RETURN,
     REQUEST_EXIT,
+    REQUEST_MARK,
+    REQUEST_KILL, /* of `other_tid` */
     REQUEST_RELEASE,
     REQUEST_RELEASE_OTHER,
 };
@@ -45,6 +47,7 @@ struct translated_thread {
     enum ptrace_request ptrace_request;
     const char *why; /* to release it */
     int other_tid;
+    struct sighting sighting;
     /* As of its latest stop, or of when it was sent to the program's own code. */
     struct progress progress;
     uint64_t cursor;

@@ -19,7 +19,7 @@ static bool prepare(struct tracer *tracer, struct error *error)
     const struct record_options *options = tracer->options;
     enum logging_policy policy = options->has_policy ? options->policy : LOG_LOADS;
     translator->logging = (struct logging){policy, policy == LOG_CHOSEN ? &options->chosen : NULL,
-                                           tracer->truth, options->threads};
+                                           tracer->truth, options->threads, .noticers = tracer->noticers};
     store_init(&translator->store, options->history_size, options->output);
     return true;
 }
@@ -193,14 +193,22 @@ static bool run_ptrace_request(struct tracee *tracee)
     struct tracee *other = ptrace_request == REQUEST_RELEASE_OTHER
                                ? tracee_of(tracee->process->tracer, thread->other_tid)
                                : NULL;
+    /* LeakSanitizer traces the process that it checks. */
+    bool is_exiting = ptrace_request == REQUEST_RELEASE && tracee->process->marks.is_exiting;
+    if (is_exiting)
+        dump_before_exit(tracee);
     if (ptrace_request == REQUEST_RELEASE)
         space_unmap(tracee);
     if (other)
         release_process(other->process, "another process is about to trace it");
     else if (ptrace_request == REQUEST_RELEASE)
-        release_process(tracee->process, thread->why);
+        release_process(tracee->process, is_exiting ? NULL : thread->why);
     else if (ptrace_request == REQUEST_EXIT)
         dump_before_exit(tracee);
+    else if (ptrace_request == REQUEST_MARK)
+        marks_take(tracee, thread->sighting);
+    else if (ptrace_request == REQUEST_KILL)
+        dump_before_kill(tracee, thread->other_tid);
     resume_held(tracee->process);
     return true;
 }

@@ -10,7 +10,7 @@ from support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These need Intel PT, a process to attach to, or a user's own files. Only their options are checked.
-CANNOT_RUN = re.compile(r"--perf-data|--bundle|--pt |--pid|next.dump|\b[A-Z]{3,}\b|\[")
+CANNOT_RUN = re.compile(r"--perf-data|--bundle|--pt |--pid|next.dump|make check|\b[A-Z]{3,}\b|\[")
 
 
 def commands_of(page):

@@ -45,10 +45,12 @@ static byte_array archive_with(const char *name)
     add_status(&notes, CORE_TID, 0);
     byte_array core = core_of(&notes), archive = {0};
     struct error error;
+    CLEANUP(staged_discard) struct staged_dump staged = {0};
     struct pack_writer *writer = pack_writer_open(path, &error);
     assert_true(writer && pack_writer_add(writer, name, cursor_over("text", 4), -1) &&
                 pack_writer_add(writer, PACKED_DUMP, cursor_over(core.items, core.count), -1) &&
-                pack_writer_add(writer, "root/last", cursor_over("", 0), -1) && pack_writer_publish(writer));
+                pack_writer_add(writer, "root/last", cursor_over("", 0), -1) &&
+                pack_writer_stage(writer, &staged) && staged_publish(&staged, path, &error));
     pack_writer_close(writer);
     array_free(&core);
     CLEANUP(file_close) struct file file = {0};

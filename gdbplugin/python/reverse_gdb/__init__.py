@@ -3,7 +3,7 @@ import os
 
 import gdb
 
-from . import connection, hooks, moving, past, settings, unavailable, unwinder
+from . import connection, hooks, moving, navigation, past, settings, unavailable, unwinder
 
 _installed = False
 
@@ -19,6 +19,7 @@ def install() -> None:
     hooks.install()
     past.install()
     connection.on_first_connection.append(unwinder.install)
+    connection.on_first_connection.append(navigation.mark_failure)
 
 
 def start() -> None:

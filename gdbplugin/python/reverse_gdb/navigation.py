@@ -14,6 +14,11 @@ def add_bookmark(name: str, position: int, tid: int) -> None:
     bookmarks[name] = position, tid
 
 
+def mark_failure() -> None:
+    for position, tid in server.ask("failure"):
+        add_bookmark("failure", position, tid)
+
+
 def move_bookmarks(moved: dict[int, int]) -> None:
     bookmarks.update({name: (moved[position], tid) for name, (position, tid) in bookmarks.items()})
 
