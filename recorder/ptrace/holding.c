@@ -61,14 +61,6 @@ void release_thread(struct tracee *tracee, int signal)
     tracer->has_finished = true;
 }
 
-static bool has_unhandled_stop(const struct tracee *tracee)
-{
-    array_for_each (stop, &tracee->process->tracer->stops)
-        if (stop->tid == tracee->tid)
-            return true;
-    return false;
-}
-
 /* A thread that waits for its vfork child, or has a stop to handle, is let go by the main loop. */
 void release_process(struct process *process, const char *why)
 {

@@ -1,6 +1,5 @@
 #include "recorder/ptrace/tracee.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <poll.h>
 #include <sys/signalfd.h>
@@ -56,13 +55,37 @@ struct tracee *tracee_of(const struct tracer *tracer, int tid)
     return NULL;
 }
 
+/* A signal's stop is only looked at. If the monitor is then killed, the kernel delivers the signal, and
+ * otherwise it would drop it. The price is that such a stop is reported until the thread goes on. */
+static bool collect_from(struct tracer *tracer, idtype_t which, int tid)
+{
+    for (;;) {
+        siginfo_t report = {0};
+        if (!array_reserve(&tracer->stops, 2) ||
+            waitid(which, tid, &report, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) || !report.si_pid)
+            return false;
+        struct stop stop = {report.si_pid, W_STOPCODE(report.si_status)};
+        const struct tracee *tracee =
+            report.si_code == CLD_TRAPPED && is_signal_stop(stop.status) ? tracee_of(tracer, stop.tid) : NULL;
+        bool is_old = tracee && (tracee->state == TRACEE_STOPPED || has_unhandled_stop(tracee));
+        if ((!tracee || is_old) && waitpid(stop.tid, &stop.status, __WALL | WNOHANG) <= 0)
+            continue;
+        if (!is_old || !is_signal_stop(stop.status))
+            return array_push(&tracer->stops, stop);
+    }
+}
+
 bool collect_stop(struct tracer *tracer)
 {
-    struct stop stop;
-    if (!array_reserve(&tracer->stops, 2) || (stop.tid = waitpid(-1, &stop.status, __WALL | WNOHANG)) <= 0)
-        return false;
-    tracer->stops.items[tracer->stops.count++] = stop;
-    return true;
+    return collect_from(tracer, P_ALL, 0);
+}
+
+bool has_unhandled_stop(const struct tracee *tracee)
+{
+    array_for_each (stop, &tracee->process->tracer->stops)
+        if (stop->tid == tracee->tid)
+            return true;
+    return false;
 }
 
 bool take_stop(struct tracer *tracer, int tid, int *status)
@@ -103,12 +126,15 @@ bool tracee_wait(struct tracee *tracee)
 {
     struct tracer *tracer = tracee->process->tracer;
     while (!take_stop(tracer, tracee->tid, &tracee->status)) {
-        if (collect_stop(tracer))
+        if (collect_from(tracer, P_PID, tracee->tid))
             continue;
         struct signalfd_siginfo signal;
         bool is_quiet = poll(&(struct pollfd){tracer->child_signals, POLLIN}, 1, PATIENCE_MS) == 0;
         if ((is_quiet || read(tracer->child_signals, &signal, sizeof signal) < 0) && is_dead(tracee->tid))
             return false;
+        /* It may be waiting for the others to be reaped. */
+        while (is_quiet && collect_stop(tracer))
+            continue;
     }
     bool lives = WIFSTOPPED(tracee->status) && stop_event(tracee->status) != PTRACE_EVENT_EXIT;
     if (WIFSTOPPED(tracee->status))
@@ -157,54 +183,28 @@ void tracee_undo_waking(struct tracee *tracee)
     }
 }
 
-uint64_t process_find_system_call(const struct process *process)
+void restart_call(struct user_regs_struct *registers)
 {
-    uint8_t code[2 * PAGE_BYTES];
-    uint64_t start = proc_auxiliary(process->pid, AT_SYSINFO_EHDR);
-    ssize_t size = start ? pread(process->memory, code, sizeof code, start) : 0;
-    const uint8_t *found = size > 0 ? memmem(code, size, "\x0f\x05", SYSTEM_CALL_LENGTH) : NULL;
-    return found ? start + (found - code) : 0;
-}
-
-int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const uint64_t arguments[6])
-{
-    static const uint8_t carriers[] = {R_RDI, R_RSI, R_RDX, R_R10, R_R8, R_R9};
-    struct user_regs_struct saved = tracee->registers;
-    uint64_t blocked = tracee_blocked_signals(tracee);
-    tracee_block_signals(tracee, UINT64_MAX);
-    tracee->registers.rip = address;
-    tracee->registers.rax = number;
-    tracee->registers.orig_rax = -1;
-    for (size_t i = 0; i < COUNT_OF(carriers); i++)
-        *user_register(&tracee->registers, carriers[i]) = arguments[i];
-    tracee_set_registers(tracee);
-    int postponed = 0, stops = 0;
-    while (stops < 2 && (!postponed || postponed == SIGSTOP)) {
-        tracee_resume(tracee, PTRACE_SYSCALL, 0);
-        if (!tracee_wait(tracee))
-            return -ESRCH;
-        stops += WSTOPSIG(tracee->status) == SYSTEM_CALL_STOP;
-        postponed = is_signal_stop(tracee->status) ? WSTOPSIG(tracee->status) : postponed;
+    if ((int64_t)registers->orig_rax >= 0 && is_restart_result((int64_t)registers->rax)) {
+        registers->rip -= SYSTEM_CALL_LENGTH;
+        registers->rax = (int64_t)registers->rax == RESTART_BLOCK ? SYS_restart_syscall : registers->orig_rax;
     }
-    int64_t result = stops == 2 && tracee_get_registers(tracee) ? (int64_t)tracee->registers.rax : -ENOSYS;
-    tracee->registers = saved;
-    tracee_set_registers(tracee);
-    tracee_block_signals(tracee, blocked);
-    if (postponed == SIGSTOP)
-        kill(tracee->process->pid, SIGSTOP);
-    return result;
 }
 
 bool tracee_enter_handler(struct tracee *tracee, int signal, uint64_t *resume_address)
 {
-    tracee_resume(tracee, PTRACE_SINGLESTEP, signal);
+    /* The interruption takes effect once the frame is built. */
+    uint64_t stack = tracee_get_registers(tracee) ? tracee->registers.rsp : 0;
+    ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+    tracee_resume(tracee, PTRACE_CONT, signal);
     if (!tracee_wait(tracee))
         return false;
-    if (!is_signal_stop(tracee->status) || WSTOPSIG(tracee->status) != SIGTRAP ||
-        !tracee_get_registers(tracee)) {
+    if (!tracee_get_registers(tracee) || tracee->registers.rsp == stack) {
         put_back_stop(tracee);
         return false;
     }
+    if (WSTOPSIG(tracee->status) != SIGTRAP)
+        kill(tracee->process->pid, SIGSTOP);
     /* The handler's third argument is its context. */
     *resume_address = process_word(tracee->process,
                                    tracee->registers.rdx + offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]));

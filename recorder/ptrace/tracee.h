@@ -48,6 +48,7 @@ struct process {
     struct tracer *tracer;
     ARRAY(struct tracee *) threads; /* those that exited lately too */
     int memory, snap_listener;
+    uint64_t stub_address; /* see injection.c */
     bool is_first, has_ended, is_released;
     uint64_t unlisted_threads_until;
     struct writers *writers;
@@ -107,6 +108,7 @@ static inline uint64_t signal_bit(int signal)
 struct tracee *tracee_of(const struct tracer *tracer, int tid);
 /* Takes a reported stop into `stops`. False if there is none. */
 bool collect_stop(struct tracer *tracer);
+bool has_unhandled_stop(const struct tracee *tracee);
 /* Removes the first stop of `tid` from `stops`, and returns whether there was one. */
 bool take_stop(struct tracer *tracer, int tid, int *status);
 /* Has the main loop handle the thread's latest stop. */
@@ -127,13 +129,17 @@ uint64_t process_word(const struct process *process, uint64_t address);
  */
 void tracee_undo_waking(struct tracee *tracee);
 
+/* Does what the kernel would, if the registers are those of a system call that it is about to restart. */
+void restart_call(struct user_regs_struct *registers);
+
 /* The address of a `syscall` instruction in the vDSO, or 0. */
 uint64_t process_find_system_call(const struct process *process);
-/* Has a stopped thread make a system call through the instruction at `address`, and returns the result. */
+/* Has a stopped thread make a system call, and returns the result. The instruction at `address` serves if the
+ * vDSO cannot be written. */
 int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const uint64_t arguments[6]);
 
-/* Steps into the signal's handler, and says where the thread was to go on. False if it stopped for another
- * reason, which the main loop will then handle. */
+/* Takes it to the start of the signal's handler, and says where the thread was to go on. False if it stopped
+ * for another reason, which the main loop will then handle. */
 bool tracee_enter_handler(struct tracee *tracee, int signal, uint64_t *resume_address);
 
 uint64_t read_clock(void); /* the TSC */

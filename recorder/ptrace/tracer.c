@@ -123,8 +123,8 @@ static void follow(struct tracer *tracer)
             dump_and_end_all(tracer);
             deadline = 0;
         }
-        /* Attending may have collected stops. */
-        if (!is_busy && !handle_next_stop(tracer))
+        /* Attending may have collected stops, or taken the signal that tells of one. */
+        if (!is_busy && !handle_next_stop(tracer) && !collect_stop(tracer))
             wait_for_requests(tracer, 1 + 1000 * MAX(MIN(deadline ?: wake, wake) - now, 0));
         else
             wait_for_requests(tracer, 0);

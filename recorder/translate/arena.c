@@ -32,15 +32,15 @@ static int64_t inject(struct injection *injection, const char *name, long number
 
 #define INJECT(injection, name, ...) inject(injection, #name, SYS_##name, (const uint64_t[6]){__VA_ARGS__})
 
-/* Makes a call that takes a name and flags, and returns a descriptor. The name lies on the stack meanwhile.
- */
+/* Makes a call that takes a name and flags, and returns a descriptor. The name lies below the stack
+ * meanwhile. */
 static int open_in_process(struct injection *injection, const char *call, long number, const char *name,
                            int flags)
 {
     char before[64];
     int memory = injection->tracee->process->memory;
     ssize_t size = (ssize_t)strlen(name) + 1;
-    off_t place = (off_t)injection->tracee->registers.rsp;
+    off_t place = (off_t)(injection->tracee->registers.rsp - RED_ZONE - sizeof before);
     bool is_named = pread(memory, before, size, place) == size && pwrite(memory, name, size, place) > 0;
     int64_t file = inject(injection, call, number, (const uint64_t[6]){place, flags});
     return !is_named || pwrite(memory, before, size, place) > 0 ? (int)file : -1;

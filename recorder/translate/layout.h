@@ -66,7 +66,9 @@
 #define SLOT_LEAVES 280
 #define SLOT_STATE 284
 #define SLOT_CPU 288
+#define SLOT_IS_THROTTLED 292
 #define SLOT_CLAIMED_END 296
+#define SLOT_OWN_MASK 304
 #define SLOT_AWAITED 320
 #define SLOT_AWAITED_STACK 328
 #define SLOT_AWAITED_KIND 336
@@ -198,8 +200,10 @@ struct slot {
     uint32_t leaves; /* the answer is the program's own code */
     _Atomic uint32_t state;
     uint32_t cpu;
+    _Atomic uint32_t is_throttled; /* see signal_floods.c */
 
     uint64_t claimed_end; /* the ring wraps here too, unless it can claim more memory */
+    uint64_t own_mask;    /* of signals, while it is throttled */
 
     /* In a function that takes a lock, `awaited_stack` is rsp as that began, and every indirect branch uses
      * the late table. So the runtime sees it return. */
@@ -305,6 +309,8 @@ AGREES(slot, flags, SLOT_FLAGS);
 AGREES(slot, state_address, SLOT_STATE_ADDRESS);
 AGREES(header, free_bytes, HEADER_FREE_BYTES);
 AGREES(slot, claimed_end, SLOT_CLAIMED_END);
+AGREES(slot, is_throttled, SLOT_IS_THROTTLED);
+AGREES(slot, own_mask, SLOT_OWN_MASK);
 AGREES(slot, target, SLOT_TARGET);
 AGREES(slot, table_base, SLOT_TABLE_BASE);
 AGREES(slot, xsave_due, SLOT_XSAVE_DUE);

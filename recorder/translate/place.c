@@ -80,8 +80,7 @@ static bool give_up_logging(struct tracee *tracee)
 static bool give_up_access(struct tracee *tracee)
 {
     uint64_t offset = tracee->registers.rip - ARENA_ADDRESS;
-    if (offset < runtime_offset(runtime_access) || offset >= runtime_offset(runtime_undo) ||
-        !has_faulted(tracee))
+    if (offset < runtime_offset(runtime_access) || offset >= runtime_offset(runtime_undo))
         return false;
     tracee->registers.rip =
         ARENA_ADDRESS +
@@ -90,19 +89,26 @@ static bool give_up_access(struct tracee *tracee)
     return true;
 }
 
-static bool is_settled(struct tracee *tracee)
+static void unpark_if_parked(struct tracee *tracee)
 {
-    give_up_logging(tracee);
-    give_up_access(tracee);
-    LOGGING(tracee->own, leave_safe_point(tracee->own));
-    uint64_t offset = tracee->registers.rip - ARENA_ADDRESS, ignored;
+    uint64_t offset = tracee->registers.rip - ARENA_ADDRESS;
     if (offset >= runtime_offset(runtime_parked) && offset <= runtime_offset(runtime_unparked))
         unpark(tracee);
+}
+
+static bool is_settled(struct tracee *tracee, bool is_at_fault)
+{
+    give_up_logging(tracee);
+    if (is_at_fault)
+        give_up_access(tracee);
+    LOGGING(tracee->own, leave_safe_point(tracee->own));
+    unpark_if_parked(tracee);
+    uint64_t ignored;
     struct point point;
     return !is_in_arena(tracee->registers.rip) ||
            (find_point(((struct translated_thread *)tracee->own)->space, tracee->registers.rip, &point,
                        &ignored) &&
-            (!(point.flags & POINT_ONLY_FOR_FAULTS) || has_faulted(tracee)));
+            (!(point.flags & POINT_ONLY_FOR_FAULTS) || is_at_fault));
 }
 
 static void toggle_flags(struct tracee *tracee, uint64_t flags)
@@ -112,8 +118,17 @@ static void toggle_flags(struct tracee *tracee, uint64_t flags)
         tracee_set_registers(tracee);
 }
 
-/* Steps over the translator's own instructions. A signal that the thread had stopped for stays on its way. */
-static void settle(struct tracee *tracee)
+static bool interpret_until_settled(struct tracee *tracee)
+{
+    bool has_settled = false;
+    for (int steps = 0; !has_settled && steps < MOST_STEPS && interpret(tracee->own); steps++)
+        has_settled = is_settled(tracee, false);
+    tracee_set_registers(tracee);
+    return has_settled;
+}
+
+/* For what cannot be interpreted. A signal that the thread had stopped for stays on its way. */
+static void step_until_settled(struct tracee *tracee)
 {
     siginfo_t signal;
     int status = tracee->status;
@@ -136,7 +151,8 @@ static void settle(struct tracee *tracee)
         /* An interruption may overtake the step's trap, which must not be left for the program. */
         bool has_trapped = is_signal_stop(tracee->status) && WSTOPSIG(tracee->status) == SIGTRAP;
         was_stopped |= WSTOPSIG(tracee->status) != SIGTRAP && !has_faulted(tracee);
-        if ((has_trapped || has_faulted(tracee)) && is_settled(tracee))
+        if ((has_trapped || has_faulted(tracee)) &&
+            (is_settled(tracee, has_faulted(tracee)) || interpret_until_settled(tracee)))
             break;
     }
     toggle_flags(tracee, checks_alignment);
@@ -151,6 +167,28 @@ static void settle(struct tracee *tracee)
         kill(tracee->process->pid, SIGSTOP);
 }
 
+/* Moves the thread over the translator's own instructions. */
+static void settle(struct tracee *tracee)
+{
+    if (!interpret_until_settled(tracee))
+        step_until_settled(tracee);
+}
+
+uint64_t advance_to_call(struct translated_thread *thread)
+{
+    struct point point;
+    uint64_t address;
+    for (int steps = 0; steps < MOST_STEPS && !thread->ptrace_request; steps++) {
+        if (find_point(thread->space, thread->tracee->registers.rip, &point, &address) &&
+            point.flags & POINT_AT_CALL)
+            return address;
+        if (!interpret(thread))
+            break;
+        unpark_if_parked(thread->tracee);
+    }
+    return 0;
+}
+
 /* `syscall` has left its own end in rcx. */
 static void leave_point(struct user_regs_struct *registers, struct point point, uint64_t next_address)
 {
@@ -160,7 +198,7 @@ static void leave_point(struct user_regs_struct *registers, struct point point, 
     registers->rip = next_address;
 }
 
-static bool is_entering_call(const struct tracee *tracee)
+bool is_entering_call(const struct tracee *tracee)
 {
     struct __ptrace_syscall_info call;
     return WSTOPSIG(tracee->status) == SYSTEM_CALL_STOP &&
@@ -186,8 +224,9 @@ struct user_regs_struct locate(struct tracee *tracee)
 {
     struct translated_thread *thread = tracee->own;
     throttling_end(thread);
+    spawn_end(thread);
     if (tracee->state == TRACEE_STOPPED && stop_event(tracee->status) != PTRACE_EVENT_EXIT &&
-        !is_settled(tracee))
+        !is_settled(tracee, has_faulted(tracee)))
         settle(tracee);
     struct user_regs_struct *registers = &thread->own;
     struct point point;

@@ -74,9 +74,8 @@ static void answer_branch(struct translated_thread *thread, enum arrival arrival
 
 void watch_calls(struct space *space, const struct writers *writers)
 {
-    static const uint16_t before[] = {SYS_rt_sigreturn, SYS_exit_group,     SYS_ptrace, SYS_seccomp,
-                                      SYS_prctl,        SYS_arch_prctl,     SYS_clone,  SYS_clone3,
-                                      SYS_mlockall,     SYS_set_tid_address};
+    static const uint16_t before[] = {SYS_rt_sigreturn, SYS_exit_group, SYS_ptrace,   SYS_seccomp,
+                                      SYS_prctl,        SYS_arch_prctl, SYS_mlockall, SYS_set_tid_address};
     uint8_t *watched = space->header->watched_calls;
     for (size_t i = 0; i < COUNT_OF(before); i++)
         watched[before[i]] |= WATCH_BEFORE;
@@ -85,7 +84,7 @@ void watch_calls(struct space *space, const struct writers *writers)
         watched[SYS_kill] |= WATCH_BEFORE;
     for (unsigned number = 0; number < WATCHED_CALL_COUNT; number++) {
         const struct system_call *call = system_call_of(number);
-        if (writers_want_before(writers, number))
+        if (writers_want_before(writers, number) || system_call_is(number, CALL_SPAWNS))
             watched[number] |= WATCH_BEFORE;
         if (writers_want_after(number) || (call && call->rule.mapping == MAPPING_PROTECT))
             watched[number] |= WATCH_AFTER;
@@ -121,6 +120,8 @@ static void look_before_call(struct translated_thread *thread)
         thread->other_tid = (int)saved[R_RSI];
     } else if ((number == SYS_clone || number == SYS_clone3) && first & CLONE_UNTRACED) {
         release(thread, "it starts a thread that cannot be traced");
+    } else if (system_call_is(number, CALL_SPAWNS)) {
+        thread->ptrace_request = REQUEST_SPAWN;
     } else if (number == SYS_arch_prctl && (first == ARCH_SET_GS || first == ARCH_GET_GS)) {
         release(thread, "it uses %gs, which the translator needs for itself");
     } else if (number == SYS_arch_prctl && first == ENABLE_SHADOW_STACK) {

@@ -13,6 +13,7 @@
 #define MAP_FIXED 0x10
 #define MAP_ANONYMOUS 0x20
 #define O_ACCMODE 3
+#define SIG_SETMASK 2
 #define INT_MAX 0x7fffffff
 #define RFLAGS_NUMBER 17
 
@@ -112,6 +113,18 @@
     mov eax, __NR_futex
     syscall
 9:
+.endm
+
+/* Gives a throttled thread its own mask back. Uses rax, rcx, rdx, rsi, rdi, r10 and r11. */
+.macro end_throttling
+    mov edi, SIG_SETMASK
+    mov rsi, gs:[SLOT_STATE_ADDRESS]
+    add rsi, SLOT_OWN_MASK - SLOT_STATE
+    xor edx, edx
+    mov r10d, 8
+    mov eax, __NR_rt_sigprocmask
+    syscall
+    mov dword ptr gs:[SLOT_IS_THROTTLED], 0
 .endm
 
 .macro log_saved index
@@ -328,7 +341,21 @@ runtime_checkpoint:
     mov gs:[SLOT_HEADROOM_BASE], rax
     be_late_from rcx
 
+    cmp dword ptr gs:[SLOT_IS_THROTTLED], 0
+    je 2f
     cmp word ptr [rdx + SITE_KIND], SITE_BEFORE_CALL
+    je 1f
+    test dword ptr HEADER(HEADER_OWNER), FUTEX_OWNER_DIED
+    jz 2f
+1:  save_arguments
+    mov r8, rdx
+    mov r9, r11
+    end_throttling
+    mov rdx, r8
+    mov r11, r9
+    restore_arguments
+
+2:  cmp word ptr [rdx + SITE_KIND], SITE_BEFORE_CALL
     jb .Lcheck_turn
     save_arguments
     mov ecx, WATCH_AFTER
@@ -439,7 +466,10 @@ runtime_parked:
     syscall
     jmp 1b
 .Lorphaned:
-    mov rax, gs:[SLOT_TARGET]
+    cmp dword ptr gs:[SLOT_IS_THROTTLED], 0
+    je 1f
+    end_throttling
+1:  mov rax, gs:[SLOT_TARGET]
     mov gs:[SLOT_ANSWER], rax
     mov qword ptr gs:[SLOT_STACK_CHANGE], 0
     mov dword ptr gs:[SLOT_LEAVES], 1

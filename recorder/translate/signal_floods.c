@@ -1,6 +1,10 @@
 /* A signal takes the monitor far longer than the kernel, so under a fast timer a thread would run only its
  * handler. It is then throttled: those signals stay blocked until its next system call, or for a
- * moment. To the program they merely come later, and it never sees the mask. */
+ * moment. To the program they merely come later, and it never sees the mask. The thread
+ * itself restores that, before the call or once the monitor is gone. */
+#include <errno.h>
+#include <sys/syscall.h>
+
 #include "recorder/translate/space.h"
 
 enum {
@@ -40,11 +44,12 @@ bool throttling_begin(struct translated_thread *thread)
 {
     struct flood *flood = &thread->flood;
     struct tracer *tracer = thread->space->tracer;
-    if (!flood->wants_throttling)
+    if (!flood->wants_throttling || thread->is_outside)
         return false;
     flood->wants_throttling = false;
-    flood->own_mask = tracee_blocked_signals(thread->tracee);
-    tracee_block_signals(thread->tracee, flood->own_mask | flood->signals);
+    uint64_t mask = thread->slot->own_mask = tracee_blocked_signals(thread->tracee);
+    thread->slot->is_throttled = true;
+    tracee_block_signals(thread->tracee, mask | flood->signals);
     flood->throttling_end = read_seconds() + throttling_seconds;
     tracer->wake_time = tracer->wake_time ?: flood->throttling_end;
     return true;
@@ -52,9 +57,27 @@ bool throttling_begin(struct translated_thread *thread)
 
 void throttling_end(struct translated_thread *thread)
 {
-    if (thread->flood.throttling_end)
-        tracee_block_signals(thread->tracee, thread->flood.own_mask);
+    if (thread->slot->is_throttled)
+        tracee_block_signals(thread->tracee, thread->slot->own_mask);
+    thread->slot->is_throttled = false;
     thread->flood.throttling_end = 0;
+}
+
+/* If the runtime's call went ahead, a signal would come before the program's every time. So the thread enters
+ * that instead. */
+void throttling_end_in_call(struct translated_thread *thread)
+{
+    struct user_regs_struct *registers = &thread->tracee->registers;
+    throttling_end(thread);
+    if (registers->orig_rax != SYS_rt_sigprocmask)
+        return;
+    if (advance_to_call(thread)) {
+        registers->rcx = registers->rip += SYSTEM_CALL_LENGTH;
+        registers->r11 = registers->eflags;
+        registers->orig_rax = registers->rax;
+        registers->rax = -ENOSYS;
+    }
+    tracee_set_registers(thread->tracee);
 }
 
 void floods_attend(struct tracer *tracer)
@@ -65,7 +88,8 @@ void floods_attend(struct tracer *tracer)
     array_for_each (process, &tracer->processes) {
         array_for_each (tracee, &(*process)->threads) {
             const struct translated_thread *thread = (*tracee)->own;
-            double end = thread && (*tracee)->state == TRACEE_RUNNING ? thread->flood.throttling_end : 0;
+            bool is_throttled = thread && (*tracee)->state == TRACEE_RUNNING && thread->slot->is_throttled;
+            double end = is_throttled ? thread->flood.throttling_end : 0;
             if (end > read_seconds())
                 tracer->wake_time = MIN(tracer->wake_time ?: end, end);
             else if (end)

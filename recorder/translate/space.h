@@ -13,6 +13,7 @@
 enum ptrace_request {
     REQUEST_NONE,
     REQUEST_SIGNAL_RETURN,
+    REQUEST_SPAWN,
     REQUEST_EXIT,
     REQUEST_MARK,
     REQUEST_KILL, /* of `other_tid` */
@@ -23,7 +24,7 @@ enum ptrace_request {
 /* Signals that leave a thread no time to run (signal_floods.c). */
 struct flood {
     unsigned length;
-    uint64_t signals, own_mask, return_cursor;
+    uint64_t signals, return_cursor;
     bool wants_throttling;
     double throttling_end; /* or 0 */
 };
@@ -57,6 +58,8 @@ struct translated_thread {
     bool is_outside, must_return, is_in_signal_return, is_lost;
     struct flood flood;
     struct turn_taker taker;
+    bool wants_to_spawn;
+    uint64_t spawn_distance; /* while it spawns, from its rip to the same place in the arena; or 0 */
     /* As of the latest dump: how far it had completed, and by when. */
     struct progress dumped_progress;
     uint64_t end_time;
@@ -160,6 +163,12 @@ const struct variant *variant_of(const struct cache *cache, uint32_t tag);
 
 /* `saved` is as the slot has them. */
 void restore_flags(struct user_regs_struct *registers, uint32_t saved);
+/* Runs the next instruction, one of ours, on the tracee's `registers`. False, with nothing done, if it is
+ * unusual or would fault. */
+bool interpret(struct translated_thread *thread);
+/* Likewise, up to a system call that the program is about to make. Returns that call's own address, or 0. */
+uint64_t advance_to_call(struct translated_thread *thread);
+bool is_entering_call(const struct tracee *tracee);
 /* Moves a stopped thread on to where the program's own state is known, and returns its registers. */
 struct user_regs_struct locate(struct tracee *tracee);
 /* Gives a stopped thread the program's own registers. */
@@ -174,11 +183,18 @@ void set_checkpoint_distance(struct translated_thread *thread, uint64_t cursor, 
  * would. */
 bool pass_own_fault(struct tracee *tracee);
 
+/* The thread must then be stopped at system calls. */
+void spawn_begin(struct translated_thread *thread);
+/* At any later stop, before its registers are used. */
+void spawn_end(struct translated_thread *thread);
+
 void flood_note_signal(struct translated_thread *thread, int signal);
 void flood_note_return(struct translated_thread *thread);
 /* If it returns true, the thread must be stopped at its next system call. Any stop ends the throttling. */
 bool throttling_begin(struct translated_thread *thread);
 void throttling_end(struct translated_thread *thread);
+/* At that system call. */
+void throttling_end_in_call(struct translated_thread *thread);
 /* Stops the threads whose throttling is over. */
 void floods_attend(struct tracer *tracer);
 

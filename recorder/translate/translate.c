@@ -40,6 +40,8 @@ static bool start(struct tracee *tracee, enum origin origin, struct tracee *pare
 {
     struct process *process = tracee->process;
     struct space *inherited = parent ? parent->process->own : NULL;
+    if (parent && parent->own)
+        spawn_end(parent->own);
     if (inherited)
         take_out_newborn(tracee, inherited);
     if (parent && parent->process->is_released)
@@ -73,10 +75,7 @@ static void return_to_arena(struct tracee *tracee)
     struct user_regs_struct *registers = &tracee->registers;
     if (!tracee_get_registers(tracee))
         return;
-    if ((int64_t)registers->orig_rax >= 0 && is_restart_result((int64_t)registers->rax)) {
-        registers->rip -= SYSTEM_CALL_LENGTH;
-        registers->rax = (int64_t)registers->rax == RESTART_BLOCK ? SYS_restart_syscall : registers->orig_rax;
-    }
+    restart_call(registers);
     LOGGING(tracee->own, log_failed_signal(tracee->own));
     put_in(tracee, 0, 0);
 }
@@ -89,6 +88,8 @@ static void resume(struct tracee *tracee, int signal)
         return;
     }
     throttling_end(thread);
+    if (thread->spawn_distance && !is_entering_call(tracee))
+        spawn_end(thread);
     if (stop_event(tracee->status) == PTRACE_EVENT_VFORK_DONE)
         LOGGING(thread, end_vfork(thread));
     if (thread->must_return)
@@ -97,13 +98,17 @@ static void resume(struct tracee *tracee, int signal)
         take_out(tracee);
         put_in(tracee, 0, 0);
     }
+    if (thread->wants_to_spawn)
+        spawn_begin(thread);
     LOCK_SPACE(thread->space);
     bool is_returning = thread->ptrace_request == REQUEST_SIGNAL_RETURN;
     /* It was moved past where it waits for its ptrace request, so it stays stopped until that is done. */
     tracee->is_held =
         thread->ptrace_request && !is_returning && thread->slot->state == STATE_RUNNING && !signal;
     if (!tracee->is_held)
-        tracee_resume(tracee, is_returning || throttling_begin(thread) ? PTRACE_SYSCALL : PTRACE_CONT,
+        tracee_resume(tracee,
+                      is_returning || thread->spawn_distance || throttling_begin(thread) ? PTRACE_SYSCALL
+                                                                                         : PTRACE_CONT,
                       signal);
 }
 
@@ -118,6 +123,10 @@ static void follow_signal_return(struct tracee *tracee)
     struct translated_thread *thread = tracee->own;
     if (!tracee_get_registers(tracee))
         return;
+    if (thread->slot->is_throttled) {
+        throttling_end_in_call(thread);
+        return;
+    }
     if (!thread->is_in_signal_return) {
         if ((thread->is_in_signal_return = tracee->registers.orig_rax == SYS_rt_sigreturn))
             locate(tracee);
@@ -209,6 +218,7 @@ static bool run_ptrace_request(struct tracee *tracee)
         marks_take(tracee, thread->sighting);
     else if (ptrace_request == REQUEST_KILL)
         dump_before_kill(tracee, thread->other_tid);
+    thread->wants_to_spawn = ptrace_request == REQUEST_SPAWN;
     resume_held(tracee->process);
     return true;
 }

@@ -1,0 +1,95 @@
+/* Having a stopped thread make a system call.
+ *
+ * It does so in a stub, which we put for the moment in the unused end of the vDSO. The rest of the stub runs
+ * only if the monitor is killed meanwhile: it restores the mask and the registers, and goes back. */
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include "base/util.h"
+#include "recorder/ptrace/tracee.h"
+
+/* injection_stub.S. The saved values follow it. */
+extern const uint8_t injection_stub[], injection_stub_end[];
+
+static const uint8_t saved_registers[] = {R_RAX, R_RCX, R_RDX, R_RSI, R_RDI, R_R8, R_R9, R_R10, R_R11, R_RIP};
+
+enum {
+    STUB_ROOM = 256
+};
+
+uint64_t process_find_system_call(const struct process *process)
+{
+    uint8_t code[2 * PAGE_BYTES];
+    uint64_t start = proc_auxiliary(process->pid, AT_SYSINFO_EHDR);
+    ssize_t size = start ? pread(process->memory, code, sizeof code, start) : 0;
+    const uint8_t *found = size > 0 ? memmem(code, size, "\x0f\x05", SYSTEM_CALL_LENGTH) : NULL;
+    return found ? start + (found - code) : 0;
+}
+
+/* Section headers come last, and nothing reads them. */
+static uint64_t find_room(const struct process *process)
+{
+    Elf64_Ehdr header;
+    uint64_t start = proc_auxiliary(process->pid, AT_SYSINFO_EHDR);
+    if (pread(process->memory, &header, sizeof header, (off_t)start) != sizeof header ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return 0;
+    return start + roundup(header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr), PAGE_BYTES) - STUB_ROOM;
+}
+
+/* False if it could not. `before` gets what was there. */
+static bool put_stub(struct tracee *tracee, uint64_t mask, uint8_t before[STUB_ROOM])
+{
+    struct process *process = tracee->process;
+    struct user_regs_struct registers = tracee->registers;
+    restart_call(&registers);
+    uint8_t stub[STUB_ROOM] = {0};
+    uint8_t *next = mempcpy(stub, injection_stub, (uintptr_t)injection_stub_end - (uintptr_t)injection_stub);
+    next = mempcpy(next, &mask, sizeof mask);
+    for (size_t i = 0; i < COUNT_OF(saved_registers); i++)
+        next = mempcpy(next, user_register(&registers, saved_registers[i]), sizeof(uint64_t));
+    off_t place = (off_t)(process->stub_address = process->stub_address ?: find_room(process));
+    return place && pread(process->memory, before, STUB_ROOM, place) == STUB_ROOM &&
+           pwrite(process->memory, stub, STUB_ROOM, place) == STUB_ROOM;
+}
+
+static void remove_stub(const struct process *process, int memory, const uint8_t before[STUB_ROOM])
+{
+    if (pwrite(memory, before, STUB_ROOM, (off_t)process->stub_address) < 0)
+        return; /* It was killed. */
+}
+
+int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const uint64_t arguments[6])
+{
+    static const uint8_t carriers[] = {R_RDI, R_RSI, R_RDX, R_R10, R_R8, R_R9};
+    struct user_regs_struct saved = tracee->registers;
+    uint64_t blocked = tracee_blocked_signals(tracee);
+    uint8_t before[STUB_ROOM];
+    bool has_stub = put_stub(tracee, blocked, before);
+    tracee->registers.rip = has_stub ? tracee->process->stub_address : address;
+    tracee->registers.rax = number;
+    tracee->registers.orig_rax = -1;
+    for (size_t i = 0; i < COUNT_OF(carriers); i++)
+        *user_register(&tracee->registers, carriers[i]) = arguments[i];
+    tracee_set_registers(tracee);
+    tracee_block_signals(tracee, UINT64_MAX);
+    int postponed = 0, stops = 0;
+    while (stops < 2 && (!postponed || postponed == SIGSTOP)) {
+        tracee_resume(tracee, PTRACE_SYSCALL, 0);
+        if (!tracee_wait(tracee))
+            return -ESRCH;
+        stops += WSTOPSIG(tracee->status) == SYSTEM_CALL_STOP;
+        postponed = is_signal_stop(tracee->status) ? WSTOPSIG(tracee->status) : postponed;
+    }
+    int64_t result = stops == 2 && tracee_get_registers(tracee) ? (int64_t)tracee->registers.rax : -ENOSYS;
+    tracee_block_signals(tracee, blocked);
+    tracee->registers = saved;
+    tracee_set_registers(tracee);
+    if (has_stub)
+        remove_stub(tracee->process, tracee->process->memory, before);
+    if (postponed == SIGSTOP)
+        kill(tracee->process->pid, SIGSTOP);
+    return result;
+}
