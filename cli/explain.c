@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/commands.h"
+#include "cli/explaining.h"
 #include "cli/explanation.h"
 #include "cli/report.h"
 
@@ -11,11 +12,12 @@ static const char help[] =
     "Say what failed, its likeliest cause, and the way from there to the failure.\n\n"
     "  --json              one JSON object\n"
     "  --html FILE         write one self-contained page\n"
-    "  --redact            leave out the contents of memory, for sharing\n" READING_HELP;
+    "  --redact            leave out the contents of memory, for sharing\n" BUDGET_HELP READING_HELP;
 
 enum {
     OPTION_HTML = FIRST_OWN_OPTION,
     OPTION_REDACT,
+    OPTION_BUDGET,
 };
 
 const rv_source_frame *own_frame_of(const rv_note *note)
@@ -67,9 +69,10 @@ static json_t *notes_json(const rv_note *notes, size_t count)
 
 json_t *explanation_json(rv_history *history, const rv_explanation *explanation, const char *dump)
 {
-    return json_pack("{so so ss so so so so so sI so}", "dump", json_text(dump), "program",
-                     json_text(rv_get_process(history)->program), "kind", explanation->kind, "bucket",
-                     json_text(explanation->bucket), "failure", note_json(explanation->failure), "culprits",
+    return json_pack("{so so ss ss so so so so so sI so}", "dump", json_text(dump), "program",
+                     json_text(rv_get_process(history)->program), "kind", explanation->kind, "certainty",
+                     explanation->certainty, "bucket", json_text(explanation->bucket), "failure",
+                     note_json(explanation->failure), "culprits",
                      notes_json(explanation->culprits, explanation->culprit_count), "steps",
                      notes_json(explanation->steps, explanation->step_count), "remarks",
                      notes_json(explanation->remarks, explanation->remark_count), "examined",
@@ -101,47 +104,95 @@ static char *gdb_command(const struct reading *reading, const char *dump, const 
     return command;
 }
 
-static int write_page(const char *path, rv_history *history, const rv_explanation *explanation,
-                      const char *command)
+struct request {
+    struct reading reading;
+    const char *dump, *html;
+    bool redacts;
+    char *page; /* of the latest stage */
+    size_t page_size;
+};
+
+static bool render_page(struct request *request, rv_history *history, const rv_explanation *explanation,
+                        const char *command)
 {
-    FILE *page = output_open(path);
+    char *old = request->page;
+    FILE *page = open_memstream(&request->page, &request->page_size);
+    if (!page)
+        return false;
+    explanation_page(page, history, explanation, command, request->redacts);
+    free(old);
+    return fclose(page) == 0;
+}
+
+static char *render(void *context, rv_history *history, const rv_explanation *explanation)
+{
+    struct request *request = context;
+    AUTO_FREE char *command = gdb_command(&request->reading, request->dump, explanation);
+    if (!command || (request->html && !render_page(request, history, explanation, command)))
+        return NULL;
+    json_t *object = request->reading.json ? explanation_json(history, explanation, request->dump) : NULL;
+    AUTO_FREE char *line = object ? json_dumps(object, JSON_ENSURE_ASCII) : NULL;
+    json_decref(object);
+    char *text;
+    int length = request->reading.json ? (line ? asprintf(&text, "%s\n", line) : -1)
+                 : request->html       ? asprintf(&text, "%s", "")
+                                       : asprintf(&text, "%s\nTo look: %s\n", explanation->report, command);
+    return length < 0 ? NULL : text;
+}
+
+static int write_page(const struct request *request)
+{
+    FILE *page = output_open(request->html);
     if (!page)
         return STATUS_FAILURE;
-    explanation_page(page, history, explanation, command);
-    return output_close(page, path);
+    fwrite(request->page, 1, request->page_size, page);
+    return output_close(page, request->html);
+}
+
+static void print_outcome(const struct explaining *explaining)
+{
+    if (explaining->has_printed && (explaining->text || !explaining->is_cut_short))
+        puts(explaining->text ? "\nThe whole run shows more.\n" : "\nThe whole run shows the same.");
+    fputs(explaining->text ?: "", stdout);
+    if (explaining->is_cut_short)
+        notice("not all of the run could be checked in %.0f s; --budget SECONDS allows more",
+               explaining->budget);
 }
 
 int command_explain(int argc, char **argv)
 {
     static const struct option options[] = {{"html", required_argument, NULL, OPTION_HTML},
                                             {"redact", no_argument, NULL, OPTION_REDACT},
+                                            {"budget", required_argument, NULL, OPTION_BUDGET},
                                             JSON_OPTION,
                                             READING_OPTIONS,
                                             {0}};
-    struct reading reading = reading_defaults();
-    const char *html = NULL;
-    unsigned flags = 0;
+    struct request request = {reading_defaults()};
+    struct explaining explaining = {0, DEFAULT_BUDGET, render, &request};
     for (int option; (option = next_option(argc, argv, "", options, help)) != -1;) {
         if (option == OPTION_HTML)
-            html = optarg;
+            request.html = optarg;
         else if (option == OPTION_REDACT)
-            flags |= RV_REDACT;
+            request.redacts = true;
+        else if (option == OPTION_BUDGET)
+            explaining.budget = (double)parse_count("explain", "--budget", optarg, 0, INT32_MAX);
         else
-            reading_take_option(&reading, "explain", option);
+            reading_take_option(&request.reading, "explain", option);
     }
-    const char *dump = only_operand(argc, argv, "DUMP");
-    reading.options.defer_replay = !reading.options.last;
-    CLEANUP(close_history) rv_history *history = reading_open(&reading, dump);
-    if (!history)
-        return STATUS_FAILURE;
+    request.dump = only_operand(argc, argv, "DUMP");
+    request.reading.options.progress = isatty(STDERR_FILENO) ? reading_show_progress : NULL;
+    explaining.flags = request.redacts ? RV_REDACT : 0;
+    explaining.prints_early = !request.reading.json && !request.html;
+    explaining_prepare(&explaining, &request.reading.options);
+    CLEANUP(close_history) rv_history *history = reading_open(&request.reading, request.dump);
     rv_error error;
-    CLEANUP(free_explanation) rv_explanation *explanation = reading_explain(history, flags, &error);
-    AUTO_FREE char *command = explanation ? gdb_command(&reading, dump, explanation) : NULL;
-    if (!command)
-        return failure("%s", explanation ? "out of memory" : error.message);
-    if (reading.json)
-        json_print_line(explanation_json(history, explanation, dump));
-    else if (!html)
-        printf("%s\nTo look: %s\n", explanation->report, command);
-    return html ? write_page(html, history, explanation, command) : 0;
+    int status = !history                                       ? STATUS_FAILURE
+                 : explaining_run(&explaining, history, &error) ? 0
+                                                                : failure("%s", error.message);
+    if (!status)
+        print_outcome(&explaining);
+    status = !status && request.html ? write_page(&request) : status;
+    free(explaining.text);
+    free(request.page);
+    return status;
 }

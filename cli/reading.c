@@ -61,7 +61,7 @@ bool reading_take_option(struct reading *reading, const char *command, int optio
 }
 
 /* Work that is over within a second is not worth a line. */
-static bool show_progress(void *context UNUSED, uint64_t done, uint64_t total)
+bool reading_show_progress(void *context UNUSED, uint64_t done, uint64_t total)
 {
     static time_t began;
     static bool is_shown;
@@ -78,7 +78,7 @@ static bool show_progress(void *context UNUSED, uint64_t done, uint64_t total)
 rv_history *reading_open(struct reading *reading, const char *path)
 {
     if (!reading->options.progress && isatty(STDERR_FILENO))
-        reading->options.progress = show_progress;
+        reading->options.progress = reading_show_progress;
     rv_error error;
     rv_history *history = rv_open(path, &reading->options, &error);
     if (!history) {
@@ -109,18 +109,6 @@ rv_history *reading_open_listed(struct reading *reading, const char *path, rv_po
         notice("these are the last %ld of %lu instructions; --last N gives more", -*first,
                replay->instruction_count);
     return history;
-}
-
-rv_explanation *reading_explain(rv_history *history, unsigned flags, rv_error *error)
-{
-    rv_explanation *explanation = rv_explain(history, flags, error);
-    if (!explanation || !explanation->may_be_older || rv_get_replay(history)->state == RV_REPLAY_NONE ||
-        rv_get_replay(history)->state == RV_REPLAY_IN_USE)
-        return explanation;
-    rv_free_explanation(explanation);
-    return rv_use_replay(history, NULL, 0, error) || rv_get_replay(history)->state == RV_REPLAY_NONE
-               ? rv_explain(history, flags, error)
-               : NULL;
 }
 
 int reading_status(rv_history *history, const char *path)

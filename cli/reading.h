@@ -62,14 +62,14 @@ struct reading reading_defaults(void);
 /* False if the option is not one of these. */
 bool reading_take_option(struct reading *reading, const char *command, int option);
 
+/* On standard error, which is a terminal. */
+bool reading_show_progress(void *context, uint64_t done, uint64_t total);
 /* Shows progress on a terminal, and warnings. NULL after saying why. */
 rv_history *reading_open(struct reading *reading, const char *path);
 
 /* For a command that lists every step: unless --last says otherwise, of a long run only the end, with a
  * notice. */
 rv_history *reading_open_listed(struct reading *reading, const char *path, rv_position *first);
-/* From the ring, if the history is still on that and it holds the cause; and otherwise from the replay. */
-rv_explanation *reading_explain(rv_history *history, unsigned flags, rv_error *error);
 
 /* The command's status, after saying why if work on the history has failed. */
 int reading_status(rv_history *history, const char *path);

@@ -11,6 +11,7 @@
 #include "base/util.h"
 #include "cli/buckets.h"
 #include "cli/commands.h"
+#include "cli/explaining.h"
 #include "cli/explanation.h"
 #include "cli/report.h"
 
@@ -21,12 +22,13 @@ static const char help[] =
     "  --json              one JSON object\n"
     "  --jobs N            explain this many at once (default: one for each core)\n"
     "  --timeout SECONDS   give up on a dump after this long (default: 300)\n"
-    "  --redact            leave out the contents of memory, for sharing\n" READING_HELP;
+    "  --redact            leave out the contents of memory, for sharing\n" BUDGET_HELP READING_HELP;
 
 enum {
     OPTION_JOBS = FIRST_OWN_OPTION,
     OPTION_TIMEOUT,
     OPTION_REDACT,
+    OPTION_BUDGET,
     MAX_JOBS = 1024,
     STATUS_UNEXPLAINED = 3, /* of a job whose result is the cause, and no report */
 };
@@ -39,7 +41,7 @@ struct job {
 
 struct triage {
     struct reading reading;
-    unsigned flags, timeout;
+    unsigned flags, timeout, budget;
     size_t most_jobs;
     ARRAY(char *) dumps;
     rv_triage *result;
@@ -122,19 +124,24 @@ static void add_path(struct triage *triage, const char *path, bool is_named)
         add_file(triage, path);
 }
 
+static char *render_json(void *dump, rv_history *history, const rv_explanation *explanation)
+{
+    return json_dumps(explanation_json(history, explanation, dump), 0);
+}
+
 static _Noreturn void run_job(struct triage *triage, const struct job *job)
 {
     alarm(triage->timeout);
     rv_error error;
-    triage->reading.options.defer_replay = !triage->reading.options.last;
+    struct explaining explaining = {triage->flags, MIN(triage->budget, triage->timeout / 2.0), render_json,
+                                    (void *)job->dump};
+    explaining_prepare(&explaining, &triage->reading.options);
     rv_history *history = rv_open(job->dump, &triage->reading.options, &error);
     if (history)
         rv_set_trust(history, triage->reading.trust);
-    rv_explanation *explanation = history ? reading_explain(history, triage->flags, &error) : NULL;
-    if (!explanation)
+    if (!history || !explaining_run(&explaining, history, &error))
         _exit(dprintf(job->result, "%s", error.message) < 0 ? STATUS_FAILURE : STATUS_UNEXPLAINED);
-    AUTO_FREE char *text = json_dumps(explanation_json(history, explanation, job->dump), 0);
-    _exit(!text || dprintf(job->result, "%s", text) < 0 ? STATUS_FAILURE : 0);
+    _exit(dprintf(job->result, "%s", explaining.text) < 0 ? STATUS_FAILURE : 0);
 }
 
 static bool start_job(struct triage *triage, struct job *job, const char *dump)
@@ -213,15 +220,17 @@ int command_triage(int argc, char **argv)
     static const struct option options[] = {{"jobs", required_argument, NULL, OPTION_JOBS},
                                             {"timeout", required_argument, NULL, OPTION_TIMEOUT},
                                             {"redact", no_argument, NULL, OPTION_REDACT},
-                                            JSON_OPTION,
+{"budget", required_argument, NULL, OPTION_BUDGET}, JSON_OPTION,
                                             READING_OPTIONS,
                                             {0}};
-    struct triage triage = {reading_defaults(), .timeout = 300, .most_jobs = core_count()};
+    struct triage triage = {reading_defaults(), .timeout = 300, .budget = DEFAULT_BUDGET, .most_jobs = core_count()};
     for (int option; (option = next_option(argc, argv, "", options, help)) != -1;) {
         if (option == OPTION_JOBS)
             triage.most_jobs = parse_count("triage", "--jobs", optarg, 1, MAX_JOBS);
         else if (option == OPTION_TIMEOUT)
             triage.timeout = parse_count("triage", "--timeout", optarg, 1, INT32_MAX);
+        else if (option == OPTION_BUDGET)
+            triage.budget = parse_count("triage", "--budget", optarg, 0, INT32_MAX);
         else if (option == OPTION_REDACT)
             triage.flags |= RV_REDACT;
         else

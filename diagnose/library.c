@@ -20,6 +20,7 @@ static const struct library_function functions[] = {
     {"pthread_cond_wait", ROLE_WAIT}, {"pthread_cond_timedwait", ROLE_WAIT}, {"pthread_cond_clockwait", ROLE_WAIT},
     {"sem_wait", ROLE_LOCK}, {"sem_trywait", ROLE_LOCK}, {"sem_timedwait", ROLE_LOCK}, {"sem_clockwait", ROLE_LOCK},
     {"sem_post", ROLE_UNLOCK}, {"pthread_join", ROLE_JOIN},
+    {"pthread_cond_signal", ROLE_WAKE}, {"pthread_cond_broadcast", ROLE_WAKE},
 
     {"__cxa_throw", ROLE_THROW}, {"std::terminate", ROLE_TERMINATE}, {"__cxa_rethrow", ROLE_TERMINATE},
     {"_Unwind_Resume", ROLE_TERMINATE}, {"__cxa_call_terminate", ROLE_TERMINATE},
@@ -60,6 +61,11 @@ struct partial_value call_argument(const struct query_context *query, const stru
 {
     return query_register(query, call->thread, argument_registers[number - 1],
                           call->step + !!call->is_signal);
+}
+
+unsigned argument_register(unsigned number)
+{
+    return argument_registers[number - 1];
 }
 
 struct partial_value call_result(const struct query_context *query, const struct call *call)

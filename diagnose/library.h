@@ -13,6 +13,7 @@ enum role {
     ROLE_UNLOCK,
     ROLE_WAIT, /* gives up the lock in its second argument meanwhile */
     ROLE_JOIN,
+    ROLE_WAKE, /* those who wait on the condition variable in its first argument */
     ROLE_THROW,
     ROLE_TERMINATE,
     ROLE_ASSERT,
@@ -40,6 +41,7 @@ const struct library_function *library_callee(const struct callee *callee);
 bool takes_length(const struct call *call);
 struct partial_value call_argument(const struct query_context *query, const struct call *call,
                                    unsigned number);
+unsigned argument_register(unsigned number);
 struct partial_value call_result(const struct query_context *query, const struct call *call);
 
 /* The number of the system call at a step, or -1. */

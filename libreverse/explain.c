@@ -56,6 +56,7 @@ static rv_race show_race(rv_history *handle, const struct listed_race *listed)
 static bool show_explanation(rv_history *handle, struct held_explanation *held)
 {
     static const char *const topics[] = {"input", "damage", "race", "heap", "limit"};
+    static const char *const certainties[] = {"none", "suspect", "seen"};
     const struct explanation *found = &held->found;
     rv_explanation *shown = &held->shown;
     *shown = (rv_explanation){found->kind,
@@ -64,7 +65,9 @@ static bool show_explanation(rv_history *handle, struct held_explanation *held)
                               .step_count = found->findings.count ? found->findings.items->steps.count : 0,
                               .remark_count = found->remarks.count,
                               .start = position_of(handle, query_first_step(&handle->query)),
-                              .may_be_older = found->wants_older_steps};
+                              .may_be_older = found->wants_older_steps,
+                              .certainty = certainties[found->certainty],
+                              .certainty_text = certainty_text(found->certainty)};
     if (!array_reserve(&held->notes, 1 + shown->culprit_count + shown->step_count + shown->remark_count))
         return false;
     shown->failure = show_note(handle, held, &found->failure, NULL);
@@ -94,7 +97,7 @@ rv_explanation *rv_explain(rv_history *handle, unsigned flags, rv_error *error)
 {
     struct held_explanation *held = calloc(1, sizeof *held);
     handle->query.redacts = flags & RV_REDACT;
-    bool is_done = held && explain(&handle->query, &held->found) && show_explanation(handle, held);
+    bool is_done = held && explain(&handle->query, !(flags & RV_SKIP_HEAP_CHECK), &held->found) && show_explanation(handle, held);
     handle->query.redacts = false;
     handle->query.first_step = timeline_of(handle)->first_step;
     if (!is_done)

@@ -659,10 +659,14 @@ typedef struct {
     const char *report; /* all of it on one screen, already escaped for a terminal */
     rv_position start;  /* of the steps that it had to examine */
     bool may_be_older;  /* the cause may lie before those, where rv_use_replay may reach */
+    /* "seen" for a violation that exact values show, "suspect" for a likely cause, or "none". */
+    const char *certainty;
+    const char *certainty_text; /* the same as a sentence */
 } rv_explanation;
 
 enum {
     RV_REDACT = 1, /* leave out the contents of memory and registers */
+    RV_SKIP_HEAP_CHECK = 2, /* through a whole replay, which takes several times as long as the run did */
 };
 
 /* Explains the failure from the newest steps, and from older ones as far as its cause needs. */

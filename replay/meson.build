@@ -9,12 +9,14 @@ replayer = executable(
     '../linux/ranges.c',
     '../linux/signal_frame.c',
     '../linux/system_call.c',
+    'replayer/allocations.c',
     'replayer/checkpoints.c',
     'replayer/code.c',
     'replayer/events.c',
     'replayer/excursion.c',
     'replayer/execute.c',
     'replayer/generate.c',
+    'replayer/heap.c',
     'replayer/instrument.c',
     'replayer/loads.c',
     'replayer/main.c',
@@ -24,6 +26,7 @@ replayer = executable(
     'replayer/run.c',
     'replayer/sandbox.c',
     'replayer/search.c',
+    'replayer/shadow.c',
     'replayer/state.c',
     'replayer/survey.c',
     'replayer/switch.S',
@@ -47,7 +50,7 @@ replayer_image = custom_target(
   env: {'CCACHE_DISABLE': '1'}, # it cannot see what .incbin reads
 )
 
-replay_sources = files('compare.c', 'excursion.c', 'needs.c', 'process.c', 'questions.c', 'replay.c', 'survey.c')
+replay_sources = files('compare.c', 'excursion.c', 'heap.c', 'needs.c', 'process.c', 'questions.c', 'replay.c', 'survey.c')
 replay_needs = [dump_dep, translator_dep, dependency('threads')]
 replay_dep = declare_dependency(
   dependencies: replay_needs,

@@ -30,6 +30,8 @@ enum message_kind {
                     (kind) */
     ASK_SEARCH,  /* struct replay_search, its code ranges in order, and any struct sent_condition -> (step) */
     ASK_EFFECTS, /* (step) -> ranges */
+    ASK_HEAP,    /* struct allocator_entry for each -> struct replayed_misuse for each */
+    ASK_BLOCK,   /* (address, step) -> struct replayed_allocation, or nothing */
     ASK_EXCURSION,     /* (step, thread) */
     ASK_SET_REGISTERS, /* struct processor */
     ASK_SET_MEMORY,    /* (address) bytes -> (whether it is mapped) */

@@ -4,13 +4,30 @@
 #include "base/util.h"
 #include "symbols/module_symbols.h"
 
-static const char *file_name_of(struct module_symbols *module, Dwarf_Line line, struct map *names)
+/* In DWARF 5, older releases of libdwarf begin each sequence in file 0, and not in file 1. GCC never means
+ * file 0, so its rows can be put right. */
+static char *file_for_0(struct module_symbols *module, Dwarf_Die unit)
+{
+    char *producer, **names, *name = NULL;
+    Dwarf_Signed count;
+    if (dwarf_die_text(unit, DW_AT_producer, &producer, NULL) != DW_DLV_OK ||
+        strncmp(producer, "GNU", 3) != 0 || dwarf_srcfiles(unit, &names, &count, NULL) != DW_DLV_OK)
+        return NULL;
+    name = count > 1 ? strdup(names[1]) : NULL;
+    while (count)
+        dwarf_dealloc(module->lines, names[--count], DW_DLA_STRING);
+    dwarf_dealloc(module->lines, names, DW_DLA_LIST);
+    return name;
+}
+
+static const char *file_name_of(struct module_symbols *module, Dwarf_Die unit, Dwarf_Line line,
+                                struct map *names)
 {
     Dwarf_Unsigned number = 0;
     dwarf_line_srcfileno(line, &number, NULL);
     char *name;
     if (!map_get(names, number) && dwarf_linesrc(line, &name, NULL) == DW_DLV_OK) {
-        AUTO_FREE char *copy = strdup(name);
+        AUTO_FREE char *copy = (number ? NULL : file_for_0(module, unit)) ?: strdup(name);
         dwarf_dealloc(module->lines, name, DW_DLA_STRING);
         if (copy && array_reserve(&module->file_names, 1) &&
             map_put(names, number, module->file_names.count + 1))
@@ -29,7 +46,8 @@ static int by_address(const void *left, const void *right)
                                          : (int)(a->order - b->order);
 }
 
-static void read_rows(struct module_symbols *module, struct unit *unit, Dwarf_Line *lines, size_t count)
+static void read_rows(struct module_symbols *module, struct unit *unit, Dwarf_Die entry, Dwarf_Line *lines,
+                      size_t count)
 {
     CLEANUP(map_free) struct map names = {0};
     bool is_discarded = false, starts_sequence = true;
@@ -47,9 +65,9 @@ static void read_rows(struct module_symbols *module, struct unit *unit, Dwarf_Li
         if (is_discarded)
             continue;
         unit->rows.count -= repeats;
-        if (!array_push(
-                &unit->rows,
-                (struct line_row){address, ends ? NULL : file_name_of(module, lines[i], &names), number, i}))
+        if (!array_push(&unit->rows,
+                        (struct line_row){
+                            address, ends ? NULL : file_name_of(module, entry, lines[i], &names), number, i}))
             break;
     }
     array_sort(&unit->rows, by_address);
@@ -68,7 +86,7 @@ static void read_unit(struct module_symbols *module, struct unit *unit)
         Dwarf_Line *lines;
         Dwarf_Signed count;
         if (dwarf_srclines_from_linecontext(table, &lines, &count, NULL) == DW_DLV_OK)
-            read_rows(module, unit, lines, count);
+            read_rows(module, unit, entry, lines, count);
         dwarf_srclines_dealloc_b(table);
     }
     dwarf_dealloc(module->lines, entry, DW_DLA_DIE);

@@ -194,6 +194,8 @@ static void describe_access(const struct decoded *decoded, const ZydisDecodedOpe
         form->operand_size = MAX(operand->size / 8, 1);
     form->reads_operand |= is_plain && reads;
     form->writes_operand |= is_plain && writes;
+    form->is_masked = instruction->avx.mask.reg > ZYDIS_REGISTER_K0 ||
+                      strstr(ZydisMnemonicGetString(instruction->mnemonic), "maskmov");
 }
 
 static unsigned head_length(const ZydisDecodedInstruction *instruction, const struct form *form)

@@ -73,6 +73,7 @@ static void investigate(struct investigation *on)
         investigate_hang(on);
     const struct call *allocator = signal ? allocator_call_around(on->query, on->thread, on->step) : NULL;
     on->explanation->wants_older_calls |= allocator != NULL;
+    on->has_crashed = is_fault(signal) || signal == SIGABRT;
     investigate_heap(on, allocator);
     investigate_damage(on);
 }
@@ -140,49 +141,17 @@ static void rank_findings(struct query_context *query, struct explanation *expla
     explanation->findings.count = kept;
 }
 
-static bool has_address(const struct callee *callee, void *address)
+static enum certainty certainty_of(const struct explanation *explanation)
 {
-    return callee->address == *(uint64_t *)address;
-}
-
-static bool has_other_callers(struct query_context *query, const struct call *call)
-{
-    enum {
-        REACH = 1 << 21
-    };
-    const struct timeline *timeline = query_timeline(query);
-    const struct site *site = timeline_step(timeline, call->step).site;
-    struct call_search search = {MAX(timeline->first_step, call->step - MIN(call->step, REACH)),
-                                 MIN(timeline->step_count, call->step + REACH), .wants = has_address,
-                                 .context = &(uint64_t){call->callee->address}};
-    for (const struct call *other; (other = call_find(query, &search)); search.from = other->step + 1)
-        if (timeline_step(timeline, other->step).site != site)
-            return true;
-    return false;
-}
-
-/* A small function that only hands its argument to the allocator may serve many callers, each with bugs of
- * its own. */
-static struct note past_wrappers(struct query_context *query, struct note note)
-{
-    enum {
-        WRAPPER_LENGTH = 8
-    };
-    const struct call *call = note.is_older ? NULL : call_at(query, note.step);
-    if (!call || !is_heap_role(library_callee(call->callee)->role))
-        return note;
-    for (const struct call *caller;
-         (caller = call_parent(query, call)) && call->step - caller->entry <= WRAPPER_LENGTH; call = caller) {
-        struct partial_value given = call_argument(query, caller, 1), passed = call_argument(query, call, 1);
-        struct definition definition =
-            definition_of(query, &(struct datum){call->thread, call->step, .reg = R_RDI, .mask = UINT64_MAX});
-        bool passes_on =
-            definition.step < caller->step || (partial_is_whole(given) && given.value == passed.value);
-        if (!passes_on || !has_other_callers(query, caller))
-            break;
-        note.step = caller->step;
-    }
-    return note;
+    static const char violations[] =
+        " use-after-free double-free invalid-free heap-overflow use-after-return "
+        "uninitialised return-address race deadlock memory-damage ";
+    const struct finding *first = explanation->findings.items;
+    if (!explanation->findings.count || !first->is_cause)
+        return CERTAINTY_NONE;
+    bool is_seen = first->rank >= RANK_MISUSE - RANK_STEP && first->culprit.is_exact &&
+                   strstr(violations, phrase(" %s ", first->kind).text);
+    return is_seen ? CERTAINTY_SEEN : CERTAINTY_SUSPECT;
 }
 
 /* One bug may fail in several ways, so a cause is known by its place alone. A deadlock has several. */
@@ -193,8 +162,7 @@ static struct phrase bucket_of(struct query_context *query, const struct explana
         return phrase("%s at %s", explanation->kind, note_place(query, &explanation->failure).text);
     if (first->rank == RANK_DAMAGE)
         return phrase("%s", first->kind);
-    struct note culprit = past_wrappers(query, first->culprit);
-    struct phrase lowest = note_place(query, &culprit), highest = lowest;
+    struct phrase lowest = note_place(query, &first->culprit), highest = lowest;
     array_for_each (finding, &explanation->findings) {
         struct phrase place = finding->rank == first->rank && strcmp(finding->kind, "deadlock") == 0
                                   ? note_place(query, &finding->culprit)
@@ -206,22 +174,30 @@ static struct phrase bucket_of(struct query_context *query, const struct explana
 }
 
 /* Follows values back to the query's first step, and checks the last `checked` steps. */
-static bool explain_steps(struct query_context *query, uint64_t checked, struct explanation *explanation)
+static bool explain_steps(struct query_context *query, uint64_t checked, const struct replayed_heap *heap,
+                          struct explanation *explanation)
 {
     step_id end = query_last_step(query);
-    struct investigation on = {query, explanation, MAX(query_first_step(query), end - MIN(end, checked)),
-                               .index = query_thread(query, 0)->step_count, .step = end};
-    on.failed =
-        !heap_check(query, on.first_checked, &on.heap) || !races_find(query, on.first_checked, &on.races);
+    struct investigation on = {query,
+                               explanation,
+                               MAX(query_first_step(query), end - MIN(end, checked)),
+                               heap->is_checked,
+                               .index = query_thread(query, 0)->step_count,
+                               .step = end};
+    on.failed = !(heap->is_checked ? replayed_heap_list(query, heap, &on.heap)
+                                   : heap_check(query, on.first_checked, &on.heap)) ||
+                !races_find(query, on.first_checked, &on.races);
     query->has_met_start = false;
     if (!on.failed) {
         investigate(&on);
         list_races(&on);
     }
-    if (on.first_checked > query_first_step(query))
+    if (on.first_checked > query_first_step(query) &&
+        (!heap->is_checked || query_timeline(query)->threads.count > 1))
         add_remark(&on, REMARK_LIMIT,
                    (struct note){0, on.first_checked, true,
-                                 .text = phrase("the heap, locks and races are checked from here on")});
+                                 .text = phrase("%slocks and races are checked from here on",
+                                                heap->is_checked ? "" : "the heap, ")});
     rank_findings(query, explanation);
     if (explanation->findings.count && explanation->findings.items->rank > RANK_ASIDE)
         explanation->kind = explanation->findings.items->kind;
@@ -230,6 +206,7 @@ static bool explain_steps(struct query_context *query, uint64_t checked, struct 
                                       end - culprit->step <= MOST_CHECKED_STEPS;
     /* A replay is searched for that one block. */
     explanation->wants_older_calls |= explanation->has_older_pointer && !history_is_replayed(query->history);
+    explanation->certainty = certainty_of(explanation);
     explanation->bucket = bucket_of(query, explanation);
     heap_free(&on.heap);
     races_free(&on.races);
@@ -275,25 +252,25 @@ static bool is_settled(const struct query_context *query, const struct explanati
             (first->rank >= RANK_MISUSE || !query->has_met_start || has_checked_all));
 }
 
-bool explain(struct query_context *query, struct explanation *explanation)
+static bool explain_in_rounds(struct query_context *query, const struct replayed_heap *heap,
+                              struct explanation *explanation)
 {
     const struct timeline *timeline = query_timeline(query);
     const struct explanation empty = {
         "none",
-        {.is_older = true, .text = phrase("nothing that is seen: the dump has no threads")},
+        .failure = {.is_older = true, .text = phrase("nothing that is seen: the dump has no threads")},
         .bucket = {"none"}};
     uint64_t length = timeline->step_count - timeline->first_step;
     bool is_short = history_is_replayed(query->history)
                         ? length <= LEAST_CHECKED_STEPS
                         : history_is_near(query->history, timeline->step_count, timeline->first_step);
-    uint64_t reach = is_short ? length : FIRST_REACH;
-    uint64_t checked =
-        reach == length || query->history->options.last ? MOST_CHECKED_STEPS : LEAST_CHECKED_STEPS;
+    uint64_t reach = is_short || heap->is_checked ? length : FIRST_REACH;
+    uint64_t checked = is_short || query->history->options.last ? MOST_CHECKED_STEPS : LEAST_CHECKED_STEPS;
     uint64_t last_short_reach =
         history_is_replayed(query->history) ? LEAST_CHECKED_STEPS : MOST_CHECKED_STEPS;
     for (*explanation = empty; timeline->threads.count; *explanation = empty) {
         query->first_step = timeline->step_count - MIN(reach, length);
-        if (!explain_steps(query, checked, explanation) || query->history->work.has_failed)
+        if (!explain_steps(query, checked, heap, explanation) || query->history->work.has_failed)
             return false;
         bool checks_more =
             explanation->wants_older_calls && checked < MIN(MIN(reach, length), MOST_CHECKED_STEPS);
@@ -308,6 +285,14 @@ bool explain(struct query_context *query, struct explanation *explanation)
     explanation->wants_older_steps =
         timeline->threads.count && !is_complete(query, explanation) && !query_sees_start(query);
     return true;
+}
+
+bool explain(struct query_context *query, bool checks_whole_heap, struct explanation *explanation)
+{
+    struct replayed_heap heap = {0};
+    bool is_done = (!checks_whole_heap || replayed_heap_check(query, &heap)) && explain_in_rounds(query, &heap, explanation);
+    array_free(&heap.misuses);
+    return is_done;
 }
 
 void explanation_free(struct explanation *explanation)

@@ -52,8 +52,15 @@ struct listed_race {
     bool feeds_failure;
 };
 
+enum certainty {
+    CERTAINTY_NONE,    /* no cause was found */
+    CERTAINTY_SUSPECT, /* the first finding is lawful, inferred, or not seen to lead to the failure */
+    CERTAINTY_SEEN,    /* it is a part of a violation, which exact values show */
+};
+
 struct explanation {
     const char *kind;
+    enum certainty certainty;
     struct note failure;
     ARRAY(struct finding) findings; /* likeliest first */
     ARRAY(struct remark) remarks;
@@ -67,7 +74,7 @@ struct explanation {
 /* It looks at ever more of the newest steps, and leaves the query at those that it needed. False if work
  * failed.
  */
-bool explain(struct query_context *query, struct explanation *explanation);
+bool explain(struct query_context *query, bool checks_whole_heap, struct explanation *explanation);
 void explanation_free(struct explanation *explanation);
 size_t note_stack(struct query_context *query, const struct note *note, struct source_frame *frames,
                   size_t capacity);
@@ -77,6 +84,8 @@ static inline bool note_is_guessed(const struct query_context *query, const stru
     return !note->is_older && timeline_is_guessed(query_timeline(query), note->step);
 }
 
+/* A sentence for people. */
+const char *certainty_text(enum certainty certainty);
 /* That of its innermost frame in the program's own code. */
 struct phrase note_place(struct query_context *query, const struct note *note);
 void explanation_print(struct query_context *query, const struct explanation *explanation, FILE *stream);

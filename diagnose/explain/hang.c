@@ -131,7 +131,11 @@ static struct note waiting_note(struct investigation *on, uint32_t thread, const
 {
     struct phrase text = phrase("thread %d waits in %s", tid_of(on, thread),
                                 system_call_phrase(query_thread(on->query, thread)->core->system_call).text);
-    if (wait->holder != NO_THREAD && wait->is_join)
+    const struct call *on_condition = condition_wait_of(on, thread);
+    if (on_condition && wait->holder == NO_THREAD)
+        text = phrase("thread %d waits on the condition variable %s", tid_of(on, thread),
+                      address_phrase(on->query, on->step, call_argument(on->query, on_condition, 1)).text);
+    else if (wait->holder != NO_THREAD && wait->is_join)
         text = phrase("thread %d waits for thread %d to end", tid_of(on, thread), tid_of(on, wait->holder));
     else if (wait->holder != NO_THREAD)
         text =
@@ -267,6 +271,9 @@ void investigate_hang(struct investigation *on)
         return blame_deadlock(on, waits, start);
     for (uint32_t i = 0; i < count; i++)
         if (!waits[i].is_blocked && !query_thread(on->query, i)->core->exited && blame_spinning(on, i))
+            return;
+    for (uint32_t i = 0; i < count; i++)
+        if (waits[i].is_blocked && blame_lost_wakeup(on, i))
             return;
     start = find_deadlock(on, waits, count, false);
     if (start != NO_THREAD)

@@ -77,8 +77,7 @@ static uint64_t room_at(struct query_context *query, uint64_t start, step_id ste
     return is_plausible ? size - SIZE_FIELD : 0;
 }
 
-/* The allocator may have been entered before the window, or by the runtime itself. */
-static bool is_programs_doing(struct query_context *query, uint32_t thread, step_id step)
+bool is_programs_doing(struct query_context *query, uint32_t thread, step_id step)
 {
     struct source_frame own;
     return own_frame_at(query, thread, step, &own) && own.moment != NO_INDEX && is_own_frame(query, &own);

@@ -27,6 +27,7 @@ struct misuse {
     uint64_t address;
     struct block block; /* as it was then */
     bool is_exact;
+    bool is_harmless; /* it stays within the block's room */
 };
 
 struct heap {
@@ -46,8 +47,15 @@ const struct block *heap_block_at(const struct heap *heap, uint64_t address, ste
 const struct block *heap_block_of(const struct heap *heap, const struct call *allocation);
 /* The first block that held the address and was freed between two steps, or NULL. */
 const struct block *heap_freed_between(const struct heap *heap, uint64_t address, step_id from, step_id to);
+/* The allocator may have been entered before the window, or by the runtime itself. */
+bool is_programs_doing(struct query_context *query, uint32_t thread, step_id step);
 /* The outermost call to the allocator that the step lies in, or NULL. */
 const struct call *allocator_call_around(struct query_context *query, uint32_t thread, step_id step);
+
+static inline bool does_damage(const struct misuse *misuse)
+{
+    return misuse->kind != READ_AFTER_FREE && misuse->kind != READ_OUTSIDE && !misuse->is_harmless;
+}
 
 static inline bool block_holds(const struct block *block, uint64_t address)
 {

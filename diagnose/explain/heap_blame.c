@@ -1,100 +1,9 @@
-/* Blaming misuse of the heap. */
+/* Finding the misuses of the heap that bear on the failure. */
 #include "diagnose/explain/investigation.h"
 
 enum {
     MAX_LISTED = 3
 };
-
-static struct note allocation_note(struct investigation *on, const struct block *block)
-{
-    const struct call *call = block->allocation;
-    return note_at(on, call->thread, call->step, block->is_exact,
-                   phrase("%s allocates %s at %s", callee_phrase(call).text, block_phrase(on, block).text,
-                          address_phrase(on->query, on->step, partial_of(block->start)).text));
-}
-
-/* A virtual destructor frees its own object, on behalf of the `delete` that called it. */
-static step_id freeing_step(struct investigation *on, const struct call *release)
-{
-    const struct call *caller = call_parent(on->query, release);
-    bool is_deleting =
-        caller && strstr(callee_phrase(caller).text, "::~") &&
-        call_argument(on->query, caller, 1).value == call_argument(on->query, release, 1).value;
-    return is_deleting ? caller->step : release->step;
-}
-
-static struct phrase offset_phrase(struct investigation *on, const struct misuse *misuse)
-{
-    int64_t offset = misuse->address - misuse->block.start;
-    struct phrase block = block_phrase(on, &misuse->block);
-    if (on->query->redacts)
-        return phrase(block_holds(&misuse->block, misuse->address) ? "inside %s" : "outside %s", block.text);
-    return offset < 0 ? phrase("%ld bytes before %s", -offset, block.text)
-                      : phrase("at offset %ld of %s", offset, block.text);
-}
-
-static struct note misuse_note(struct investigation *on, const struct misuse *misuse)
-{
-    const struct call *library =
-        library_call_around(on->query, misuse->thread, misuse->step) ?: call_at(on->query, misuse->step);
-    bool writes = misuse->kind == WRITE_AFTER_FREE || misuse->kind == WRITE_OUTSIDE;
-    bool names_call = library && (misuse->kind >= DOUBLE_FREE || library->step != misuse->step);
-    struct phrase doer = names_call ? callee_phrase(library) : phrase("this code"),
-                  where = offset_phrase(on, misuse), text;
-    if (misuse->kind == DOUBLE_FREE)
-        text = phrase("%s frees the block again", doer.text);
-    else if (misuse->kind == INVALID_FREE)
-        text = phrase("%s is given a pointer %s", doer.text, where.text);
-    else
-        text = phrase("%s %s %s%s", doer.text, writes ? "writes" : "reads", where.text,
-                      misuse->kind <= WRITE_AFTER_FREE               ? " that was freed"
-                      : block_holds(&misuse->block, misuse->address) ? ", and past its end"
-                                                                     : "");
-    return note_at(on, misuse->thread, misuse->step, misuse->is_exact, text);
-}
-
-/* A length that is far beyond any block is the bug, and otherwise it is one more suspect. */
-static void blame_length(struct investigation *on, struct lead lead, const struct misuse *misuse)
-{
-    const struct call *call = library_call_around(on->query, misuse->thread, misuse->step);
-    if (!call || !takes_length(call))
-        return;
-    struct datum length = register_datum(on->query, call->thread, call->step, R_RDX, UINT64_MAX);
-    note_list later = steps_of_hops(on, lead, NULL, 0);
-    add_note(on, &later, misuse_note(on, misuse));
-    blame(on,
-          (struct lead){"heap-overflow", lead.rank + (length.value.value > INT32_MAX ? 1 : -1), &later,
-                        lead.depth},
-          length);
-    array_free(&later);
-}
-
-void blame_heap_misuse(struct investigation *on, struct lead lead, const struct misuse *misuse)
-{
-    static const char *const kinds[] = {"use-after-free", "use-after-free", "heap-overflow",
-                                        "heap-overflow",  "double-free",    "invalid-free"};
-    const struct block *block = &misuse->block;
-    struct note suspects[3] = {misuse_note(on, misuse)};
-    size_t count = 1;
-    if (misuse->kind <= WRITE_AFTER_FREE || misuse->kind == DOUBLE_FREE) {
-        suspects[count++] = suspects[0];
-        suspects[0] = note_at(on, block->release->thread, freeing_step(on, block->release), block->is_exact,
-                              phrase("%s frees %s at %s, which is %s later",
-                                     callee_phrase(block->release).text, block_phrase(on, block).text,
-                                     address_phrase(on->query, on->step, partial_of(block->start)).text,
-                                     misuse->kind == DOUBLE_FREE ? "freed again" : "used"));
-    }
-    if (block->allocation)
-        suspects[count++] = allocation_note(on, block);
-    lead.kind = kinds[misuse->kind];
-    if ((misuse->kind == WRITE_OUTSIDE || misuse->kind == READ_OUTSIDE) && lead.rank > RANK_ASIDE)
-        blame_length(on, lead, misuse);
-    for (size_t i = 0; i < count; i++, lead.rank--) {
-        note_list steps = {0};
-        on->failed |= !array_append(&steps, suspects, count);
-        add_finding(on, lead, suspects[i], &steps);
-    }
-}
 
 /* A block that grows where it is keeps its pointers. */
 static const struct block *as_grown(struct investigation *on, const struct block *block, step_id step)
@@ -129,7 +38,7 @@ bool blame_heap_access(struct investigation *on, struct lead lead, const struct 
                             .address = access->address,
                             .is_exact =
                                 block && block->is_exact && array_last(pointer).is_exact && access->is_exact};
-    const struct block *latest = heap_block_at(&on->heap, access->address, access->step);
+    const struct block *latest = block_at(on, access->address, access->step);
     if (!block && latest && latest->release && latest->release->end < access->step &&
         !timeline_has_unseen(query_timeline(on->query), latest->release->step, access->step))
         block = latest;
@@ -137,10 +46,11 @@ bool blame_heap_access(struct investigation *on, struct lead lead, const struct 
         return false;
     misuse.block = *block;
     uint64_t offset = access->address - block->start;
+    if (offset + OVERFLOW_REACH >= block->size + 2 * (uint64_t)OVERFLOW_REACH)
+        return false;
     if (block->release && block->release->end < access->step)
         misuse.kind = access->writes ? WRITE_AFTER_FREE : READ_AFTER_FREE;
-    else if (offset >= MAX(block->size, block->room) &&
-             offset + OVERFLOW_REACH < block->size + 2 * (uint64_t)OVERFLOW_REACH)
+    else if (offset >= (on->has_whole_heap ? block->size : MAX(block->size, block->room)))
         misuse.kind = access->writes ? WRITE_OUTSIDE : READ_OUTSIDE;
     else
         return false;
@@ -185,11 +95,78 @@ static void blame_freed_pointer(struct investigation *on, const struct call *cal
     array_free(&hops);
 }
 
+void trace_pointer(struct investigation *on, const struct misuse *misuse, origin *hops)
+{
+    struct datum pointer = register_datum(on->query, misuse->thread, misuse->step, R_RDI, UINT64_MAX);
+    if (misuse->kind >= DOUBLE_FREE ||
+        base_of_access(on, misuse->thread, misuse->step, misuse->address, &pointer))
+        origin_trace(on->query, pointer, hops);
+}
+
+/* An access that lands in another block, or next to one, is a misuse of the block that its pointer is for. */
+static struct misuse by_its_pointer(struct misuse misuse, const struct block *meant)
+{
+    bool writes = misuse.kind == WRITE_AFTER_FREE || misuse.kind == WRITE_OUTSIDE;
+    if (!meant || misuse.kind >= DOUBLE_FREE ||
+        misuse.address - meant->start + OVERFLOW_REACH >= meant->size + 2 * (uint64_t)OVERFLOW_REACH)
+        return misuse;
+    bool is_freed = meant->release && meant->release->end < misuse.step;
+    if (is_freed || !block_holds(meant, misuse.address)) {
+        misuse.kind = is_freed ? (writes ? WRITE_AFTER_FREE : READ_AFTER_FREE)
+                      : writes ? WRITE_OUTSIDE
+                               : READ_OUTSIDE;
+        misuse.block = *meant;
+    }
+    return misuse;
+}
+
+/* Once the rules are broken anything may follow, so the first misuse is the cause. That is sure if the heap
+ * was damaged, or if the failure itself comes from a misuse. Some correct programs peek at memory around
+ * their blocks, so a read counts only if it stays with the block that its pointer is for. */
+static void blame_first_misuse(struct investigation *on)
+{
+    bool is_sure = false;
+    array_for_each (misuse, &on->heap.misuses)
+        is_sure |= does_damage(misuse) && misuse->step <= on->step;
+    array_for_each (finding, &on->explanation->findings)
+        is_sure |= finding->rank >= RANK_MISUSE;
+    struct lead lead = {.rank = is_sure ? RANK_FIRST : RANK_ORIGIN + 2 * RANK_STEP};
+    bool is_found = false;
+    for (const struct misuse *misuse = on->heap.misuses.items;
+         misuse < on->heap.misuses.items + on->heap.misuses.count && misuse->step <= on->step && !is_found;
+         misuse++) {
+        origin pointer = {0};
+        trace_pointer(on, misuse, &pointer);
+        const struct block *meant =
+            pointer.count ? block_behind(on, &pointer, misuse->address, misuse->step) : NULL;
+        bool reads = misuse->kind == READ_AFTER_FREE || misuse->kind == READ_OUTSIDE;
+        is_found =
+            !reads || (meant && meant->start == misuse->block.start && misuse->address >= meant->start);
+        struct misuse placed = by_its_pointer(*misuse, meant);
+        if (is_found)
+            blame_heap_misuse(on, lead, &placed);
+        size_t known = on->explanation->findings.count;
+        blame_pointer(on, lead, &pointer, misuse_note(on, &placed));
+        is_found |= on->explanation->findings.count > known;
+        array_free(&pointer);
+    }
+}
+
+static bool is_told_of(const struct investigation *on, const struct misuse *misuse)
+{
+    for (const struct misuse *other = on->heap.misuses.items; other < misuse; other++)
+        if (other->block.start == misuse->block.start && other->kind == misuse->kind)
+            return true;
+    return false;
+}
+
 void investigate_heap(struct investigation *on, const struct call *allocator)
 {
     enum role role = allocator ? library_callee(allocator->callee)->role : ROLE_NONE;
     if (role == ROLE_FREE || role == ROLE_REALLOCATE)
         blame_freed_pointer(on, allocator);
+    if (on->has_whole_heap && on->has_crashed)
+        blame_first_misuse(on);
     unsigned listed = 0;
     for (size_t i = on->heap.misuses.count; i-- && listed < 2 * MAX_LISTED;) {
         const struct misuse *misuse = &on->heap.misuses.items[i];
@@ -197,10 +174,10 @@ void investigate_heap(struct investigation *on, const struct call *allocator)
         /* From the path alone, too many addresses are inferred to accuse what has no bearing on the failure.
          */
         bool is_sure = misuse->is_exact || policy_logs_loads(dump_summary(on->query->history->dump)->policy);
-        if (misuse->step > on->step || (misuse->kind == READ_AFTER_FREE && listed >= MAX_LISTED) ||
-            (!is_sure && !allocator))
+        if (misuse->step > on->step || (on->has_whole_heap && is_told_of(on, misuse)) ||
+            (misuse->kind == READ_AFTER_FREE && listed >= MAX_LISTED) || (!is_sure && !allocator))
             continue;
-        if (allocator && misuse->kind != READ_AFTER_FREE)
+        if (allocator && does_damage(misuse))
             rank = misuse->step == allocator->step                               ? RANK_MISUSE
                    : misuse->kind >= DOUBLE_FREE || misled_allocator(on, misuse) ? RANK_MISUSE - 3
                                                                                  : RANK_NEARBY;

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "diagnose/explain/explanation.h"
-#include "diagnose/explain/heap.h"
 #include "diagnose/explain/races.h"
+#include "diagnose/explain/replayed_heap.h"
 #include "diagnose/library.h"
 
 enum {
     /* Farther from its pointer than this, an access is wild and not an overflow. */
     OVERFLOW_REACH = 1 << 20,
-    MOST_OLD_BLOCKS = 16,
+    MOST_OLD_BLOCKS = 256,
 };
 
 enum rank {
@@ -18,21 +18,27 @@ enum rank {
     RANK_NEARBY = 40, /* wrong, and the failure is of the kind that it causes */
     RANK_ORIGIN = 60, /* the bad value was made here */
     RANK_MISUSE = 80, /* wrong in itself, and on the way to the failure */
+    RANK_FIRST = 90,  /* the first damage to the heap, from which any other may follow */
     RANK_DAMAGE = 100,
+    RANK_STEP = 4, /* between a finding and the next behind it */
 };
 
 struct investigation {
     struct query_context *query;
     struct explanation *explanation;
     step_id first_checked; /* what takes every step, or every call, begins here */
+    bool has_whole_heap;   /* a replay has checked it, and `heap` has no blocks */
     struct heap heap;
-    struct block old_blocks[MOST_OLD_BLOCKS]; /* see block_made_by */
+    struct block old_blocks[MOST_OLD_BLOCKS]; /* those that were sought in a replay */
+    size_t old_block_count;
     struct races races;
     /* The failure: before the thread's instruction `index`. */
     uint32_t thread;
     step_index index;
     step_id step;
     struct partial_value fault_address;
+    unsigned pointer_depth; /* of blame_pointer */
+    bool has_crashed;       /* and does not merely hang, run or exit */
     bool failed;
 };
 
@@ -62,6 +68,11 @@ void add_note(struct investigation *on, note_list *notes, struct note note);
 void add_finding(struct investigation *on, struct lead lead, struct note culprit, note_list *steps);
 void add_remark(struct investigation *on, enum remark_kind kind, struct note note);
 void set_failure(struct investigation *on, const char *kind, bool is_exact, struct phrase text);
+/* At the program's call for the block, beyond its wrappers of the allocator. */
+struct note allocation_note(struct investigation *on, const struct block *block, struct phrase sequel);
+/* Adds the hops of the pointer that it was made through, if that is known. */
+void trace_pointer(struct investigation *on, const struct misuse *misuse, origin *hops);
+struct note misuse_note(struct investigation *on, const struct misuse *misuse);
 /* "a block of 24 bytes". */
 struct phrase block_phrase(const struct investigation *on, const struct block *block);
 
@@ -70,6 +81,8 @@ static inline int tid_of(const struct investigation *on, uint32_t thread)
     return query_thread(on->query, thread)->core->tid;
 }
 
+/* The latest block, live or not, that held the address before `step`; or NULL. */
+const struct block *block_at(struct investigation *on, uint64_t address, step_id step);
 /* With its release, however old the call is if the history is replayed; or NULL. */
 const struct block *block_made_by(struct investigation *on, const struct call *allocation);
 
@@ -84,6 +97,10 @@ void investigate_hang(struct investigation *on);
 void investigate_exit(struct investigation *on, int status);
 /* False unless a sanitizer, a panic or a test has noticed the failure. */
 bool investigate_noticed(struct investigation *on);
+/* The call in which a thread waits on a condition variable, or NULL. */
+const struct call *condition_wait_of(struct investigation *on, uint32_t thread);
+/* False unless that is why it waits. */
+bool blame_lost_wakeup(struct investigation *on, uint32_t thread);
 /* False if the failure is no stack exhaustion. */
 bool investigate_exhaustion(struct investigation *on);
 /* Looks for the system call that took the memory away. */
@@ -100,10 +117,23 @@ void blame_decision(struct investigation *on, struct lead lead, uint32_t thread,
 void blame_doom(struct investigation *on, const char *kind, step_id step, struct phrase deed);
 /* The same for the address that a load went to. */
 void blame_address_of(struct investigation *on, struct lead lead, const struct hop *access);
+/* `culprit` is the hop that made the null. */
+void blame_unchecked_use(struct investigation *on, struct lead lead, const struct datum *use,
+                         const origin *hops, size_t culprit);
 /* Blames the hop if it is wrong in itself. `hops` are those from the failure to it, and `count` includes
  * older ones. */
 bool blame_misuse(struct investigation *on, struct lead lead, const struct hop *hops, size_t count,
                   size_t at);
+/* The same for only those loads that find what is not theirs to find, or what nobody wrote. */
+bool blame_bad_load(struct investigation *on, struct lead lead, const struct hop *hops, size_t count,
+                    size_t at);
+/* The pointer of a bad access may have come from an earlier one, which then ranks higher. */
+void blame_pointer(struct investigation *on, struct lead lead, const origin *pointer, struct note use);
+/* The registers that the addresses of a step are made from. */
+struct sources address_sources(struct investigation *on, uint32_t thread, step_id step);
+/* The register whose value the address mainly is. */
+bool base_of_access(struct investigation *on, uint32_t thread, step_id step, uint64_t address,
+                    struct datum *base);
 /* Blames an access through a pointer whose block or frame is gone, or outside its block. */
 bool blame_access(struct investigation *on, struct lead lead, uint32_t thread, step_id step,
                   const struct datum *accessed, bool writes);

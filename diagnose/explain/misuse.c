@@ -8,11 +8,6 @@ static void blame_with(struct investigation *on, struct lead lead, const struct 
     add_finding(on, lead, note_at(on, hop->thread, hop->step, hop->is_exact, text), NULL);
 }
 
-static bool is_write(const struct hop *hop)
-{
-    return hop->datum.in_memory && hop->kind != HOP_LOAD && hop->kind < HOP_OLDER && hop->size;
-}
-
 static bool writes_text(const struct call *call)
 {
     static const char *const patterns[] = {"*str*cpy*", "*stp*cpy*", "*str*cat*",
@@ -66,27 +61,38 @@ static bool blame_overwriting(struct investigation *on, struct lead lead, const 
     return true;
 }
 
+/* Of the block that realloc was given; as large as any if that is not known. */
+static uint64_t size_before(struct investigation *on, const struct call *call)
+{
+    struct partial_value old = call_argument(on->query, call, 1);
+    const struct block *block = old.value ? block_at(on, old.value, call->step) : NULL;
+    return partial_is_whole(old) && !old.value ? 0 : block && block->allocation ? block->size : UINT64_MAX;
+}
+
 static bool blame_fresh_block(struct investigation *on, struct lead lead, const struct hop *load,
                               const struct hop *write)
 {
-    const struct block *block = heap_block_at(&on->heap, load->datum.address.value, load->step);
+    const struct block *block = block_at(on, load->datum.address.value, load->step);
     const struct call *call = block ? block->allocation : NULL;
     if (!call || (block->release && block->release->step < load->step) || write->kind == HOP_LOST ||
-        (write->kind != HOP_OLDER && write->step > call->end) ||
+        (write->kind == HOP_OLDER ? call->end < query_first_step(on->query) : write->step > call->end) ||
         timeline_has_unseen(query_timeline(on->query), call->end, load->step))
         return false;
     const struct library_function *function = library_callee(call->callee);
-    if (function->role == ROLE_REALLOCATE)
+    uint64_t offset = load->datum.address.value - block->start;
+    if (function->role == ROLE_REALLOCATE && offset < size_before(on, call))
         return false;
-    lead.kind = function->is_zeroed ? lead.kind : "uninitialised";
-    struct phrase offset = on->query->redacts
-                               ? phrase("a part of it")
-                               : phrase("offset %lu", load->datum.address.value - block->start);
-    add_finding(on, lead,
-                note_at(on, call->thread, call->step, write->is_exact && block->is_exact,
-                        phrase("%s allocates %s, and %s is read before anything is written there",
-                               callee_phrase(call).text, block_phrase(on, block).text, offset.text)),
-                NULL);
+    /* Zeros are a value like any other, which the program may mean. */
+    if (function->is_zeroed)
+        lead.rank = MIN(lead.rank, RANK_ORIGIN);
+    else
+        lead.kind = "uninitialised";
+    struct note note = allocation_note(
+        on, block,
+        phrase(", and %s is read before anything is written there",
+               (on->query->redacts ? phrase("a part of it") : phrase("offset %lu", offset)).text));
+    note.is_exact &= write->is_exact;
+    add_finding(on, lead, note, NULL);
     return true;
 }
 
@@ -149,7 +155,7 @@ static bool blame_allocators_word(struct investigation *on, struct lead lead, co
     if (!is_write(write) || !allocator_call_around(on->query, write->thread, write->step) ||
         allocator_call_around(on->query, load->thread, load->step))
         return false;
-    const struct block *block = heap_block_at(&on->heap, address + 8, load->step);
+    const struct block *block = block_at(on, address + 8, load->step);
     if (!block || block->start != address + 8 ||
         timeline_has_unseen(query_timeline(on->query), write->step, load->step))
         return false;
@@ -157,6 +163,15 @@ static bool blame_allocators_word(struct investigation *on, struct lead lead, co
                       &(struct misuse){READ_OUTSIDE, load->thread, load->step, address, *block,
                                        partial_is_exact(load->datum.address) && block->is_exact});
     return true;
+}
+
+bool blame_bad_load(struct investigation *on, struct lead lead, const struct hop *hops, size_t count,
+                    size_t at)
+{
+    const struct hop *load = &hops[at];
+    return load->kind == HOP_LOAD && at + 1 < count && !load->is_saving &&
+           (blame_access(on, lead, load->thread, load->step, &load->datum, false) ||
+            blame_fresh_block(on, lead, load, load + 1));
 }
 
 bool blame_misuse(struct investigation *on, struct lead lead, const struct hop *hops, size_t count, size_t at)

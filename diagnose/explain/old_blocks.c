@@ -1,12 +1,9 @@
-/* Blocks that were allocated before the steps that are checked. A replay can be searched for one's release.
- */
+/* Finding a block, however old it is in a replay. */
 #include "diagnose/explain/investigation.h"
-#include "history/find.h"
 
 enum {
     /* A program may free millions of blocks, and each look at a call takes the replayer there. */
     MOST_LOOKS = 1 << 12,
-    SIZE_FIELD = 8,
 };
 
 static bool releases(struct query_context *query, const struct call *call, const struct block *block)
@@ -15,23 +12,6 @@ static bool releases(struct query_context *query, const struct call *call, const
     return (role == ROLE_FREE ||
             (role == ROLE_REALLOCATE && (!call->has_returned || call_result(query, call).value))) &&
            call_argument(query, call, 1).value == block->start;
-}
-
-/* glibc reads the word before a block to free it, which little else does. */
-static const struct call *release_by_size_field(struct query_context *query, const struct block *block)
-{
-    struct access_search search = {block->allocation->end, query_last_step(query), .reads = true,
-                                   .start = block->start - SIZE_FIELD, .end = block->start};
-    struct access_report read;
-    for (unsigned looks = 0; looks < MOST_LOOKS && history_find_access(query->history, &search, &read);
-         looks++) {
-        const struct call *call = allocator_call_around(
-            query, timeline_run(query_timeline(query), read.step)->piece.thread, read.step);
-        if (releases(query, call, block))
-            return call;
-        search.from = read.step + 1;
-    }
-    return NULL;
 }
 
 static bool may_release(const struct callee *callee, void *context UNUSED)
@@ -54,28 +34,44 @@ static const struct call *release_among_calls(struct query_context *query, const
     return call;
 }
 
+static const struct block *keep(struct investigation *on, struct block block)
+{
+    for (const struct block *kept = on->old_blocks; kept < on->old_blocks + on->old_block_count; kept++)
+        if (kept->allocation == block.allocation && kept->release == block.release)
+            return kept;
+    if (on->old_block_count == MOST_OLD_BLOCKS)
+        return NULL;
+    on->old_blocks[on->old_block_count] = block;
+    return &on->old_blocks[on->old_block_count++];
+}
+
+const struct block *block_at(struct investigation *on, uint64_t address, step_id step)
+{
+    struct block block;
+    if (!on->has_whole_heap)
+        return heap_block_at(&on->heap, address, step);
+    return replayed_block_at(on->query, address, step, &block) ? keep(on, block) : NULL;
+}
+
 const struct block *block_made_by(struct investigation *on, const struct call *allocation)
 {
     struct query_context *query = on->query;
-    const struct block *checked = heap_block_of(&on->heap, allocation);
-    if (checked || allocation->step >= on->first_checked)
-        return checked;
+    const struct block *known = heap_block_of(&on->heap, allocation);
+    if (known || (allocation->step >= on->first_checked && !on->has_whole_heap))
+        return known;
     if (!history_is_replayed(query->history)) {
         on->explanation->wants_older_calls = true;
         return NULL;
     }
-    struct block *block = on->old_blocks;
-    for (; block < on->old_blocks + MOST_OLD_BLOCKS && block->allocation; block++)
-        if (block->allocation->end == allocation->end)
-            return block;
+    for (known = on->old_blocks; known < on->old_blocks + on->old_block_count; known++)
+        if (known->allocation && known->allocation->end == allocation->end)
+            return known;
     struct block made;
-    if (block == on->old_blocks + MOST_OLD_BLOCKS || !allocation->has_returned ||
-        !block_of_call(query, allocation, &made) || !made.start)
+    if (!allocation->has_returned || !block_of_call(query, allocation, &made) || !made.start)
         return NULL;
-    const struct dump_module *module = allocation->callee->module;
-    bool is_glibcs =
-        made.room || (module && strncmp(basename(module->path), "libc.so", strlen("libc.so")) == 0);
-    made.release = (is_glibcs ? release_by_size_field : release_among_calls)(query, &made);
-    *block = made;
-    return block;
+    known = on->has_whole_heap ? block_at(on, made.start, allocation->end) : NULL;
+    if (known && known->allocation && known->allocation->end == allocation->end)
+        return known;
+    made.release = release_among_calls(query, &made);
+    return keep(on, made);
 }

@@ -4,22 +4,28 @@
 enum {
     RED_ZONE = 128,
     MAX_CHECKED_HOPS = 64,
+    MAX_POINTER_DEPTH = 2,
 };
 
-/* The register whose value the address mainly is. */
-static bool base_of_access(struct investigation *on, uint32_t thread, step_id step, uint64_t address,
-                           struct datum *base)
+struct sources address_sources(struct investigation *on, uint32_t thread, step_id step)
 {
     struct effects effects;
     struct sources sources = {0};
     if (!effects_of(on->query, thread, query_index(on->query, thread, step), &effects))
-        return false;
+        return sources;
     for_each_uop (uop, effects.lifted) {
         if (uop->kind >= UOP_LOAD && uop->kind <= UOP_COPY)
             effects_sources(&effects, uop->a, UINT64_MAX, &sources);
         if (uop->kind == UOP_COPY)
             effects_sources(&effects, uop->c, UINT64_MAX, &sources);
     }
+    return sources;
+}
+
+bool base_of_access(struct investigation *on, uint32_t thread, step_id step, uint64_t address,
+                    struct datum *base)
+{
+    struct sources sources = address_sources(on, thread, step);
     uint64_t nearest = OVERFLOW_REACH;
     for (const struct source *source = sources.items; source < sources.items + sources.count; source++) {
         uint64_t value = source->datum.value.value,
@@ -70,6 +76,19 @@ static bool blame_frame_access(struct investigation *on, struct lead lead,
     return false;
 }
 
+void blame_pointer(struct investigation *on, struct lead lead, const origin *pointer, struct note use)
+{
+    note_list later = steps_of_hops(on, lead, NULL, 0);
+    add_note(on, &later, use);
+    struct lead behind = {"wild-pointer", MIN(lead.rank + RANK_STEP, RANK_DAMAGE - 1), &later, lead.depth};
+    if (on->pointer_depth++ < MAX_POINTER_DEPTH)
+        for (size_t i = 0; i < MIN(pointer->count, MAX_CHECKED_HOPS); i++)
+            if (blame_bad_load(on, behind, pointer->items, pointer->count, i))
+                break;
+    on->pointer_depth--;
+    array_free(&later);
+}
+
 bool blame_access(struct investigation *on, struct lead lead, uint32_t thread, step_id step,
                   const struct datum *accessed, bool writes)
 {
@@ -85,9 +104,13 @@ bool blame_access(struct investigation *on, struct lead lead, uint32_t thread, s
     const struct dump_region *region = dump_region_at(on->query->history->dump, access.address);
     on->explanation->has_older_pointer |=
         pointer.count && array_last(&pointer).kind == HOP_OLDER &&
-        (heap_block_at(&on->heap, access.address, step) || (region && strcmp(region->path, "[heap]") == 0));
+        (block_at(on, access.address, step) || (region && strcmp(region->path, "[heap]") == 0));
     bool is_blamed = pointer.count && (blame_heap_access(on, lead, &access, &pointer) ||
                                        blame_frame_access(on, lead, &access, &pointer));
+    if (is_blamed)
+        blame_pointer(on, lead, &pointer,
+                      note_at(on, thread, step, access.is_exact,
+                              phrase("the pointer is used to %s", writes ? "write" : "read")));
     array_free(&pointer);
     return is_blamed;
 }

@@ -3,7 +3,7 @@
 #include "diagnose/explain/explanation.h"
 
 enum {
-    SHOWN_FRAMES = 5,
+    SHOWN_FRAMES = 6,
     SHOWN_STEPS = 9,
     SHOWN_OTHERS = 3,
     SHOWN_REMARKS = 4,
@@ -134,11 +134,18 @@ static void print_history(const struct report *report, const struct explanation 
     fputc('\n', report->stream);
 }
 
+const char *certainty_text(enum certainty certainty)
+{
+    return certainty == CERTAINTY_SEEN      ? "Sure: this violation was seen."
+           : certainty == CERTAINTY_SUSPECT ? "Not sure: this is only a likely suspect."
+                                            : "No cause was found.";
+}
+
 void explanation_print(struct query_context *query, const struct explanation *explanation, FILE *stream)
 {
     const struct report report = {query, stream};
     const struct finding *findings = explanation->findings.items;
-    print_with_stack(&report, "What failed:", &explanation->failure, 2);
+    print_with_stack(&report, "What failed:", &explanation->failure, SHOWN_FRAMES);
     if (explanation->findings.count) {
         fputc('\n', stream);
         print_with_stack(&report,
@@ -147,6 +154,8 @@ void explanation_print(struct query_context *query, const struct explanation *ex
                                 findings->kind)
                              .text,
                          &findings->culprit, SHOWN_FRAMES);
+        if (findings->is_cause)
+            fprintf(stream, "%s\n", certainty_text(explanation->certainty));
         print_steps(&report, &findings->steps);
     } else {
         fprintf(stream, "\nNo cause is seen in %s.\n", query_extent(query));

@@ -10,6 +10,9 @@
 
 enum {
     MAX_HOPS = 1 << 16,
+    /* In a replay, each load that is followed takes about a millisecond. */
+    MAX_REPLAYED_HOPS = 1 << 11,
+    REPLAYED_INPUT_LOADS = 64,
     MAX_CROSSED_CALLS = 32,
     INPUT_SEARCH_WIDTH = 2000,
     INPUT_SEARCH_REACH = 1 << 22,
@@ -28,7 +31,8 @@ static void add_hop(struct tracing *tracing, struct hop hop)
         return;
     tracing->is_exact &= !timeline_is_guessed(query_timeline(tracing->query), hop.step);
     hop.is_exact = tracing->is_exact;
-    if (tracing->hops->count == MAX_HOPS && hop.kind < HOP_MADE)
+    size_t most = history_is_replayed(tracing->query->history) ? MAX_REPLAYED_HOPS : MAX_HOPS;
+    if (tracing->hops->count >= most && hop.kind < HOP_MADE)
         hop.kind = HOP_LOST;
     tracing->is_over = !array_push(tracing->hops, hop) || hop.kind >= HOP_MADE;
 }
@@ -182,8 +186,9 @@ bool origin_find_input(struct query_context *query, struct datum datum, struct h
     if (!queue)
         return false;
     /* A search for a store that is not there costs the whole window. */
-    uint64_t budget =
+    uint64_t whole_budget =
         20 * MIN(query_last_step(query) - query_first_step(query), INPUT_SEARCH_REACH) + INPUT_SEARCH_WIDTH;
+    uint64_t budget = whole_budget;
     queue[0] = datum;
     for (size_t next = 0, count = 1; next < count; next++) {
         struct definition definition = definition_of(query, &queue[next]);
@@ -193,6 +198,8 @@ bool origin_find_input(struct query_context *query, struct datum datum, struct h
             return true;
         }
         uint64_t cost = queue[next].step - MIN(definition.step, queue[next].step);
+        if (queue[next].in_memory && history_is_replayed(query->history))
+            cost = MAX(cost, whole_budget / REPLAYED_INPUT_LOADS);
         if (cost > budget)
             break;
         budget -= cost;

@@ -32,6 +32,11 @@ struct hop {
     uint64_t start, size;    /* of a store: all that it wrote */
 };
 
+static inline bool is_write(const struct hop *hop)
+{
+    return hop->datum.in_memory && hop->kind != HOP_LOAD && hop->kind < HOP_OLDER && hop->size;
+}
+
 typedef ARRAY(struct hop) origin; /* newest first */
 
 /* Adds the hops of `datum`, of which there is at least one unless memory runs out. */

@@ -130,7 +130,8 @@ class rv_note(Structure):
 class rv_explanation(Structure):
     _fields_ = _fields((c_char_p, "kind bucket"), (POINTER(rv_note), "failure culprits steps remarks"),
                        (c_size_t, "culprit_count step_count remark_count"), (c_char_p, "report"),
-                       (c_int64, "start"), (c_bool, "may_be_older"))
+                       (c_int64, "start"), (c_bool, "may_be_older"),
+                       (c_char_p, "certainty certainty_text"))
 
 
 _position, _out, _variable = c_int64, c_void_p, POINTER(rv_variable)

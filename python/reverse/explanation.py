@@ -34,6 +34,7 @@ class Explanation:
     steps: list[Note]  #: from the cause to the failure
     remarks: list[Note]
     report: str
+    certainty: str  #: "seen" for a violation, "suspect" for a likely cause, or "none"
 
     def __str__(self) -> str:
         return self.report
@@ -55,6 +56,7 @@ def explanation_of(handle: Handle, redact: bool) -> Explanation:
         raw = pointer.contents
         return Explanation(os.fsdecode(raw.kind), os.fsdecode(raw.bucket), _notes(raw.failure, 1)[0],
                            _notes(raw.culprits, raw.culprit_count), _notes(raw.steps, raw.step_count),
-                           _notes(raw.remarks, raw.remark_count), os.fsdecode(raw.report))
+                           _notes(raw.remarks, raw.remark_count), os.fsdecode(raw.report),
+                           raw.certainty.decode())
     finally:
         library.rv_free_explanation(pointer)

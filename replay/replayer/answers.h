@@ -11,6 +11,8 @@ struct message answer_registers(struct message question);
 struct message answer_memory(struct message question);
 struct message answer_effects(struct message question);
 struct message answer_search(struct message question);
+struct message answer_heap(struct message question);
+struct message answer_block(struct message question);
 struct message answer_excursion(struct message question);
 struct message answer_set_registers(struct message question);
 struct message answer_set_memory(struct message question);

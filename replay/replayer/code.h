@@ -17,6 +17,8 @@ enum mode {
     MODE_REGISTERS, /* each instruction adds a struct window_row */
     MODE_SEARCH,    /* it exits before an instruction that may be wanted */
     MODE_EXCURSION, /* `code` is where to stop, and unpredictable instructions run */
+    MODE_HEAP,      /* it exits at `code`, and before an access whose shadow has poison */
+    MODE_ALLOCATOR, /* it exits before each return */
 };
 
 struct instrumentation {

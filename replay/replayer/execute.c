@@ -36,9 +36,14 @@ static struct exit exit_taken(const struct cache *cache)
                                                 : cache_block_around(cache, slot.target)->address};
 }
 
+static const struct instrumentation *wanted_for(const struct thread *thread, const struct observer *observer)
+{
+    return observer->instrumentation_of ? observer->instrumentation_of(thread) : &observer->instrumentation;
+}
+
 uint64_t execute(struct thread *thread, uint64_t count, const struct observer *observer)
 {
-    struct cache *cache = cache_for(&observer->instrumentation);
+    struct cache *cache = cache_for(wanted_for(thread, observer));
     uint64_t *rip = &thread->processor.registers[R_RIP], counter = LAST_COUNTER - count;
     struct exit exit = {*rip};
     load_thread(thread);
@@ -57,10 +62,25 @@ uint64_t execute(struct thread *thread, uint64_t count, const struct observer *o
             *rip = exit.address;
             observer->look(thread, run.step + slot.cursor - exit.unrun - counter);
         }
+        if (wanted_for(thread, observer)->mode != cache->instrumentation.mode) {
+            cache = cache_for(wanted_for(thread, observer));
+            slot.cursor -= exit.unrun;
+            exit = (struct exit){exit.address};
+        }
     }
     store_registers(thread);
     *rip = exit.address;
     return slot.cursor - exit.unrun - counter;
+}
+
+uint64_t operand_address(const struct form *form, const uint8_t *bytes, const uint64_t *registers)
+{
+    struct memory operand = form->operand;
+    uint64_t address = (form->is_relative ? registers[R_RIP] + form->length : 0) + operand.displacement +
+                       read_field(bytes, form->displacement) +
+                       (operand.base >= 0 ? registers[operand.base] : 0) +
+                       (operand.index >= 0 ? registers[operand.index] * operand.scale : 0);
+    return (operand.is_narrow ? (uint32_t)address : address) + (operand.segment ? registers[R_FS_BASE] : 0);
 }
 
 struct replay_range string_range(const struct form *form, const uint64_t *registers, unsigned reg)

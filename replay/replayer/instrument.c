@@ -118,9 +118,9 @@ static void always_exit(struct generator *generator)
     exit->resume = generator->code->at;
 }
 
-/* Leaves zero in rcx, which is saved, if the low half of the address less `base` fits in `size` bytes. The
- * address is `offset` from the register, or with NO_REGISTER the operand's. */
-static void compare_address(struct generator *generator, int reg, int offset, uint64_t base, unsigned size)
+/* Leaves in rcx, which is saved, the low half of the address less `base`. The address is `offset` from the
+ * register, or with NO_REGISTER the operand's. */
+static void take_address(struct generator *generator, int reg, int offset, uint64_t base)
 {
     struct code_buffer *code = generator->code;
     swap_cursor(generator, reg == NO_REGISTER && generator->form->used >> CURSOR & 1);
@@ -134,8 +134,14 @@ static void compare_address(struct generator *generator, int reg, int offset, ui
         emit_address(code, R_RCX, (struct memory){R_RCX, R_RDX, 1, .is_narrow = true});
         restore(generator, R_RDX);
     }
-    emit_clear_bottom(code, R_RCX, size);
     swap_cursor(generator, false);
+}
+
+/* Leaves zero in rcx if that fits in `size` bytes. */
+static void compare_address(struct generator *generator, int reg, int offset, uint64_t base, unsigned size)
+{
+    take_address(generator, reg, offset, base);
+    emit_clear_bottom(generator->code, R_RCX, size);
 }
 
 /* The watched addresses are the first of one window of 2^8 or 2^16 bytes, and the last of another. */
@@ -194,6 +200,47 @@ static void watch(struct generator *generator)
         watch_address(generator, form->hidden_access == HIDDEN_POP ? R_RSP : R_RBP, 0, 8);
 }
 
+/* Of a vector that is loaded, the two ends will do. */
+static void check_shadow(struct generator *generator)
+{
+    const struct form *form = generator->form;
+    struct code_buffer *code = generator->code, *stubs = &generator->cache->stubs_end;
+    unsigned size = 1 << (31 - __builtin_clz(MIN(form->operand_size, 8))), last = form->operand_size - size;
+    int32_t shadow = (int32_t)(AREA_SHADOW - arena_offset(&slot));
+    save(generator, R_RCX);
+    for (unsigned offset = 0;; offset = form->writes_operand ? MIN(offset + size, last) : last) {
+        if (offset)
+            emit_load(code, R_RCX, in_slot(SLOT_SAVED(R_RCX)), 8);
+        take_address(generator, NO_REGISTER, 0, -(uint64_t)offset);
+        emit_load(code, R_RCX, (struct memory){R_RCX, NO_REGISTER, 1, shadow, SEGMENT_GS}, size);
+        emit_skip_if_rcx_is_zero(code, JUMP_LENGTH);
+        emit_branch(code, ALWAYS, stubs->at);
+        if (offset == last)
+            break;
+    }
+    restore(generator, R_RCX);
+    emit_load(stubs, R_RCX, in_slot(SLOT_SAVED(R_RCX)), 8);
+    exit_to_search(generator, stubs)->resume = code->at;
+}
+
+static void check_heap(struct generator *generator)
+{
+    static const int arguments[] = {R_RDI, R_RSI, R_RDX};
+    const struct form *form = generator->form;
+    bool may_reach_heap = form->operand.base != R_RSP && !form->operand.segment &&
+                          (form->operand.base != NO_REGISTER || form->operand.index != NO_REGISTER);
+    if (form->flow != FLOW_RETURN &&
+        (is_wanted_code(&generator->cache->instrumentation, generator->original->address) ||
+         (form->hidden_access == HIDDEN_STRING && form->writes_memory)))
+        always_exit(generator);
+    else if ((form->reads_operand || form->writes_operand) && may_reach_heap && !form->is_masked &&
+             !form->is_hint)
+        check_shadow(generator);
+    for (size_t i = 0;
+         i < COUNT_OF(arguments) && is_indirect(generator->original) && form->flow != FLOW_RETURN; i++)
+        emit_store(generator->code, in_slot(offsetof(struct slot, arguments) + 8 * i), arguments[i], 8);
+}
+
 void instrument_instruction(struct generator *generator)
 {
     enum mode mode = generator->cache->instrumentation.mode;
@@ -201,6 +248,10 @@ void instrument_instruction(struct generator *generator)
         trace_row(generator);
     } else if (mode == MODE_SEARCH) {
         watch(generator);
+    } else if (mode == MODE_HEAP) {
+        check_heap(generator);
+    } else if (mode == MODE_ALLOCATOR && generator->form->flow == FLOW_RETURN) {
+        always_exit(generator);
     } else if (mode == MODE_FRAMES && generator->form->flow == FLOW_CALL) {
         swap_cursor(generator, false);
         save(generator, R_RCX);

@@ -19,7 +19,7 @@ struct observer {
     void (*take_trace)(struct cache *cache, const struct thread *thread, uint64_t counter);
     /* The first so many instructions of a block are about to run without being traced as one. */
     void (*visit)(struct cache *cache, struct block *block, unsigned count);
-    /* In MODE_SEARCH, at an exit within a block. */
+    /* At an exit within a block. */
     void (*look)(const struct thread *thread, uint64_t step);
     /* It has run so many instructions towards that event. */
     void (*ran)(const struct thread *thread, uint64_t count, const struct event_lead *lead);
@@ -29,6 +29,8 @@ struct observer {
     /* Just before an event writes, maps or clears the range. `effect` is NULL for the start of a `rep`
      * instruction. */
     void (*before_change)(uint64_t start, uint64_t end, const struct event *effect);
+    /* In place of the one above. Its mode may change at a look. */
+    const struct instrumentation *(*instrumentation_of)(const struct thread *thread);
 };
 
 static inline bool is_step(const struct event_lead *lead)
@@ -48,6 +50,7 @@ struct thread *thread_of_stream(uint64_t stream);
  * that only exits, for the observer, or at a fault, which `slot.exit` then tells of. */
 uint64_t execute(struct thread *thread, uint64_t count, const struct observer *observer);
 bool has_faulted(void);
+uint64_t operand_address(const struct form *form, const uint8_t *bytes, const uint64_t *registers);
 /* The bytes that a string instruction accesses at `reg`, rsi or rdi, if it repeats as often as it may. */
 struct replay_range string_range(const struct form *form, const uint64_t *registers, unsigned reg);
 

@@ -29,16 +29,6 @@ static bool is_watched(uint64_t start, uint64_t size)
     return overlaps(search.memory, start, start + size);
 }
 
-static uint64_t operand_address(const struct form *form, const uint8_t *bytes, const uint64_t *registers)
-{
-    struct memory operand = form->operand;
-    uint64_t address = (form->is_relative ? registers[R_RIP] + form->length : 0) + operand.displacement +
-                       read_field(bytes, form->displacement) +
-                       (operand.base >= 0 ? registers[operand.base] : 0) +
-                       (operand.index >= 0 ? registers[operand.index] * operand.scale : 0);
-    return (operand.is_narrow ? (uint32_t)address : address) + (operand.segment ? registers[R_FS_BASE] : 0);
-}
-
 static bool string_may_access(const struct form *form, const uint64_t *registers)
 {
     struct replay_range source = string_range(form, registers, R_RSI),

@@ -37,6 +37,7 @@ extern struct slot {
     uint8_t *trace;   /* where instrumented code writes next */
     uint64_t address; /* of the instruction, for trace_registers */
     uint64_t fs_base;
+    uint64_t arguments[3]; /* in MODE_HEAP, those of the latest indirect call or jump */
 } slot;
 
 /* Runs from the registers in the slot, until an exit. */

@@ -7,6 +7,7 @@
 #include "base/xsave.h"
 #include "replay/replayer/mappings.h"
 #include "replay/replayer/memory.h"
+#include "replay/replayer/shadow.h"
 
 enum {
     PROGRAM_FLAGS = 0x240cd5, /* the status flags, and DF, AC and ID */
@@ -103,6 +104,8 @@ static void handle_fault(int signal, siginfo_t *details, void *context)
         fail(FAILURE_FAULT, address);
     bool is_of_page = signal == SIGSEGV && details->si_code != SI_KERNEL;
     bool is_guard = is_of_page && address - LAST_COUNTER <= MOST_BLOCK_STEPS;
+    if (is_of_page && shadow_mend_fault(address))
+        return;
     if (is_of_page && !is_guard && (memory_has_granule(address) || array_find_range(&mappings, address)) &&
         memory_mend_fault(address, registers[REG_ERR] & FAULT_WRITES))
         return;

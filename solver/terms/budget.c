@@ -2,16 +2,9 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/util.h"
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 static uint64_t resident_size(void)
 {
@@ -23,14 +16,14 @@ static uint64_t resident_size(void)
 
 void budget_start(struct budget *budget)
 {
-    budget->started = now();
+    budget->started = monotonic_seconds();
     budget->memory_at_start = resident_size();
     budget->spent = NULL;
 }
 
 double budget_elapsed(const struct budget *budget)
 {
-    return now() - budget->started;
+    return monotonic_seconds() - budget->started;
 }
 
 bool budget_check(struct budget *budget)

@@ -115,7 +115,8 @@ def test_gdb_and_python_give_the_same_report(bug_dump):
 
 def test_heap_story(bug_dump):
     texts = [step["text"] for step in explain(bug_dump("reused_block"))["steps"]]
-    assert texts[0].startswith("malloc allocates a block of 40 bytes") and texts[1].startswith("free frees")
+    assert texts[0].startswith("malloc allocates a block of 40 bytes") and texts[2].startswith("free frees")
+    assert texts[1].endswith("is stored to waiting")
 
 
 def test_input_is_named_only_where_there_is_some(bug_dump):
@@ -230,3 +231,11 @@ def test_perfetto_slices_nest(bug_dump, tmp_path):
         ends.append(event["ts"] + event["dur"])
     assert [event["args"]["call"][:15]
             for event in slices if event["name"] == "measure"] == ["measure(window="] * 3
+
+
+def test_lost_wakeup_names_the_variable_and_the_early_signal(compiled, tmp_path):
+    program = compiled("lost_wakeup.c", "-O2")
+    explanation = bugs.explain(bugs.record_hang(tmp_path / "a.dump", program, "lost-wakeup"))
+    assert [bugs.own_line(culprit) for culprit in explanation["culprits"]] == [
+        support.line_of("lost_wakeup.c", mark) for mark in ("wait", "signal")]
+    assert all("is_ready" in note["text"] for note in explanation["steps"])

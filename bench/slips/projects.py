@@ -1,0 +1,126 @@
+"""Debian's source packages, each with an ordinary run of it."""
+import re
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Project(NamedTuple):
+    package: str
+    sources: str  # a pattern for the files that get slips
+    arguments: list[str]
+    setup: str = ""  # a shell command
+    drivers: str = ""  # and one for those that do not
+    flags: str = ""
+
+
+LUA = """
+local words, counts = {}, setmetatable({}, {__index = function() return 0 end})
+for line in io.lines("doc/manual.html") do
+  for word in line:gmatch("%a+") do words[#words + 1] = word:lower() end
+  if #words > 4000 then break end
+end
+for _, word in ipairs(words) do counts[word] = counts[word] + 1 end
+table.sort(words, function(a, b) return counts[a] > counts[b] or counts[a] == counts[b] and a < b end)
+local next_word = coroutine.wrap(function() for _, word in ipairs(words) do coroutine.yield(word) end end)
+local weak = setmetatable({}, {__mode = "k"})
+for i = 1, 300 do
+  local code = ("local n = ... return function(x) return ('%s'):rep(n) .. x end"):format(next_word())
+  weak[load(string.dump(load(code)))(i % 9)] = pcall(error, {i})
+end
+local function depth(n) return n == 0 and 0 or 1 + depth(n - 1) end
+print(depth(150), #table.concat(words, " "):gsub("(%a)(%a)", "%2%1"), debug.traceback(), utf8.char(955))
+"""
+JAVASCRIPT = r"""
+var text = read("docs/reference.html"), counts = {};
+text.slice(0, 9000).replace(/[A-Za-z]+/g, function (w) { counts[w] = (counts[w] || 0) + 1; return w; });
+var keys = Object.keys(counts).sort(function (a, b) { return counts[b] - counts[a]; });
+function Node(key, next) { this.key = key; this.next = next; }
+for (var i = 0, list = null; i < 3000; i++) {
+    list = new Node(keys[i % keys.length] + i, i % 50 ? list : null);
+    try { if (i % 7 == 0) null.x; } catch (e) { delete counts[list.key]; }
+    switch (i % 300) { case 0: eval("(function () { return arguments.length + " + i + "; })(1, 2)"); }
+}
+text = JSON.stringify(JSON.parse(JSON.stringify([counts, list])), null, 2);
+print(text.split("\n").reverse().join("").length);
+print(keys.splice(3, 9).concat(keys).map(encodeURIComponent).join().toUpperCase().length, new Date(0), 1 / 3);
+"""
+AWK = r"""
+function bump(table, key) { return ++table[key] }
+/^[A-Z][a-z]+ +[0-9]+, (19|20)[0-9][0-9]/ { dates[$NF] = dates[$NF] " " $0; next }
+{ for (i = 1; i <= NF; i++) bump(words, tolower($i)); n += split($0, parts, /[ ,.]+/)
+  gsub(/[aeiou]+/, "<&>"); $3 = substr($2, 2) sprintf("%5.2f", NR / 3)
+  if (match($0, "t" NR % 9 "*h")) delete words[$1] }
+END { for (word in words) printf "%s %d\n", word, words[word]
+      for (year in dates) print year, length(dates[year])
+      while ((getline line < "README.md") > 0) all = all line; print n, length(all) > "/dev/null" }
+"""
+ED = r"""printf '%s\n' ,p g/the/s//THE/g 1,20t30 5,9m40 u 3,8j v/e/d '$r README' 2ka "'a,9d" u '1,9y' 12x \
+    'g/^ /s/\(.\)\(.*\)/\2\1/' ,n ?a? 'w /dev/null' 'e NEWS' ,l Q > script"""
+JANSSON = """cp android/jansson_config.h src/ && touch src/jansson_private_config.h && cd test/suites/api &&
+sed -i 's/^int main/static inline int unused/' util.h &&
+for name in object array copy pack unpack load dump; do
+    sed "s/static void run_tests/void try_$name/" test_$name.c > try_$name.c; calls="$calls try_$name();"
+done && echo "int main(void) { $calls }" > try_all.c"""
+CJSON = """cp -r tests/json-patch-tests . &&
+sed -i 's/cJSON.c"/cJSON.h"/; /global_hooks/s/.*/;/' tests/common.h"""
+
+# The rules of `explain` were written with these in view,
+SEEN = [
+    Project("lua5.4", r"src/l(?!uac)\w+\.c", ["-e", LUA], flags="-DLUA_USE_POSIX -lm",
+            setup="echo '#define DEB_HOST_MULTIARCH \"\"' > src/lua5.4-deb-multiarch.h"),
+    Project("cjson", r"cJSON(_Utils)?\.c", [], CJSON, r"tests/(json_patch_tests|unity/src/unity)\.c",
+            "-Itests -includestdbool.h -lm"),
+    Project("byacc", r"(?!btyacc)\w+\.c", ["-dgv", "-o", "out.txt", "test/grammar.y"],
+            "./configure --disable-btyacc", flags="-DHAVE_CONFIG_H -DYYPATCH=1 -D_DEFAULT_SOURCE"),
+    Project("tinyxml2", r"tinyxml2\.cpp", [], "mkdir -p resources/out", "xmltest.cpp", "-lstdc++"),
+    Project("jansson", r"src/\w+\.c", [], JANSSON, r"test/suites/api/try_\w+\.c",
+            "-Isrc -DHAVE_STDINT_H -DHAVE_UNISTD_H -lm"),
+    Project("yajl", r"src/yajl(?!_version)\w*\.c", [], "mkdir yajl && cp src/api/*.h yajl && "
+            "cp test/parsing/cases/*difficult_json_c_test_case.json script", "example/parse_config.c",
+            "-Isrc"),
+]
+# and only the totals of these were looked at.
+UNSEEN = [
+    Project("mujs", r"(js\w+|utf|regexp|main)\.c", ["script"], f"cat > script <<'END'{JAVASCRIPT}END",
+            flags="-lm"),
+    Project("original-awk", r"(?!maketab|proctab)\w+\.c", [AWK, "FIXES"], "make awkgram.tab.c proctab.c",
+            "awkgram.tab.c|proctab.c", "-lm"),
+    Project("libyaml", r"src/\w+\.c",
+            [f"examples/{name}.yaml" for name in ("anchors", "global-tag", "strings", "json", "tags")],
+            drivers="tests/run-dumper.c",
+            flags='-Iinclude -DYAML_VERSION_STRING="0" -DYAML_VERSION_MAJOR=0 -DYAML_VERSION_MINOR=0 '
+                  "-DYAML_VERSION_PATCH=0"),
+    Project("cmark", r"src/(?!scanners)\w+\.c",
+            ["--smart", "README.md", "changelog.txt", "why-cmark-and-not-x.md"],
+            "cmake -B made -DCMARK_TESTS=OFF", "src/scanners.c", "-Imade/src -DCMARK_STATIC_DEFINE"),
+    Project("ed", r"\w+\.c", ["-s", "ChangeLog"], ED, flags='-DPROGVERSION="1"'),
+    Project("bzip2", r"(blocksort|huffman|crctable|randtable|(de)?compress|bzlib|bzip2)\.c",
+            ["-1c", "sample1.ref"]),
+]
+
+
+def fetch(project: Project, folder: Path) -> Path:
+    """Unpacks it and sets it up, unless that is done. apt gets lists of its own, so this needs no root."""
+    root, lists = folder / project.package, folder / "apt"
+    apt = ["apt-get", "-qq", f"-oDir::Etc::sourcelist={lists}/sources.list", "-oDir::Etc::sourceparts=-",
+           f"-oDir::State::lists={lists}/lists", f"-oDir::Cache={lists}"]
+    if not lists.exists():
+        (lists / "lists" / "partial").mkdir(parents=True)
+        sources = subprocess.check_output(
+            ["apt-get", "indextargets", "--format", "deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)",
+             "Origin: Debian", "Identifier: Packages"], text=True)
+        (lists / "sources.list").write_text("\n".join(set(sources.splitlines())))
+        subprocess.run([*apt, "update"], check=True)
+    if not root.exists():
+        subprocess.run([*apt, "source", project.package], cwd=folder, check=True, capture_output=True)
+        unpacked, = (path for path in folder.glob(f"{project.package}-*") if path.is_dir())
+        subprocess.run(project.setup, shell=True, cwd=unpacked, check=True, capture_output=True)
+        (unpacked / "script").touch()
+        unpacked.rename(root)
+    return root
+
+
+def files_like(pattern: str, root: Path) -> list[str]:
+    names = (str(path.relative_to(root)) for path in root.rglob("*.c*"))
+    return sorted(name for name in names if re.fullmatch(pattern, name))

@@ -1,0 +1,81 @@
+#include "cli/explaining.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+#include "cli/explanation.h"
+#include "cli/report.h"
+
+enum {
+    PATIENT_SECONDS = 2,
+    /* Instructions that are replayed and checked in a second, on a slow machine. */
+    CHECKED_A_SECOND = 300 * 1000 * 1000,
+};
+
+static bool goes_on(void *context, uint64_t done, uint64_t total)
+{
+    struct explaining *explaining = context;
+    double now = monotonic_seconds();
+    if (explaining->prints_early && explaining->text && !explaining->has_printed &&
+        now > explaining->start + PATIENT_SECONDS) {
+        AUTO_FREE char *text = TAKE(explaining->text);
+        explaining->has_printed = fputs(text, stdout) >= 0 && fflush(stdout) == 0;
+        notice("going on through the whole run, for up to %.0f s", explaining->budget);
+    }
+    explaining->is_cut_short |= explaining->deadline && now > explaining->deadline;
+    if (explaining->progress)
+        explaining->progress(NULL, explaining->is_cut_short ? total : done, total);
+    return !explaining->is_cut_short;
+}
+
+void explaining_prepare(struct explaining *explaining, rv_options *options)
+{
+    explaining->start = monotonic_seconds();
+    explaining->progress = options->progress;
+    options->progress = goes_on;
+    options->progress_context = explaining;
+    options->defer_replay = !options->last;
+}
+
+/* What has been printed is not printed again. */
+static bool run_stage(struct explaining *explaining, rv_history *history, unsigned flags, bool *may_be_older,
+                      rv_error *error)
+{
+    CLEANUP(free_explanation) rv_explanation *explanation = rv_explain(history, explaining->flags | flags, error);
+    if (!explanation)
+        return false;
+    *may_be_older = explanation->may_be_older;
+    char bucket[sizeof explaining->bucket];
+    snprintf(bucket, sizeof bucket, "%s %s", explanation->certainty, explanation->bucket);
+    if (explaining->has_printed && !explaining->text && strcmp(bucket, explaining->bucket) == 0)
+        return true;
+    char *text = explaining->render(explaining->context, history, explanation);
+    if (!text) {
+        *error = (rv_error){"out of memory"};
+        return false;
+    }
+    free(explaining->text);
+    explaining->text = text;
+    memcpy(explaining->bucket, bucket, sizeof bucket);
+    return true;
+}
+
+bool explaining_run(struct explaining *explaining, rv_history *history, rv_error *error)
+{
+    bool may_be_older;
+    if (!run_stage(explaining, history, 0, &may_be_older, error))
+        return false;
+    const rv_replay *replay = rv_get_replay(history);
+    bool may_fit = (double)replay->instruction_count < explaining->budget * CHECKED_A_SECOND;
+    if (replay->state == RV_REPLAY_NONE || replay->state == RV_REPLAY_IN_USE)
+        return true;
+    if (!may_fit && !may_be_older)
+        return explaining->is_cut_short = true;
+    explaining->deadline = monotonic_seconds() + explaining->budget;
+    bool is_done = rv_use_replay(history, NULL, 0, error) &&
+                   (may_fit || run_stage(explaining, history, RV_SKIP_HEAP_CHECK, &may_be_older, error)) &&
+                   run_stage(explaining, history, 0, &may_be_older, error);
+    explaining->is_cut_short &= !is_done;
+    return is_done || explaining->is_cut_short || rv_get_replay(history)->state == RV_REPLAY_NONE;
+}

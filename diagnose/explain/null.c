@@ -1,0 +1,79 @@
+/* The use of a null pointer, which is to blame if the program had to expect one. */
+#include "diagnose/explain/investigation.h"
+
+/* What a function's own stack slot held before means nothing. */
+static bool is_local_store(struct investigation *on, const struct hop *store)
+{
+    struct sources sources = address_sources(on, store->thread, store->step);
+    bool is_by_frame = !sources.count;
+    for (size_t i = 0; i < sources.count; i++)
+        is_by_frame |= sources.items[i].datum.reg == R_RSP || sources.items[i].datum.reg == R_RBP;
+    return is_by_frame && is_on_stack(on, &store->datum);
+}
+
+/* A null that marks the lack of something from the start is an ordinary value, and the slip is to use it. One
+ * that replaces a pointer, or that a function has just given for an answer, is an event. */
+static bool is_ordinary_null(struct investigation *on, const origin *hops)
+{
+    for (size_t i = 0; i < hops->count; i++) {
+        const struct hop *hop = &hops->items[i];
+        if (hop->kind == HOP_RETURN &&
+            (is_runtime_module(hop->call->callee->module) ||
+             (array_last(hops).kind == HOP_MADE && array_last(hops).step > hop->call->step)))
+            return false;
+        if (!is_write(hop) || is_local_store(on, hop) ||
+            !is_mapped(on, query_memory(on->query, hop->step, hop->datum.address, 8)))
+            continue;
+        /* What a new block holds at first means nothing. */
+        const struct block *block = block_at(on, hop->datum.address.value, hop->step);
+        struct access_search search = {hop->step,
+                                       block && block->allocation ? block->allocation->end : 0,
+                                       false,
+                                       true,
+                                       false,
+                                       hop->datum.address.value,
+                                       hop->datum.address.value + 1};
+        struct access_report earlier;
+        if (!search.to || history_find_access(on->query->history, &search, &earlier))
+            return false;
+    }
+    return true;
+}
+
+/* A function may count on its arguments, so the check is owed by the one that fetched the pointer. */
+static const struct hop *fetch_by_caller(struct investigation *on, const struct datum *use,
+                                         const origin *hops)
+{
+    const struct hop *hop = hops->items;
+    while (hop < &array_last(hops) && (hop->kind != HOP_LOAD || is_on_stack(on, &hop->datum)))
+        hop++;
+    struct source_frame fetcher, frames[4];
+    if (hop->kind != HOP_LOAD || hop->thread != use->thread ||
+        !own_frame_at(on->query, hop->thread, hop->step, &fetcher))
+        return NULL;
+    const struct call *call = call_around(on->query, hop->thread, hop->step);
+    size_t count = call && call->end < use->step
+                       ? 0
+                       : source_stack(on->query, use->thread, use->step, frames, COUNT_OF(frames));
+    for (size_t i = 0; i < count; i++)
+        if (frames[i].location.function == fetcher.location.function)
+            return i ? hop : NULL;
+    return NULL;
+}
+
+void blame_unchecked_use(struct investigation *on, struct lead lead, const struct datum *use,
+                         const origin *hops, size_t culprit)
+{
+    if (!is_ordinary_null(on, hops))
+        return;
+    const struct hop *fetch = fetch_by_caller(on, use, hops);
+    note_list steps = steps_of_hops(on, lead, hops->items, culprit + 1);
+    struct note note = note_at(on, use->thread, use->step, hops->items->is_exact,
+                               phrase("the pointer is used here, though it is null"));
+    if (fetch) {
+        note = note_of_hop(on, fetch);
+        note.text = phrase("%s, and handed on as a pointer", note.text.text);
+    }
+    lead.rank++;
+    add_finding(on, lead, note, &steps);
+}
