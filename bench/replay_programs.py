@@ -77,7 +77,7 @@ def main() -> None:
     options = parser.parse_args()
     folder = options.folder.resolve()
     workloads.prepare(folder)
-    environments = [{}] if options.once else [{}, WITHOUT_AVX512]
+    environments: list[dict[str, str]] = [{}] if options.once else [{}, WITHOUT_AVX512]
     print("| Program | Kind | Steps replayed |" + " Without AVX-512 |" * (len(environments) - 1))
     print("|---|---|" + "---|" * len(environments))
     for program in PROGRAMS:

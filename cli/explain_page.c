@@ -30,7 +30,8 @@ static const char head[] =
     "rect { fill: #69c; fill-opacity: .55; stroke: Canvas; stroke-width: .5; } rect.runtime { fill: #999; }\n"
     "text { fill: CanvasText; pointer-events: none; } line { stroke: var(--alarm); stroke-width: 2; }\n"
     "line.output { stroke: #4a7; stroke-width: 1; } line.step { stroke: #69c; }\n"
-    "td { padding: 0 1em 0 0; vertical-align: top; overflow-wrap: anywhere; } td.dim { white-space: nowrap; }\n"
+    "td { padding: 0 1em 0 0; vertical-align: top; overflow-wrap: anywhere; } td.dim { white-space: nowrap; "
+    "}\n"
     "</style>\n";
 
 static void print_escaped(FILE *page, const char *text)
@@ -135,7 +136,8 @@ static void print_notes(FILE *page, const char *title, const rv_note *notes, siz
         print_note(page, &notes[i], is_open);
 }
 
-void explanation_page(FILE *page, rv_history *history, const rv_explanation *explanation, const char *command, bool redacts)
+void explanation_page(FILE *page, rv_history *history, const rv_explanation *explanation, const char *command,
+                      bool redacts)
 {
     const char *program = basename(rv_get_process(history)->program);
     size_t first = MIN(explanation->culprit_count, 1);

@@ -42,7 +42,8 @@ void explaining_prepare(struct explaining *explaining, rv_options *options)
 static bool run_stage(struct explaining *explaining, rv_history *history, unsigned flags, bool *may_be_older,
                       rv_error *error)
 {
-    CLEANUP(free_explanation) rv_explanation *explanation = rv_explain(history, explaining->flags | flags, error);
+    CLEANUP(free_explanation)
+    rv_explanation *explanation = rv_explain(history, explaining->flags | flags, error);
     if (!explanation)
         return false;
     *may_be_older = explanation->may_be_older;

@@ -8,7 +8,8 @@ enum {
     DEFAULT_BUDGET = 60
 };
 
-#define BUDGET_HELP "  --budget SECONDS    about the most to spend on what is older than the ring (default 60)\n"
+#define BUDGET_HELP                                                                                          \
+    "  --budget SECONDS    about the most to spend on what is older than the ring (default 60)\n"
 
 struct explaining {
     unsigned flags;

@@ -14,7 +14,8 @@ enum {
 
 static double x_of(rv_history *history, rv_position position)
 {
-    return MARGIN + (CHART_WIDTH - 2 * MARGIN) * (1 - (double)position / (double)rv_get_process(history)->start);
+    return MARGIN +
+           (CHART_WIDTH - 2 * MARGIN) * (1 - (double)position / (double)rv_get_process(history)->start);
 }
 
 static void draw_mark(FILE *page, const char *kind, double x, unsigned lane, const char *title)
@@ -31,7 +32,8 @@ static void take_text(const rv_output *output, bool redacts, char text[LONGEST_T
     size -= size && output->text[size - 1] == '\n';
     const char *line = memrchr(output->text, '\n', size);
     line = line ? line + 1 : output->text;
-    snprintf(text, LONGEST_TEXT, "%.*s", redacts ? 0 : (int)MIN(output->text + size - line, LONGEST_TEXT), line);
+    snprintf(text, LONGEST_TEXT, "%.*s", redacts ? 0 : (int)MIN(output->text + size - line, LONGEST_TEXT),
+             line);
 }
 
 static void draw_run(FILE *page, rv_history *history, const rv_explanation *explanation, bool redacts)
@@ -54,8 +56,8 @@ static void draw_run(FILE *page, rv_history *history, const rv_explanation *expl
     fputs("</svg>\n", page);
 }
 
-static void print_row(FILE *page, rv_history *history, rv_position position, const char *before, const char *text,
-                      const char *after)
+static void print_row(FILE *page, rv_history *history, rv_position position, const char *before,
+                      const char *text, const char *after)
 {
     double age = rv_age(history, position);
     fprintf(page, "<tr><td class=\"dim\">%ld<td class=\"dim\">%s%s<td>", position,
@@ -88,10 +90,11 @@ void print_run(FILE *page, rv_history *history, const rv_explanation *explanatio
 {
     if (rv_get_replay(history)->state != RV_REPLAY_IN_USE || !rv_get_process(history)->start)
         return;
-    fprintf(page,
-            "<h2>The run</h2>\n<p class=\"dim\">Positions %ld to 0. Above are the steps to the failure, with the "
-            "likeliest cause in red. Below is the program's output.</p>\n",
-            rv_get_process(history)->start);
+    fprintf(
+        page,
+        "<h2>The run</h2>\n<p class=\"dim\">Positions %ld to 0. Above are the steps to the failure, with the "
+        "likeliest cause in red. Below is the program's output.</p>\n",
+        rv_get_process(history)->start);
     draw_run(page, history, explanation, redacts);
     list_run(page, history, explanation, redacts);
 }

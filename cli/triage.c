@@ -220,10 +220,12 @@ int command_triage(int argc, char **argv)
     static const struct option options[] = {{"jobs", required_argument, NULL, OPTION_JOBS},
                                             {"timeout", required_argument, NULL, OPTION_TIMEOUT},
                                             {"redact", no_argument, NULL, OPTION_REDACT},
-{"budget", required_argument, NULL, OPTION_BUDGET}, JSON_OPTION,
+                                            {"budget", required_argument, NULL, OPTION_BUDGET},
+                                            JSON_OPTION,
                                             READING_OPTIONS,
                                             {0}};
-    struct triage triage = {reading_defaults(), .timeout = 300, .budget = DEFAULT_BUDGET, .most_jobs = core_count()};
+    struct triage triage = {reading_defaults(), .timeout = 300, .budget = DEFAULT_BUDGET,
+                            .most_jobs = core_count()};
     for (int option; (option = next_option(argc, argv, "", options, help)) != -1;) {
         if (option == OPTION_JOBS)
             triage.most_jobs = parse_count("triage", "--jobs", optarg, 1, MAX_JOBS);

@@ -97,7 +97,8 @@ rv_explanation *rv_explain(rv_history *handle, unsigned flags, rv_error *error)
 {
     struct held_explanation *held = calloc(1, sizeof *held);
     handle->query.redacts = flags & RV_REDACT;
-    bool is_done = held && explain(&handle->query, !(flags & RV_SKIP_HEAP_CHECK), &held->found) && show_explanation(handle, held);
+    bool is_done = held && explain(&handle->query, !(flags & RV_SKIP_HEAP_CHECK), &held->found) &&
+                   show_explanation(handle, held);
     handle->query.redacts = false;
     handle->query.first_step = timeline_of(handle)->first_step;
     if (!is_done)

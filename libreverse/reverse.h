@@ -665,7 +665,7 @@ typedef struct {
 } rv_explanation;
 
 enum {
-    RV_REDACT = 1, /* leave out the contents of memory and registers */
+    RV_REDACT = 1,          /* leave out the contents of memory and registers */
     RV_SKIP_HEAP_CHECK = 2, /* through a whole replay, which takes several times as long as the run did */
 };
 

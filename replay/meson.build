@@ -37,8 +37,8 @@ replayer = executable(
   include_directories: root,
   # See replayer/system.h. The address is ARENA_ADDRESS.
   c_args: ['-fPIE', '-mgeneral-regs-only', '-fno-stack-protector', '-fno-sanitize=all', '-U_FORTIFY_SOURCE']
-    + cc.get_supported_arguments('-fno-integrated-as', '-fno-tree-loop-distribute-patterns', '-fno-builtin-malloc',
-                                 '-fno-builtin-bcmp', '-fno-sanitize=fuzzer-no-link'),
+    + cc.get_supported_arguments('-fno-integrated-as', '-fno-builtin-malloc', '-fno-builtin-bcmp',
+                                 '-fno-sanitize=fuzzer-no-link'),
   link_args: ['-static', '-nostdlib', '-fno-sanitize=all', '-fuse-ld=bfd', '-Wl,--no-relax,-Ttext-segment=0x550000000000'],
   override_options: ['b_sanitize=none', 'b_lto=false', 'b_coverage=false', 'b_pie=false', 'optimization=2'],
 )

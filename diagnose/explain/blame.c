@@ -258,7 +258,9 @@ static void blame_hops(struct investigation *on, struct lead lead, const struct 
 {
     size_t culprit = culprit_among(on, lead, use, hops);
     if (!lead.depth && lead.is_pointer && strcmp(lead.kind, "null-pointer") == 0 &&
-        is_null(datum_bits(&array_last(hops).datum)) && (array_last(hops).kind < HOP_OLDER || (array_last(hops).kind == HOP_OLDER && query_sees_start(on->query))))
+        is_null(datum_bits(&array_last(hops).datum)) &&
+        (array_last(hops).kind < HOP_OLDER ||
+         (array_last(hops).kind == HOP_OLDER && query_sees_start(on->query))))
         blame_unchecked_use(on, lead, use, hops, culprit);
     for (size_t i = 0; i < MIN(hops->count, MAX_CHECKED_HOPS); i++) {
         /* Behind the culprit, what is wrong in itself still comes first. */

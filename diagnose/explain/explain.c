@@ -290,7 +290,8 @@ static bool explain_in_rounds(struct query_context *query, const struct replayed
 bool explain(struct query_context *query, bool checks_whole_heap, struct explanation *explanation)
 {
     struct replayed_heap heap = {0};
-    bool is_done = (!checks_whole_heap || replayed_heap_check(query, &heap)) && explain_in_rounds(query, &heap, explanation);
+    bool is_done = (!checks_whole_heap || replayed_heap_check(query, &heap)) &&
+                   explain_in_rounds(query, &heap, explanation);
     array_free(&heap.misuses);
     return is_done;
 }

@@ -1,4 +1,5 @@
-/* Lost wake-ups: a condition variable was signalled before its waiter came, and nobody is left to do it again.
+/* Lost wake-ups: a condition variable was signalled before its waiter came, and nobody is left to do it
+ * again.
  */
 #include <sys/syscall.h>
 
@@ -20,7 +21,8 @@ const struct call *condition_wait_of(struct investigation *on, uint32_t thread)
 static bool can_any_go_on(struct investigation *on)
 {
     array_for_each (thread, &query_timeline(on->query)->threads)
-        if (!thread->core->exited && (thread->core->system_call != SYS_futex || thread->core->registers[R_R10]))
+        if (!thread->core->exited &&
+            (thread->core->system_call != SYS_futex || thread->core->registers[R_R10]))
             return true;
     return false;
 }
@@ -75,7 +77,8 @@ bool blame_lost_wakeup(struct investigation *on, uint32_t thread)
                             callee_phrase(wake).text, name.text)));
     add_note(on, &steps,
              note_at(on, thread, wait->step, is_exact,
-                     phrase("%s begins to wait on %s, after its last signal", callee_phrase(wait).text, name.text)));
+                     phrase("%s begins to wait on %s, after its last signal", callee_phrase(wait).text,
+                            name.text)));
     for (size_t i = steps.count; i--;)
         add_finding(on, (struct lead){"lost-wakeup", RANK_ORIGIN + (int)i, &steps}, steps.items[i], NULL);
     array_free(&steps);

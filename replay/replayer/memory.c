@@ -323,6 +323,7 @@ void memory_save(uint64_t step, granule_list *saved)
             assign(&version->pages[i], granule->pages[i]);
         }
     }
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
     SURELY(array_append(saved, written.items, written.count));
     close_written();
 }

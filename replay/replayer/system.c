@@ -3,6 +3,11 @@
 
 #include <sys/mman.h>
 
+/* Or the loops of memcpy and its kin would become calls to themselves. */
+#ifndef __clang__
+#pragma GCC optimize("no-tree-loop-distribute-patterns")
+#endif
+
 enum {
     ALIGNMENT = 64,
     HEAP_STEP = 4 << 20,

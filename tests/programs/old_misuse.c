@@ -49,7 +49,7 @@ APART static void be_correct(void)
         text[size - 1] = '\0';
         free(freed);
         char *copy = strdup(text);
-        sink = (long)strlen(text + size / 2) + strcmp(copy, text) + !strchr(text, 'b') +
+        sink = (long)strlen(text + size / 2) + (strcmp(copy, text) == 0) + !strchr(text, 'b') +
                !memchr(copy, 'b', size);
         fill(copy, malloc_usable_size(copy));
         text = strncat(realloc(text, 2 * size + 1), copy, size);

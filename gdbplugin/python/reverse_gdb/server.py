@@ -142,10 +142,10 @@ def select_thread(tid: int) -> bool:
     return False
 
 
-def text_of(get: Callable[[], Optional[str]]) -> str:
+def text_of(get: Callable[[], object]) -> str:
     """GDB's bindings refuse a name that is not in its character set, but the error holds the bytes."""
     try:
-        return get() or ""
+        return str(get() or "")
     except UnicodeDecodeError as error:
         return os.fsdecode(error.object)
 
