@@ -192,7 +192,7 @@ int command_classify(int argc, char **argv)
     if (!history)
         return STATUS_FAILURE;
     rv_error error;
-    rv_explanation *explanation = rv_explain(history, 0, &error);
+    rv_explanation *explanation = rv_explain(history, RV_ALL_RACES | RV_SKIP_HEAP_CHECK, &error);
     int status = explanation ? handle_races(&request, explanation, path) : failure("%s", error.message);
     rv_free_explanation(explanation);
     return status;

@@ -1,7 +1,7 @@
 /* An explanation as one page, with no script and nothing to fetch. */
 #include <string.h>
-#include <sys/stat.h>
 
+#include "base/source_file.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/page.h"
@@ -9,7 +9,6 @@
 enum {
     CONTEXT_LINES = 3,
     LONGEST_LINE = 300,
-    LARGEST_SOURCE = 64 << 20,
     SHOWN_FRAMES = 12,
 };
 
@@ -54,25 +53,9 @@ void print_tagged(FILE *page, const char *before, const char *text, const char *
     fputs(after, page);
 }
 
-/* A dump names the file, so only what looks like source code is read into a page that may be shared. */
-static FILE *open_source(const char *path)
-{
-    static const char *const suffixes[] = {".c",   ".h",   ".cc",  ".cpp", ".cxx", ".C",  ".hh",
-                                           ".hpp", ".hxx", ".inc", ".inl", ".tcc", ".y",  ".l",
-                                           ".s",   ".S",   ".rs",  ".go",  ".zig", ".f90"};
-    const char *suffix = strrchr(path, '.');
-    bool is_source = false;
-    for (size_t i = 0; suffix && i < COUNT_OF(suffixes); i++)
-        is_source |= strcmp(suffix, suffixes[i]) == 0;
-    struct stat status;
-    return is_source && stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size < LARGEST_SOURCE
-               ? fopen(path, "re")
-               : NULL;
-}
-
 static void print_source(FILE *page, const rv_location *location)
 {
-    FILE *source = location->file ? open_source(location->file) : NULL;
+    FILE *source = location->file ? open_source_file(location->file) : NULL;
     if (!source)
         return;
     AUTO_FREE char *line = NULL;

@@ -667,6 +667,8 @@ typedef struct {
 enum {
     RV_REDACT = 1,          /* leave out the contents of memory and registers */
     RV_SKIP_HEAP_CHECK = 2, /* through a whole replay, which takes several times as long as the run did */
+    RV_ALL_RACES = 4, /* seek them through a whole replay; otherwise its last 2^30 steps, or 2^24 if the heap
+                         check is skipped */
 };
 
 /* Explains the failure from the newest steps, and from older ones as far as its cause needs. */

@@ -9,6 +9,7 @@ replayer = executable(
     '../linux/ranges.c',
     '../linux/signal_frame.c',
     '../linux/system_call.c',
+    'replayer/accesses.c',
     'replayer/allocations.c',
     'replayer/checkpoints.c',
     'replayer/code.c',

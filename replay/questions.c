@@ -54,6 +54,25 @@ bool replay_path(struct replay *replay, uint64_t span, struct replayed_path *pat
            replayer_distrust(&replay->replayer, error);
 }
 
+bool replay_accesses(struct replay *replay, uint64_t span, replayed_access_array *accesses,
+                     struct error *error)
+{
+    struct replayer *replayer = &replay->replayer;
+    struct message message = {ASK_ACCESSES, 0, {span}};
+    replay->is_wandering = false;
+    accesses->count = 0;
+    if (!replayer_ask(replayer, &message, error))
+        return false;
+    if (!array_append(accesses, replayer->payload, message.size / sizeof *accesses->items))
+        return FAIL_NO_MEMORY(error);
+    uint64_t steps = steps_from(replay, span * SPAN_STEPS, SPAN_STEPS);
+    array_for_each (access, accesses)
+        if (access->thread >= replayer->survey.threads.count ||
+            access->step + (uint64_t)(access->kind < REPLAYED_ATOMIC) > steps)
+            return replayer_distrust(replayer, error);
+    return true;
+}
+
 static const struct window *fetch_window(struct replay *replay, uint64_t first_step, struct error *error)
 {
     struct window *window = replay->windows;

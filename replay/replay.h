@@ -66,6 +66,26 @@ struct replayed_path {
 /* That of a span. It lasts until the next question. */
 bool replay_path(struct replay *replay, uint64_t span, struct replayed_path *path, struct error *error);
 
+enum replayed_access_kind {
+    REPLAYED_LOAD,
+    REPLAYED_STORE,       /* which may load too */
+    REPLAYED_ATOMIC,      /* or a word that the kernel writes as a thread exits */
+    REPLAYED_SYSTEM_CALL, /* at its start or end: `code` is its number, and `address` its first argument */
+    REPLAYED_EXIT,
+};
+
+struct replayed_access {
+    uint64_t address;
+    uint64_t code : 48, size : 8, kind : 8;
+    uint32_t step, thread; /* the first counts from the start of the span */
+};
+
+typedef ARRAY(struct replayed_access) replayed_access_array;
+
+/* Those of a span's explicit memory operands, in order, with the events that may order threads. */
+bool replay_accesses(struct replay *replay, uint64_t span, replayed_access_array *accesses,
+                     struct error *error);
+
 /* Any register of a thread that exists at the step. General ones are quick near those that were asked for
  * before. It is not known if the processor lacks it. */
 bool replay_register(struct replay *replay, uint64_t step, uint32_t thread, unsigned reg, uint64_t *value,

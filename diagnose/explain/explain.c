@@ -83,9 +83,9 @@ static void list_races(struct investigation *on)
     const struct timeline *timeline = query_timeline(on->query);
     unsigned listed = 0;
     for (int feeds = 1; feeds >= 0; feeds--) {
-        for (size_t i = on->races.list.count; i--;) {
-            const struct race *race = &on->races.list.items[i];
-            if ((race->address == on->races.feeding) != feeds)
+        for (size_t i = on->races->list.count; i--;) {
+            const struct race *race = &on->races->list.items[i];
+            if ((race->address == on->races->feeding) != feeds)
                 continue;
             struct phrase memory = address_phrase(on->query, race->later, partial_of(race->address));
             on->failed |= !array_push(&on->explanation->races, (struct listed_race){*race, memory, feeds});
@@ -105,11 +105,17 @@ static void list_races(struct investigation *on)
                         place_phrase(&frame).text, (long)race->earlier - timeline->step_count)));
         }
     }
-    if (on->races.has_too_many_threads)
+    if (on->races->leaves_out_steps)
+        add_remark(on, REMARK_LIMIT,
+                   (struct note){
+                       timeline_step(timeline, on->races->ordering.first_step).thread,
+                       on->races->ordering.first_step, true,
+                       .text = phrase("races are sought from here on; `reverse classify` lists them all")});
+    if (on->races->has_too_many_threads)
         add_remark(on, REMARK_LIMIT,
                    (struct note){0, on->step, true,
                                  .text = phrase("races are not sought among more than %d running threads",
-                                                MAX_RACING_THREADS)});
+                                                MOST_COLUMNS)});
 }
 
 /* Keeps the best finding for each place, and for deadlocks for each thread there. */
@@ -175,18 +181,19 @@ static struct phrase bucket_of(struct query_context *query, const struct explana
 
 /* Follows values back to the query's first step, and checks the last `checked` steps. */
 static bool explain_steps(struct query_context *query, uint64_t checked, const struct replayed_heap *heap,
-                          struct explanation *explanation)
+                          struct races *races, struct explanation *explanation)
 {
     step_id end = query_last_step(query);
     struct investigation on = {query,
                                explanation,
                                MAX(query_first_step(query), end - MIN(end, checked)),
                                heap->is_checked,
+                               .races = races,
                                .index = query_thread(query, 0)->step_count,
                                .step = end};
     on.failed = !(heap->is_checked ? replayed_heap_list(query, heap, &on.heap)
                                    : heap_check(query, on.first_checked, &on.heap)) ||
-                !races_find(query, on.first_checked, &on.races);
+                !races_find(query, on.first_checked, races);
     query->has_met_start = false;
     if (!on.failed) {
         investigate(&on);
@@ -196,8 +203,11 @@ static bool explain_steps(struct query_context *query, uint64_t checked, const s
         (!heap->is_checked || query_timeline(query)->threads.count > 1))
         add_remark(&on, REMARK_LIMIT,
                    (struct note){0, on.first_checked, true,
-                                 .text = phrase("%slocks and races are checked from here on",
-                                                heap->is_checked ? "" : "the heap, ")});
+                                 .text = phrase("%slocks%s are checked from here on",
+                                                heap->is_checked      ? ""
+                                                : races->is_of_replay ? "the heap and "
+                                                                      : "the heap, ",
+                                                races->is_of_replay ? "" : " and races")});
     rank_findings(query, explanation);
     if (explanation->findings.count && explanation->findings.items->rank > RANK_ASIDE)
         explanation->kind = explanation->findings.items->kind;
@@ -209,7 +219,6 @@ static bool explain_steps(struct query_context *query, uint64_t checked, const s
     explanation->certainty = certainty_of(explanation);
     explanation->bucket = bucket_of(query, explanation);
     heap_free(&on.heap);
-    races_free(&on.races);
     return !on.failed;
 }
 
@@ -268,9 +277,10 @@ static bool explain_in_rounds(struct query_context *query, const struct replayed
     uint64_t checked = is_short || query->history->options.last ? MOST_CHECKED_STEPS : LEAST_CHECKED_STEPS;
     uint64_t last_short_reach =
         history_is_replayed(query->history) ? LEAST_CHECKED_STEPS : MOST_CHECKED_STEPS;
+    CLEANUP(races_free) struct races races = {0};
     for (*explanation = empty; timeline->threads.count; *explanation = empty) {
         query->first_step = timeline->step_count - MIN(reach, length);
-        if (!explain_steps(query, checked, heap, explanation) || query->history->work.has_failed)
+        if (!explain_steps(query, checked, heap, &races, explanation) || query->history->work.has_failed)
             return false;
         bool checks_more =
             explanation->wants_older_calls && checked < MIN(MIN(reach, length), MOST_CHECKED_STEPS);

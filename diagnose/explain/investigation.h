@@ -31,7 +31,7 @@ struct investigation {
     struct heap heap;
     struct block old_blocks[MOST_OLD_BLOCKS]; /* those that were sought in a replay */
     size_t old_block_count;
-    struct races races;
+    struct races *races;
     /* The failure: before the thread's instruction `index`. */
     uint32_t thread;
     step_index index;

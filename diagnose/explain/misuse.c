@@ -131,7 +131,7 @@ static bool blame_race(struct investigation *on, struct lead lead, const struct 
                        const struct hop *write)
 {
     if (!is_write(write) || write->thread == load->thread ||
-        !races_unordered(&on->races, write->thread, write->step, load->thread, load->step))
+        !races_unordered(on->races, write->thread, write->step, load->thread, load->step))
         return false;
     lead.kind = "race";
     struct phrase address = address_phrase(on->query, load->step, load->datum.address);
@@ -143,7 +143,7 @@ static bool blame_race(struct investigation *on, struct lead lead, const struct 
     lead.rank--;
     blame_with(on, lead, load,
                phrase("%s is read, in a race with thread %d", address.text, tid_of(on, write->thread)));
-    on->races.feeding = load->datum.address.value;
+    on->races->feeding = load->datum.address.value;
     return true;
 }
 

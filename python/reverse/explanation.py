@@ -8,6 +8,7 @@ from ._native import TRUSTS, Error, Handle, library, printable, rv_error, text
 from .frame import Frame, frame_of
 
 _REDACT = 1
+_ALL_RACES = 4
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,9 @@ def _notes(raw: Any, count: int) -> list[Note]:
             for note in raw[:count]]
 
 
-def explanation_of(handle: Handle, redact: bool) -> Explanation:
+def explanation_of(handle: Handle, redact: bool, all_races: bool) -> Explanation:
     error = rv_error()
-    pointer = handle.explain(_REDACT if redact else 0, byref(error))
+    pointer = handle.explain(_REDACT * redact | _ALL_RACES * all_races, byref(error))
     if not pointer:
         raise Error(os.fsdecode(error.message))
     try:

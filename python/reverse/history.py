@@ -306,9 +306,10 @@ class History:
         """How many writes went to an address that is unknown."""
         return int(self._handle.count_unplaced_writes(self.start if start is None else start, end))
 
-    def explain(self, *, redact: bool = False) -> Explanation:
-        """What failed, and its likeliest causes. `redact` leaves out the contents of memory."""
-        return explanation_of(self._handle, redact)
+    def explain(self, *, redact: bool = False, all_races: bool = False) -> Explanation:
+        """What failed, and its likeliest causes. `redact` leaves out the contents of memory. `all_races`
+        seeks races through a whole replay, and not only its last 2**30 steps."""
+        return explanation_of(self._handle, redact, all_races)
 
     def symbol(self, name: str, position: int = 0) -> int:
         """The address of a function or a global variable, among the modules loaded at `position`."""

@@ -10,6 +10,7 @@ struct message answer_window(struct message question);
 struct message answer_registers(struct message question);
 struct message answer_memory(struct message question);
 struct message answer_effects(struct message question);
+struct message answer_accesses(struct message question);
 struct message answer_search(struct message question);
 struct message answer_heap(struct message question);
 struct message answer_block(struct message question);

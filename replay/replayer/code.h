@@ -15,6 +15,8 @@ enum mode {
     MODE_FRAMES,    /* the trace is a stack of struct traced_frame */
     MODE_PATH,      /* each block adds its number to the trace, in 32 bits */
     MODE_REGISTERS, /* each instruction adds a struct window_row */
+    MODE_ACCESSES,  /* each memory operand adds a struct replayed_access, with the cursor as its step, and the
+  instructions left in its block as its thread */
     MODE_SEARCH,    /* it exits before an instruction that may be wanted */
     MODE_EXCURSION, /* `code` is where to stop, and unpredictable instructions run */
     MODE_HEAP,      /* it exits at `code`, and before an access whose shadow has poison */

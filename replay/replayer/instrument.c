@@ -102,6 +102,36 @@ static void trace_row(struct generator *generator)
     restore(generator, R_RSP);
 }
 
+static void trace_access(struct generator *generator)
+{
+    const struct form *form = generator->form;
+    struct code_buffer *code = generator->code;
+    uint64_t kind = form->is_atomic ? REPLAYED_ATOMIC : form->writes_operand ? REPLAYED_STORE : REPLAYED_LOAD;
+    save(generator, R_RCX);
+    save(generator, R_RDX);
+    swap_cursor(generator, form->used >> CURSOR & 1);
+    struct memory memory = reach_operand(generator, R_RDX);
+    bool is_thread_local = memory.segment;
+    memory.segment = 0;
+    emit_address(code, R_RDX, memory);
+    if (is_thread_local) {
+        emit_load(code, R_RCX, in_slot(SLOT_FS_BASE), 8);
+        emit_address(code, R_RDX, (struct memory){R_RDX, R_RCX, 1});
+    }
+    swap_cursor(generator, false);
+    emit_load(code, R_RCX, in_slot(SLOT_TRACE), 8);
+    emit_store(code, at_register(R_RCX, 0), R_RDX, 8);
+    emit_constant(code, R_RDX,
+                  generator->original->address | (uint64_t)form->operand_size << 48 | kind << 56);
+    emit_store(code, at_register(R_RCX, sizeof(uint64_t)), R_RDX, 8);
+    emit_store(code, at_register(R_RCX, offsetof(struct replayed_access, step)), CURSOR, 4);
+    emit_store_constant(code, at_register(R_RCX, offsetof(struct replayed_access, thread)),
+                        generator->plan->count - generator->count);
+    move_trace(code, sizeof(struct replayed_access));
+    restore(generator, R_RCX);
+    restore(generator, R_RDX);
+}
+
 /* The search then looks at the instruction itself. Returns the exit, whose `resume` is yet to be set. */
 static struct exit *exit_to_search(struct generator *generator, struct code_buffer *code)
 {
@@ -246,6 +276,8 @@ void instrument_instruction(struct generator *generator)
     enum mode mode = generator->cache->instrumentation.mode;
     if (mode == MODE_REGISTERS) {
         trace_row(generator);
+    } else if (mode == MODE_ACCESSES && (generator->form->reads_operand || generator->form->writes_operand)) {
+        trace_access(generator);
     } else if (mode == MODE_SEARCH) {
         watch(generator);
     } else if (mode == MODE_HEAP) {
