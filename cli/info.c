@@ -57,10 +57,10 @@ static json_t *paths_as_json(rv_history *history)
 static json_t *replay_as_json(rv_history *history)
 {
     const rv_replay *replay = rv_get_replay(history);
-    return json_pack("{sb sI so so}", "used", replay->state == RV_REPLAY_IN_USE, "instructions",
+    return json_pack("{sb sI so so so}", "used", replay->state == RV_REPLAY_IN_USE, "instructions",
                      (json_int_t)replay->instruction_count, "seconds",
                      replay->seconds < 0 ? json_null() : json_real(replay->seconds), "problem",
-                     json_text(replay->problem));
+                     json_text(replay->problem), "cut", json_text(replay->cut));
 }
 
 static void print_json(rv_history *history, rv_use_counts uses)
@@ -148,6 +148,13 @@ static void print_paths(rv_history *history)
 static void print_means(rv_history *history)
 {
     const rv_replay *replay = rv_get_replay(history);
+    if (replay->state == RV_REPLAY_IN_USE && replay->cut) {
+        fputs("History:   a replay from a snapshot, which reproduced the core; it begins there since ",
+              stdout);
+        text_print(stdout, replay->cut);
+        putchar('\n');
+        return;
+    }
     if (replay->state == RV_REPLAY_IN_USE) {
         puts("History:   a replay of the whole run, which reproduced the core");
         return;

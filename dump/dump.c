@@ -184,11 +184,7 @@ void dump_close(struct dump *dump)
     array_free(&dump->vacated);
     array_free(&dump->loads);
     array_free(&dump->load_times);
-    array_for_each (stream, &dump->log.streams)
-        array_free(&stream->chunks);
-    array_free(&dump->log.streams);
-    array_free(&dump->log.pieces);
-    array_free(&dump->log.paths);
+    log_forget(&dump->log);
     map_free(&dump->thread_of_tid);
     search_free(&dump->search);
     if (!dump->shares_file)

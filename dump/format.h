@@ -42,6 +42,7 @@ enum note_type {
     NOTE_LOG_CHUNK = 0x52560072,
     NOTE_LOG_FILE = 0x52560073,
     NOTE_LOG_PIECE = 0x52560074,
+    NOTE_LOG_START = 0x52560075,
 };
 
 /* As a last generation: it still holds at the time of the dump. */
@@ -220,6 +221,15 @@ struct note_log {
     uint32_t processor; /* eax of CPUID 1 */
 };
 
+/* One for each place at which a replay can start, oldest first: the execve, or a snapshot. They come before
+ * the streams. Tail: for the first, why there is none before it, to complete "history begins there, since
+ * ...", unless it is the execve; and NUL. */
+struct note_log_start {
+    uint32_t size;
+    uint32_t interval; /* the number of the one that begins there, which is 0 only at the execve */
+    uint64_t time;
+};
+
 /* One for each stream, in their order. Its chunks follow it, oldest first. The thread that forked goes on as
  * the child's, and has the child's tid. */
 struct note_log_stream {
@@ -228,9 +238,14 @@ struct note_log_stream {
     uint64_t count, start_time; /* of its last event, and of its first */
 };
 
-/* Tail: one zstd frame holding `length` bytes of whole events, at most LARGEST_LOG_CHUNK. */
+/* Tail: one zstd frame holding `length` bytes of whole events, at most LARGEST_LOG_CHUNK.
+ *
+ * A replay takes the chunks of its first interval and of all later ones. Of the chunks that belong to
+ * snapshots, it takes only those of its first interval. */
 struct note_log_chunk {
     uint32_t size, length;
+    uint32_t interval, is_of_snapshot;
+    uint64_t count; /* of a snapshot: the thread's then */
 };
 
 /* One for each file that was mapped, in their order. A file that has changed counts as another. Tail: its

@@ -158,6 +158,8 @@ struct history *history_take_replay(struct history *ring, step_id *steps, size_t
     if (!history)
         return NULL;
     history->replay = ring->replay;
+    history->log_start = ring->log_start;
+    memcpy(history->replay_problem, ring->replay_problem, sizeof history->replay_problem);
     if (!(history->dump = dump_reopen(ring->dump, error)) || !replayed_open(history, error) ||
         !build(history, error)) {
         history->replay = NULL;

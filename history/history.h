@@ -61,6 +61,7 @@ struct history {
     uint64_t contradiction_count;
 
     struct replay *replay;     /* or NULL, and then */
+    size_t log_start;          /* of the replay */
     char replay_problem[512];  /* completes "it cannot be replayed, since ..." */
     struct replayed *replayed; /* NULL while it comes from the ring */
     struct history *ring;      /* what is left of the history that it took over from, or NULL */
@@ -91,7 +92,9 @@ enum replay_state {
     REPLAY_IN_USE,
 } history_replay_state(struct history *history);
 
-/* Of the whole run, as its log says; 0 and -1 without one. */
+/* Why the replay does not start at the execve, to complete "history begins there, since ..."; or NULL. */
+const char *history_replay_cut(const struct history *history);
+/* From the start of the replay, as the log says; 0 and -1 without one. */
 uint64_t history_logged_instructions(const struct history *history);
 double history_logged_seconds(const struct history *history);
 

@@ -10,7 +10,8 @@ const rv_replay *rv_get_replay(rv_history *handle)
     enum replay_state state = history_replay_state(history);
     handle->replay =
         (rv_replay){(rv_replay_state)state, history_logged_instructions(history),
-                    history_logged_seconds(history), state == REPLAY_ABSENT ? history->replay_problem : NULL};
+                    history_logged_seconds(history), state == REPLAY_ABSENT ? history->replay_problem : NULL,
+                    state == REPLAY_ABSENT ? NULL : history_replay_cut(history)};
     return &handle->replay;
 }
 

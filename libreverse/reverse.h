@@ -200,9 +200,12 @@ typedef enum {
 
 typedef struct {
     rv_replay_state state;
-    uint64_t instruction_count; /* of the run, by its log; 0 without one */
+    uint64_t instruction_count; /* of the replay, by the log; 0 without one */
     double seconds;             /* about how long that took; negative if it is not known */
     const char *problem; /* with RV_REPLAY_NONE, completes "it cannot be replayed, since ..."; or NULL */
+    /* NULL if the replay starts with the program. Otherwise it starts at a snapshot, and this completes
+     * "history begins there, since ...". */
+    const char *cut;
 } rv_replay;
 
 /* As things stand now. It never waits. */

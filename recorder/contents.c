@@ -61,6 +61,7 @@ void contents_free(struct contents *contents)
 {
     proc_free_mappings(&contents->mappings);
     array_free(&contents->allowed);
+    array_free(&contents->stored);
     close_descriptor(&contents->memory);
     close_descriptor(&contents->page_map);
 }
@@ -126,7 +127,7 @@ static void enter_module(struct contents *contents, const struct code_log *code,
     while (last < &array_last(&contents->mappings) && strcmp(last[1].path, first->path) == 0)
         last++;
     module->is_on_path =
-        module->path && (!code || contents->logged || code_log_touches(code, first->start, last->end));
+        module->path && (!code || contents->has_log || code_log_touches(code, first->start, last->end));
 }
 
 static bool is_of_module(const struct module *module, const struct proc_mapping *mapping)
@@ -225,14 +226,11 @@ static bool may_begin_module(const struct contents *contents, const struct proc_
 void contents_add(struct contents *contents, const struct code_log *code, struct writer *writer)
 {
     struct module module = {0};
-    span_array stored = {0};
     array_for_each (mapping, &contents->mappings) {
         if (may_begin_module(contents, mapping))
             enter_module(contents, code, mapping, &module);
         uint64_t size = add_mapping(contents, &module, mapping, writer);
-        writer->out_of_memory |= !spans_put(&stored, (struct span){mapping->start, mapping->start + size, 1});
+        writer->out_of_memory |=
+            !spans_put(&contents->stored, (struct span){mapping->start, mapping->start + size, 1});
     }
-    if (contents->logged)
-        memory_add_notes(contents->logged, &stored, writer);
-    array_free(&stored);
 }

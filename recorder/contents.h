@@ -8,9 +8,10 @@ struct contents {
     int tid, memory, page_map;
     proc_mappings mappings; /* each guard region is one of its own */
     unsigned filter;
-    span_array allowed;              /* in spite of MADV_DONTDUMP */
-    const char *secrecy;             /* see secrecy_of */
-    const struct log_memory *logged; /* or NULL if the dump has no event log */
+    span_array allowed;  /* in spite of MADV_DONTDUMP */
+    const char *secrecy; /* see secrecy_of */
+    bool has_log;
+    span_array stored; /* once they are added: the addresses whose bytes the dump has */
 };
 
 /* It must be freed even if this fails. */
@@ -18,5 +19,5 @@ bool contents_choose(struct contents *contents, const struct snapshot *snapshot,
 void contents_free(struct contents *contents);
 
 struct memory_source contents_source(struct contents *contents);
-/* Adds the regions and segments, and the log's files. `code` may be NULL. */
+/* Adds the regions and segments. `code` may be NULL. */
 void contents_add(struct contents *contents, const struct code_log *code, struct writer *writer);

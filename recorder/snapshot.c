@@ -76,17 +76,21 @@ static void add_history(struct writer *writer, const struct snapshot *snapshot, 
     }
     if (snapshot->add_chunks)
         snapshot->add_chunks(snapshot, writer);
-    if (!snapshot->add_log)
-        log_write_absence(writer, "only the translate back end keeps a log");
-    else if (contents->secrecy)
-        log_write_absence(writer, contents->secrecy);
-    else
-        contents->logged = snapshot->add_log(snapshot, writer);
     array_for_each (lock, &snapshot->locks) {
         struct note_lock note = lock->note;
         note.stack_size = contents->secrecy ? 0 : note.stack_size;
         writer_add_lock(writer, note, lock->stack);
     }
+}
+
+static void add_log(struct writer *writer, const struct snapshot *snapshot, const struct contents *contents)
+{
+    if (!snapshot->add_log)
+        log_write_absence(writer, "only the translate back end keeps a log");
+    else if (contents->secrecy)
+        log_write_absence(writer, contents->secrecy);
+    else
+        snapshot->add_log(snapshot, &contents->stored, writer);
 }
 
 bool snapshot_stage(struct snapshot *snapshot, const char *path, uint64_t disk_limit,
@@ -113,7 +117,9 @@ bool snapshot_stage(struct snapshot *snapshot, const char *path, uint64_t disk_l
     add_history(&writer, snapshot, &contents);
     if (snapshot->writers)
         add_exposures(&writer, snapshot->writers, contents.tid);
+    contents.has_log = snapshot->has_log && !contents.secrecy;
     contents_add(&contents, snapshot->code, &writer);
+    add_log(&writer, snapshot, &contents);
     if (snapshot->code)
         code_log_write(snapshot->code, &writer);
     if (snapshot->mappings)

@@ -48,8 +48,9 @@ struct snapshot {
     /* Optional: with no values if `policy` has become LOG_NONE, adds chunks that are too many to hold in
      * memory, and may fill in `code` meanwhile. */
     void (*add_chunks)(const struct snapshot *snapshot, struct writer *writer);
-    /* Optional: adds the event log and returns its part for memory, or says why there is none. */
-    const struct log_memory *(*add_log)(const struct snapshot *snapshot, struct writer *writer);
+    /* Optional: adds the event log, or says why there is none. The dump has the memory in `stored`. */
+    void (*add_log)(const struct snapshot *snapshot, const span_array *stored, struct writer *writer);
+    bool has_log; /* so any module may be on the path */
     void *context;
 };
 

@@ -47,10 +47,10 @@ static uint64_t compared_bits(const struct replayer *replayer, const struct dump
 }
 
 /* The newest, since ids are used again. */
-static uint64_t stream_of(const struct event_log *log, int tid)
+static uint64_t stream_of(const struct log_start *start, int tid)
 {
-    uint64_t stream = log->streams.count;
-    while (stream-- && log->streams.items[stream].note.tid != tid)
+    uint64_t stream = start->streams.count;
+    while (stream-- && start->streams.items[stream].note.tid != tid)
         continue;
     return stream;
 }
@@ -58,7 +58,7 @@ static uint64_t stream_of(const struct event_log *log, int tid)
 static bool compare_thread(struct replayer *replayer, const struct dump_thread *thread)
 {
     struct message message = {
-        ASK_REGISTERS, 0, {replayer->survey.step_count, stream_of(dump_log(replayer->dump), thread->tid)}};
+        ASK_REGISTERS, 0, {replayer->survey.step_count, stream_of(replayer->start, thread->tid)}};
     struct processor processor;
     struct error ignored;
     if (!replayer_ask(replayer, &message, &ignored))

@@ -8,11 +8,11 @@
 
 static bool serve_chunk(struct replayer *replayer, struct message *message)
 {
-    const struct event_log *log = dump_log(replayer->dump);
+    const struct log_start *start = replayer->start;
     uint64_t stream = message->arguments[0], number = message->arguments[1];
-    if (stream >= log->streams.count || number >= log->streams.items[stream].chunks.count)
+    if (stream >= start->streams.count || number >= start->streams.items[stream].chunks.count)
         return replayer_distrust(replayer, NULL);
-    const struct log_chunk *chunk = &log->streams.items[stream].chunks.items[number];
+    const struct log_chunk *chunk = &start->streams.items[stream].chunks.items[number];
     /* A decoder trusts what it has written. */
     AUTO_FREE uint8_t *events = malloc(chunk->length + 1);
     if (!events)

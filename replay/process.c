@@ -123,22 +123,27 @@ size_t replayer_start(struct replayer *replayer, const struct replay_options *op
 {
     const struct event_log *log = dump_log(replayer->dump);
     const struct dump_summary *summary = dump_summary(replayer->dump);
+    if (log->absence || options->start >= log->starts.count)
+        return replayer_fail(replayer, "%s", log->absence ?: "its log has no such start");
+    const struct log_start *start = replayer->start = &log->starts.items[options->start];
     struct setup *setup = &replayer->setup;
-    *setup = (struct setup){options->memory, (uint64_t)sysconf(_SC_PHYS_PAGES) * PAGE_BYTES / 4 * 3,
-                            MOST_SECONDS, log->streams.count, .recorded_components = summary->xcr0};
-    if (!log->streams.count || log->streams.count > MOST_STREAMS)
-        return replayer_fail(replayer, "%s",
-                             log->absence ?: "it has had more than the limit of a million threads");
+    *setup = (struct setup){options->memory,
+                            (uint64_t)sysconf(_SC_PHYS_PAGES) * PAGE_BYTES / 4 * 3,
+                            MOST_SECONDS,
+                            start->streams.count,
+                            start->instruction_count,
+                            summary->xcr0};
+    if (start->streams.count > MOST_STREAMS)
+        return replayer_fail(replayer, "it has had more than the limit of a million threads");
     if (!describe_processor(setup))
         return replayer_fail(replayer, "this processor has no AVX");
     if (!start_process(replayer))
         return replayer_fail(replayer, "the replayer could not be started: %m");
     struct stream_outline *outline = (struct stream_outline *)(replayer->payload + sizeof *setup);
-    array_for_each (stream, &log->streams) {
-        *outline++ = (struct stream_outline){stream->note.start_time, stream->chunks.count, stream->note.tid};
-        setup->instruction_count += stream->note.count;
-    }
-    uint64_t ticks = summary->time - MIN(summary->time, log->streams.items[0].note.start_time);
+    array_for_each (stream, &start->streams)
+        *outline++ = (struct stream_outline){stream->note.start_time, stream->first_count,
+                                             stream->chunks.count, stream->note.tid};
+    uint64_t ticks = summary->time - MIN(summary->time, start->note.time);
     replayer->seconds =
         LEAST_SECONDS + TIMES_AS_LONG * (double)ticks / (double)MAX(summary->ticks_per_second, 1);
     memcpy(replayer->payload, setup, sizeof *setup);

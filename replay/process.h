@@ -3,10 +3,12 @@
 
 #include <sys/types.h>
 
+#include "dump/log/log.h"
 #include "replay/protocol.h"
 
 struct replayer {
     struct dump *dump;
+    const struct log_start *start; /* of that dump */
     struct setup setup;
     pid_t pid; /* or 0 */
     int socket;

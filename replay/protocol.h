@@ -40,9 +40,10 @@ enum message_kind {
     ANSWER,
 
     /* The replayer's needs, each with its ANSWER. */
-    NEED_CHUNK,    /* (stream, chunk) -> its events, which are well-formed */
-    NEED_FILE,     /* (file, offset, size) -> (size) the bytes, or nothing if the dump lacks them */
-    NEED_FORMS,    /* code -> the struct form of each instruction, as far as they decode */
+    NEED_CHUNK, /* (stream, chunk) -> its events, which are well-formed */
+    NEED_FILE,  /* (file, offset, size) -> (size) the bytes, or nothing if the dump lacks them; file 0 is its
+                   memory */
+    NEED_FORMS, /* code -> the struct form of each instruction, as far as they decode */
     NEED_TO_GO_ON, /* (done, total) -> (whether it may) */
     TELL_LIST,     /* (enum survey_list) more of its items */
     TELL_FAILURE,  /* (enum failure, step, detail); it then exits */
@@ -84,7 +85,7 @@ struct setup {
 };
 
 struct stream_outline {
-    uint64_t start_time;
+    uint64_t start_time, first_count;
     uint32_t chunk_count, tid;
 };
 

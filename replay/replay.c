@@ -49,7 +49,7 @@ struct replay *replay_start(const struct dump *dump, const struct replay_options
     struct replay *replay = aligned_alloc(_Alignof(struct replay), sizeof *replay);
     if (!replay)
         return NULL;
-    *replay = (struct replay){dump, {options->memory ?: DEFAULT_MEMORY}, {.socket = -1}};
+    *replay = (struct replay){dump, {options->memory ?: DEFAULT_MEMORY, options->start}, {.socket = -1}};
     /* The program's signals are not for our thread. */
     sigset_t all, before;
     sigfillset(&all);

@@ -1,8 +1,9 @@
 /* Replaying a dump's event log, and asking about any step of the run.
  *
  * The dump's code runs in the *replayer*, a process that is confined by a seccomp filter. It is not trusted:
- * all that it says has been checked for sense before it is returned here. Threads are numbered as the log's
- * streams are. The state "at" a step is that before it, and the step count stands for the end. */
+ * all that it says has been checked for sense before it is returned here. Threads are numbered as the
+ * streams of its start are. The state "at" a step is that before it, and the step count stands for the end.
+ */
 #pragma once
 
 #include "base/registers.h"
@@ -13,6 +14,7 @@ struct replay;
 
 struct replay_options {
     uint64_t memory; /* about the most for checkpoints, in bytes, beside a few times the program's own */
+    size_t start;    /* which of the log's starts, from the oldest */
 };
 
 /* Returning false interrupts. The same question may be asked again. */
@@ -21,8 +23,8 @@ struct replay_progress {
     void *context;
 };
 
-/* Begins to replay the whole run, in the background. The dump must have a log, and outlive the result. NULL
- * if memory ran out. */
+/* Begins to replay the run from that start, in the background. The dump must have a log, and outlive the
+ * result. NULL if memory ran out. */
 struct replay *replay_start(const struct dump *dump, const struct replay_options *options);
 void replay_close(struct replay *replay);
 

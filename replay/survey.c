@@ -62,9 +62,9 @@ bool check_survey(struct replayer *replayer)
 {
     struct survey *survey = &replayer->survey;
     const struct event_log *log = dump_log(replayer->dump);
-    if (log->streams.count > 1)
+    if (replayer->start->streams.count > 1)
         array_sort(&survey->frame_events, compare_leading_numbers);
-    return (survey->threads.count == log->streams.count && check_runs(survey) &&
+    return (survey->threads.count == replayer->start->streams.count && check_runs(survey) &&
             check_lists(survey, log->paths.count)) ||
            replayer_distrust(replayer, NULL);
 }

@@ -7,7 +7,7 @@ PT_LOAD, PT_NOTE, NT_PRSTATUS = 1, 4, 1
 # The types of our own notes, as in docs/reference/dump-format.md.
 SUMMARY, THREAD, CHUNK, CODE = 0x52568001, 0x52568002, 0x52568003, 0x52568004
 REGION, MAPPING, SEGMENT, WARNING = 0x52560006, 0x52560007, 0x52560008, 0x52560009
-EXPOSURES, LOG_CHUNK, LOG_PIECE = 0x52560030, 0x52560072, 0x52560074
+EXPOSURES, LOG_CHUNK, LOG_PIECE, LOG_START = 0x52560030, 0x52560072, 0x52560074, 0x52560075
 PROGRAM_FLAGS = 0xcd5
 CORE_REGISTERS = ("r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs rflags rsp ss "
                   "fs_base gs_base").split()

@@ -12,13 +12,27 @@ def zstd(data, *flags):
     return subprocess.run(["zstd", *flags], input=data, capture_output=True, check=True).stdout
 
 
-def alter(dump, copy, change):
-    """Copies a dump, with the events of each chunk passed through `change` and a valid checksum."""
+def starts(dump):
+    """The numbers of the intervals at which a replay can start. Only the execve has 0."""
+    return [struct.unpack_from("2I", body)[1] for _, kind, body in cores.notes(dump)
+            if kind == cores.LOG_START]
+
+
+def chunks(dump):
+    """Each as it is packed."""
+    return [body[struct.unpack_from("I", body)[0]:] for _, kind, body in cores.notes(dump)
+            if kind == cores.LOG_CHUNK]
+
+
+def alter(dump, copy, change, interval=None):
+    """Copies a dump, with the events of each chunk, or of one interval's, passed through `change` and a valid
+    checksum."""
     data, notes = dump.read_bytes(), []
     for owner, kind, body in cores.notes(dump):
-        if kind == cores.LOG_CHUNK:
-            events = change(zstd(body[struct.unpack_from("I", body)[0]:], "-d"))
-            body = struct.pack("2I", 8, len(events)) + zstd(events)
+        if kind == cores.LOG_CHUNK and interval in (None, struct.unpack_from("3I", body)[2]):
+            size, = struct.unpack_from("I", body)
+            events = change(zstd(body[size:], "-d"))
+            body = struct.pack("2I", size, len(events)) + body[8:size] + zstd(events)
         notes.append(cores.note(owner, kind, body))
     loads = [(each.address, each.size, each.permissions, data[each.offset:each.offset + each.stored])
              for each in cores.segments(dump) if each.type == cores.PT_LOAD]

@@ -178,20 +178,30 @@ static enum outcome read_log(struct event_log *log, struct cursor body)
     return NOTE_READ;
 }
 
+static enum outcome read_log_start(struct event_log *log, struct cursor body, struct error *error)
+{
+    struct log_start start = {0};
+    if (!read_struct(&body, &start.note, sizeof start.note) || log->starts.count == MOST_LOG_STARTS)
+        return NOTE_MALFORMED;
+    if (!log->starts.count && start.note.interval)
+        log->cut = cursor_string(&body);
+    return stored(array_push(&log->starts, start), error);
+}
+
 static enum outcome read_log_stream(struct event_log *log, struct cursor body, struct error *error)
 {
     struct log_stream stream = {0};
     return read_struct(&body, &stream.note, sizeof stream.note)
-               ? stored(array_push(&log->streams, stream), error)
+               ? stored(array_push(&log->stored, stream), error)
                : NOTE_MALFORMED;
 }
 
 static enum outcome read_log_chunk(struct event_log *log, struct cursor body, struct error *error)
 {
     struct note_log_chunk note;
-    if (!read_struct(&body, &note, sizeof note) || note.length > LARGEST_LOG_CHUNK || !log->streams.count)
+    if (!read_struct(&body, &note, sizeof note) || note.length > LARGEST_LOG_CHUNK || !log->stored.count)
         return NOTE_MALFORMED;
-    return stored(array_push(&array_last(&log->streams).chunks, (struct log_chunk){note.length, body}),
+    return stored(array_push(&array_last(&log->stored).chunks, (struct log_chunk){note.length, body, note}),
                   error);
 }
 
@@ -243,6 +253,8 @@ static enum outcome read_note(struct dump *dump, const struct note *note, struct
         return read_mapping(dump, body, error);
     case NOTE_LOG:
         return read_log(&dump->log, body);
+    case NOTE_LOG_START:
+        return read_log_start(&dump->log, body, error);
     case NOTE_LOG_STREAM:
         return read_log_stream(&dump->log, body, error);
     case NOTE_LOG_CHUNK:
@@ -289,8 +301,8 @@ bool read_own_notes(struct dump *dump, size_t first, struct error *error)
         if (outcome == NOTE_FAILED)
             return false;
     }
-    if (!dump->log.absence && !dump->log.streams.count)
-        dump->log.absence = "it has no event log";
+    if (!log_divide(&dump->log))
+        return FAIL_NO_MEMORY(error);
     array_sort(&dump->log.pieces, by_file_and_offset);
     array_sort(&dump->images, by_address);
     array_sort(&dump->code, by_address);

@@ -2,9 +2,6 @@
 #include "base/util.h"
 #include "dump/log/log.h"
 
-/* Of user space, with five levels of page tables. */
-#define END_OF_ADDRESSES (UINT64_C(1) << 56)
-
 union any_event {
     struct event event;
     struct event_result result;
@@ -22,12 +19,13 @@ static const uint16_t least_sizes[] = {
     [LOGGED_WRITE] = sizeof(struct event_write),   [LOGGED_REGISTERS] = sizeof(struct event_registers),
     [LOGGED_MAP] = sizeof(struct event_map),       [LOGGED_UNMAP] = sizeof(struct event_range),
     [LOGGED_PROTECT] = sizeof(struct event_range), [LOGGED_CLEAR] = sizeof(struct event_range),
-    [LOGGED_MOVE] = sizeof(struct event_move),
+    [LOGGED_MOVE] = sizeof(struct event_move),     [LOGGED_AS_IN_CORE] = sizeof(struct event_range),
+    [LOGGED_LACK] = sizeof(struct event_range),
 };
 
 static bool is_range(uint64_t address, uint64_t length)
 {
-    return address <= END_OF_ADDRESSES && length <= END_OF_ADDRESSES - address;
+    return address <= END_OF_USER_SPACE && length <= END_OF_USER_SPACE - address;
 }
 
 static bool is_range_of_pages(uint64_t address, uint64_t length)
@@ -50,6 +48,8 @@ static bool makes_sense(const union any_event *any, size_t tail_size)
     case LOGGED_MAP:
     case LOGGED_UNMAP:
     case LOGGED_CLEAR:
+    case LOGGED_AS_IN_CORE:
+    case LOGGED_LACK:
         return is_range_of_pages(any->range.address, any->range.length);
     case LOGGED_MOVE:
         return is_range_of_pages(any->range.address, any->range.length) &&

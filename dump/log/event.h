@@ -7,7 +7,9 @@
  *
  * A replay takes the leading event with the lowest time among the next ones of all streams, the lowest stream
  * among equals. It runs that thread up to the count, and applies the event and its effects. Streams are
- * numbered from 0, and the first event of stream 0 sets up the process as execve left it.
+ * numbered from 0, and the first event of stream 0 sets up the process as execve left it. A replay that
+ * starts at a snapshot has instead a LOGGED_START for each thread that lived then, and the first sets up
+ * memory.
  *
  * A `rep` instruction counts once, when it has ended. One that faults does not count. A system call that a
  * signal breaks off has completed, with the result that the kernel had for it. */
@@ -20,7 +22,7 @@
 #define LOGGED_CALL 1
 #define LOGGED_RESULT 2
 #define LOGGED_SIGNAL 3
-#define LOGGED_START 4 /* a struct event_lead at count 0, whose effects include LOGGED_REGISTERS */
+#define LOGGED_START 4 /* a struct event_lead, whose effects include LOGGED_REGISTERS */
 #define LOGGED_STOP 5  /* the thread got so far; its effects are the doing of others */
 #define LOGGED_LOAD 6
 #define LOGGED_EXIT 7 /* a struct event_lead: the thread is gone, and so the stream ends */
@@ -36,11 +38,17 @@
 #define LOGGED_PROTECT 36 /* its flags replace those in `mask` */
 #define LOGGED_CLEAR 37   /* it is again as when it was mapped */
 #define LOGGED_MOVE 38
+/* These two are of snapshots, and each a struct event_range. */
+#define LOGGED_AS_IN_CORE 39 /* it holds what the dump has there */
+#define LOGGED_LACK 40       /* what it holds is not known, and a replay that accesses it fails */
 
 #ifndef __ASSEMBLER__
 #include <stdint.h>
 
 #include "base/registers.h"
+
+/* Of user space, with five levels of page tables. */
+#define END_OF_USER_SPACE (UINT64_C(1) << 56)
 
 struct event {
     uint32_t size; /* with this header and its tail; the next begins at a multiple of EVENT_ALIGNMENT */

@@ -10,6 +10,65 @@ const struct event_log *dump_log(const struct dump *dump)
     return &dump->log;
 }
 
+static bool add_stream(struct log_start *start, const struct log_stream *stored)
+{
+    struct log_stream stream = {stored->note};
+    array_for_each (chunk, &stored->chunks) {
+        const struct note_log_chunk *note = &chunk->note;
+        if (note->is_of_snapshot ? note->interval != start->note.interval
+                                 : note->interval < start->note.interval)
+            continue;
+        if (note->is_of_snapshot) {
+            stream.first_count = MIN(note->count, stream.note.count);
+            stream.note.start_time = start->note.time;
+        }
+        if (!array_push(&stream.chunks, *chunk)) {
+            array_free(&stream.chunks);
+            return false;
+        }
+    }
+    if (!stream.chunks.count)
+        return true;
+    start->instruction_count += stream.note.count - stream.first_count;
+    if (array_push(&start->streams, stream))
+        return true;
+    array_free(&stream.chunks);
+    return false;
+}
+
+static void free_streams(log_streams *streams)
+{
+    array_for_each (stream, streams)
+        array_free(&stream->chunks);
+    array_free(streams);
+}
+
+bool log_divide(struct event_log *log)
+{
+    bool is_whole = log->starts.count;
+    array_for_each (start, &log->starts) {
+        free_streams(&start->streams);
+        start->instruction_count = 0;
+        array_for_each (stream, &log->stored)
+            if (!add_stream(start, stream))
+                return false;
+        is_whole &= start->streams.count > 0;
+    }
+    if (!is_whole && !log->absence)
+        log->absence = "it has no event log";
+    return true;
+}
+
+void log_forget(struct event_log *log)
+{
+    array_for_each (start, &log->starts)
+        free_streams(&start->streams);
+    array_free(&log->starts);
+    free_streams(&log->stored);
+    array_free(&log->pieces);
+    array_free(&log->paths);
+}
+
 bool log_unpack_chunk(const struct log_chunk *chunk, void *into)
 {
     return ZSTD_decompress(into, chunk->length, chunk->frame.at, chunk->frame.left) == chunk->length;
@@ -29,6 +88,11 @@ static bool read_piece(struct dump *dump, const struct log_piece *piece, uint64_
 
 enum log_reading log_read_file(struct dump *dump, uint32_t file, uint64_t offset, void *into, uint64_t *size)
 {
+    if (!file) {
+        *size = MIN(*size, LARGEST_LOG_CHUNK);
+        dump_pass_over(dump, *size);
+        return dump_read(dump, offset, into, *size) == *size ? FILE_READ : FILE_ABSENT;
+    }
     const struct log_piece *pieces = dump->log.pieces.items;
     size_t next =
         FIRST_WHERE(i, dump->log.pieces.count,

@@ -1,4 +1,4 @@
-/* A history that comes from a replay of the whole run, and not from the ring.
+/* A history that comes from a replay, and not from the ring.
  *
  * Its timeline is made from the survey, with a page for each thread and span. It has no segments: values and
  * long searches come from the replayer. The functions of history.h turn to their namesakes here. */
@@ -62,6 +62,8 @@ struct replayed {
 
 /* start.c. Begins the replay if it is wanted and there is a log, and otherwise says why not. */
 void replayed_start(struct history *history);
+/* Where the replay starts, or would. NULL without a log. */
+const struct log_start *replayed_log_start(const struct history *history);
 /* Whether the caller would rather begin on the ring than wait. */
 bool replayed_is_deferred(const struct history *history);
 /* True once the core is reproduced. Otherwise there is a problem, or work has failed. */

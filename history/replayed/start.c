@@ -16,36 +16,64 @@ static void give_up(struct history *history, const char *problem)
     replay_close(TAKE(history->replay));
 }
 
+const struct log_start *replayed_log_start(const struct history *history)
+{
+    const struct event_log *log = dump_log(history->dump);
+    return log->absence ? NULL : &log->starts.items[history->log_start];
+}
+
 uint64_t history_logged_instructions(const struct history *history)
 {
-    uint64_t count = 0;
-    array_for_each (stream, &dump_log(history->dump)->streams)
-        count += stream->note.count;
-    return count;
+    const struct log_start *start = replayed_log_start(history);
+    return start ? start->instruction_count : 0;
 }
 
 double history_logged_seconds(const struct history *history)
 {
     const struct dump_summary *dump = dump_summary(history->dump);
-    const struct event_log *log = dump_log(history->dump);
-    if (!log->streams.count || !dump->ticks_per_second || dump->time < log->streams.items->note.start_time)
+    const struct log_start *start = replayed_log_start(history);
+    if (!start || !dump->ticks_per_second || dump->time < start->note.time)
         return -1;
-    return (double)(dump->time - log->streams.items->note.start_time) / (double)dump->ticks_per_second;
+    return (double)(dump->time - start->note.time) / (double)dump->ticks_per_second;
+}
+
+static void begin_replay(struct history *history)
+{
+    struct replay_options options = {history->options.memory / 2, history->log_start};
+    if (!(history->replay = replay_start(history->dump, &options)))
+        give_up(history, "memory ran out");
+}
+
+/* A replay that fails does not lose what follows the next snapshot. */
+static void start_later(struct history *history)
+{
+    give_up(history, replay_failure(history->replay));
+    if (history->log_start + 1 == dump_log(history->dump)->starts.count) {
+        history->log_start = 0;
+        return;
+    }
+    history->log_start++;
+    begin_replay(history);
+}
+
+const char *history_replay_cut(const struct history *history)
+{
+    return history->log_start ? history->replay_problem : dump_log(history->dump)->cut;
 }
 
 void replayed_start(struct history *history)
 {
     const struct history_options *options = &history->options;
     const struct event_log *log = dump_log(history->dump);
-    if (log->absence || !log->streams.count)
-        give_up(history, log->absence ?: "the dump has no log");
+    if (log->absence)
+        give_up(history, log->absence);
     else if (!options->replays)
         give_up(history, "replay is turned off");
     else if (options->paper_rules || options->ignore_values || options->ignore_trace ||
              options->segment_steps)
         give_up(history, "an option asks for inference from the ring");
-    else if (!(history->replay = replay_start(history->dump, &(struct replay_options){options->memory / 2})))
-        give_up(history, "memory ran out");
+    else
+        begin_replay(history);
 }
 
 bool replayed_is_deferred(const struct history *history)
@@ -58,9 +86,9 @@ enum replay_state history_replay_state(struct history *history)
 {
     if (history->replayed)
         return REPLAY_IN_USE;
-    enum replay_verdict verdict = history->replay ? replay_verdict(history->replay, NULL) : REPLAY_FAILED;
-    if (history->replay && verdict == REPLAY_FAILED)
-        give_up(history, replay_failure(history->replay));
+    enum replay_verdict verdict = REPLAY_FAILED;
+    while (history->replay && (verdict = replay_verdict(history->replay, NULL)) == REPLAY_FAILED)
+        start_later(history);
     return verdict == REPLAY_FAILED    ? REPLAY_ABSENT
            : verdict == REPLAY_PENDING ? REPLAY_RUNNING
                                        : REPLAY_READY;
@@ -94,9 +122,9 @@ static bool report_question(void *context, uint64_t done, uint64_t total)
 bool replayed_wait(struct history *history)
 {
     CLEANUP(task_end) struct task task = {0};
-    if (history->replay)
-        replay_verdict(history->replay,
-                       &(struct replay_progress){report_waiting, &(struct waiting){&history->work, &task}});
+    struct replay_progress progress = {report_waiting, &(struct waiting){&history->work, &task}};
+    while (history->replay && replay_verdict(history->replay, &progress) == REPLAY_FAILED)
+        start_later(history);
     return history_replay_state(history) >= REPLAY_READY && !history->work.has_failed;
 }
 

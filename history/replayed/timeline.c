@@ -132,8 +132,8 @@ static bool add_threads(struct history *history)
 {
     struct replayed *replayed = history->replayed;
     struct timeline *timeline = &history->timeline;
-    const struct event_log *log = dump_log(history->dump);
-    size_t count, streams = log->streams.count;
+    const struct log_start *start = replayed_log_start(history);
+    size_t count, streams = start->streams.count;
     const struct dump_thread *threads = dump_threads(history->dump, &count);
     CLEANUP(map_free) struct map stream_of_tid = {0};
     if (!(replayed->stream_of_thread = calloc(count + streams, sizeof *replayed->stream_of_thread)) ||
@@ -144,7 +144,7 @@ static bool add_threads(struct history *history)
         return false;
     for (uint32_t i = 0; i < streams; i++) {
         replayed->thread_of_stream[i] = UINT32_MAX;
-        if (!map_put(&stream_of_tid, log->streams.items[i].note.tid, i + 1))
+        if (!map_put(&stream_of_tid, start->streams.items[i].note.tid, i + 1))
             return false;
     }
     for (uint32_t i = 0; i < count; i++) {
@@ -157,7 +157,7 @@ static bool add_threads(struct history *history)
         if (replayed->thread_of_stream[i] != UINT32_MAX)
             continue;
         replayed->exited[i] =
-            (struct dump_thread){log->streams.items[i].note.tid, true, true, .system_call = -1};
+            (struct dump_thread){start->streams.items[i].note.tid, true, true, .system_call = -1};
         replayed->thread_of_stream[i] = timeline->threads.count;
         replayed->stream_of_thread[timeline->threads.count] = i;
         timeline->threads.items[timeline->threads.count++] = (struct thread){&replayed->exited[i]};
@@ -168,7 +168,7 @@ static bool add_threads(struct history *history)
 static bool add_runs(struct history *history)
 {
     struct timeline *timeline = &history->timeline;
-    uint64_t time = dump_log(history->dump)->streams.items->note.start_time;
+    uint64_t time = replayed_log_start(history)->note.time;
     array_for_each (run, &history->replayed->survey->runs) {
         uint32_t number = history->replayed->thread_of_stream[run->thread];
         struct thread *thread = &timeline->threads.items[number];
@@ -209,8 +209,10 @@ static void end_thread(struct history *history, struct thread *thread, uint32_t 
 {
     struct path *path = &thread->path;
     path->instruction_count = thread->step_count - path->events.count;
-    path->from_thread_start = stream != NO_STREAM;
-    path->from_process_start = !stream;
+    const struct log_start *start = replayed_log_start(history);
+    path->from_thread_start =
+        stream != NO_STREAM && !start->streams.items[stream].chunks.items->note.is_of_snapshot;
+    path->from_process_start = !stream && !start->note.interval;
     path->next_address =
         stream == NO_STREAM ? 0 : history->replayed->survey->threads.items[stream].next_address;
     uint8_t bytes[MAX_INSTRUCTION_LENGTH];

@@ -41,12 +41,13 @@ class Module:
 
 @dataclass(frozen=True)
 class Replay:
-    """The replay of the whole run. Unless it is in use, the history comes from the ring."""
+    """The replay of the run. Unless it is in use, the history comes from the ring."""
 
     state: str  #: one of REPLAY_STATES
-    instruction_count: int  #: of the run, by its log; 0 without one
+    instruction_count: int  #: of the replay, by the log; 0 without one
     seconds: Optional[float]  #: about how long that took
     problem: Optional[str]  #: completes "it cannot be replayed, since ..."
+    cut: Optional[str]  #: if it starts at a snapshot, completes "history begins there, since ..."
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ class History:
         """As things stand now."""
         raw = self._handle.get_replay().contents
         return Replay(REPLAY_STATES[raw.state], raw.instruction_count,
-                      None if raw.seconds < 0 else raw.seconds, text(raw.problem))
+                      None if raw.seconds < 0 else raw.seconds, text(raw.problem), text(raw.cut))
 
     def use_replay(self, *positions: int) -> list[int]:
         """Waits for the replay and goes over to it, or raises Error. Returns what `positions` have become.

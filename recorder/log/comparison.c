@@ -73,7 +73,8 @@ void compare_before_call(const struct change *change)
     struct log_memory *memory = change->memory;
     uint64_t allowance = FIRST_ALLOWANCE + (read_clock() - memory->start_time) / TICKS_A_BYTE;
     memory_image_free(&memory->before);
-    if (memory->compared_bytes <= allowance && take_image(change, &memory->before))
+    if (change->stream->log->intervals.count && memory->compared_bytes <= allowance &&
+        take_image(change, &memory->before))
         memory->before.tid = change->tid;
     else
         memory_image_free(&memory->before);
@@ -132,7 +133,7 @@ static void give_up(const struct change *change, const struct made_call *call, c
                  (unsigned)call->arguments[known->command.argument]);
     else
         snprintf(name, sizeof name, "system call %u", (unsigned)call->number);
-    GIVE_UP(change, "what %s writes is not known, and %s", name, why);
+    BREAK_OFF(change, "what %s writes is not known, and %s", name, why);
 }
 
 void compare_after_call(const struct change *change, const struct made_call *call)

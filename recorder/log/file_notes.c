@@ -12,7 +12,7 @@ enum {
 
 struct packing {
     const struct log_memory *memory;
-    const span_array *stored;
+    const struct dumped_memory *dumped;
     struct writer *writer;
     ZSTD_CCtx *compressor;
     span_array mapped; /* of the current file, by offset; the bias leads to stored memory */
@@ -37,7 +37,8 @@ static void find_mapped(struct packing *packing, uint32_t number)
     array_for_each (mapping, &packing->memory->traits[TRAIT_FILE]) {
         if (mapping->label != number)
             continue;
-        for_each_span(part, packing->stored, mapping->start, mapping->end) packing->writer->out_of_memory |=
+        for_each_span(part, packing->dumped->stored, mapping->start, mapping->end)
+            packing->writer->out_of_memory |=
             !spans_put(&packing->mapped, (struct span){part.start + mapping->bias, part.end + mapping->bias,
                                                        1, -mapping->bias});
     }
@@ -57,9 +58,10 @@ static void find_twins(struct packing *packing, struct span piece, uint64_t addr
 {
     for_each_span(part, &packing->mapped, piece.start, piece.end)
     {
-        ssize_t got = pread(packing->memory->descriptor, packing->of_memory, part.end - part.start,
-                            (off_t)(part.start + part.bias));
-        for (ssize_t done = 0; done < got; done += PAGE_BYTES) {
+        const struct memory_source *source = packing->dumped->source;
+        size_t got =
+            source->read(source->context, part.start + part.bias, packing->of_memory, part.end - part.start);
+        for (size_t done = 0; done < got; done += PAGE_BYTES) {
             uint64_t place = part.start - piece.start + done;
             if (memcmp(packing->of_memory + done, packing->of_file + place, PAGE_BYTES) == 0)
                 addresses[place / PAGE_BYTES] = part.start + part.bias + done;
@@ -99,21 +101,24 @@ static void add_pieces(struct packing *packing, uint32_t number)
         add_piece(packing, number, (struct span){at, at + size});
 }
 
-void memory_add_notes(const struct log_memory *memory, const span_array *stored, struct writer *writer)
+void memory_add_notes(const struct dumped_memory *dumped, struct writer *writer)
 {
+    const struct log_memory *memory = dumped->logged;
     AUTO_FREE struct packing *packing = calloc(1, sizeof *packing);
     if (!packing || !(packing->compressor = ZSTD_createCCtx())) {
         writer->out_of_memory = true;
         return;
     }
     packing->memory = memory;
-    packing->stored = stored;
+    packing->dumped = dumped;
     packing->writer = writer;
     ZSTD_CCtx_setParameter(packing->compressor, ZSTD_c_compressionLevel, 1);
     ZSTD_CCtx_setParameter(packing->compressor, ZSTD_c_checksumFlag, true);
-    array_for_each (use, &memory->files)
-        writer_add_own(writer, NOTE_LOG_FILE, &(struct note_log_file){0}, sizeof(struct note_log_file),
-                       use->file->path, strlen(use->file->path) + 1);
+    array_for_each (use, &memory->files) {
+        const char *path = use->file ? use->file->path : "";
+        writer_add_own(writer, NOTE_LOG_FILE, &(struct note_log_file){0}, sizeof(struct note_log_file), path,
+                       strlen(path) + 1);
+    }
     for (size_t i = 0; i < memory->files.count; i++)
         add_pieces(packing, i + 1);
     ZSTD_freeCCtx(packing->compressor);

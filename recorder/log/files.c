@@ -32,12 +32,18 @@ static uint32_t add_use(const struct change *change, struct kept_file *file, boo
     struct log_memory *memory = change->memory;
     bool is_small =
         file->stamp.st_size <= (file->is_of_system ? LARGEST_UNSAMPLED_SYSTEM_FILE : LARGEST_SMALL_FILE);
-    struct file_use use = {file, .is_open = true, is_loaded, !is_loaded && !(is_small && file->is_of_system),
+    uint32_t interval = change->stream->log->number;
+    struct file_use use = {file,      .first_interval = interval,
+                           interval,  true,
+                           is_loaded, !is_loaded && !(is_small && file->is_of_system),
                            is_small};
-    if (array_reserve(&memory->files, 1) &&
-        map_put(&memory->file_of_inode, file->stamp.st_ino, memory->files.count + 1)) {
-        memory->files.items[memory->files.count++] = use;
-        return memory->files.count;
+    size_t *index = &memory->first_free_file;
+    while (*index < memory->files.count && memory->files.items[*index].file)
+        ++*index;
+    if (array_extend_to(&memory->files, *index + 1) &&
+        map_put(&memory->file_of_inode, file->stamp.st_ino, *index + 1)) {
+        memory->files.items[*index] = use;
+        return *index + 1;
     }
     kept_file_close(file);
     kept_file_release(file);
@@ -64,8 +70,12 @@ static uint32_t latest_use(const struct log_memory *memory, const struct stat *s
     return number && is_same_file(&memory->files.items[number - 1].file->stamp, stamp) ? number : 0;
 }
 
-static bool can_use_again(struct file_use *use, const struct new_mapping *mapping, const struct stat *stamp)
+static bool can_use_again(const struct change *change, struct file_use *use,
+                          const struct new_mapping *mapping, const struct stat *stamp)
 {
+    /* What earlier intervals have read of it is to go with them. */
+    if (!use->mapped && use->last_interval != change->stream->log->number)
+        return false;
     if (!is_same_stamp(&use->file->stamp, stamp) || use->is_loaded != mapping->is_loaded)
         return false;
     if (use->is_open)
@@ -126,7 +136,7 @@ uint32_t files_add_mapping(const struct change *change, struct new_mapping *mapp
     if (stat(mapping->link, &stamp) == 0 && S_ISCHR(stamp.st_mode) && stamp.st_rdev == makedev(1, 5))
         return 0; /* /dev/zero */
     uint32_t number = S_ISREG(stamp.st_mode) ? latest_use(memory, &stamp) : 0;
-    if (!number || !can_use_again(&memory->files.items[number - 1], mapping, &stamp)) {
+    if (!number || !can_use_again(change, &memory->files.items[number - 1], mapping, &stamp)) {
         struct kept_file *file = S_ISREG(stamp.st_mode) ? kept_file_open(mapping->link, &stamp) : NULL;
         if (!file)
             return add_unreadable(change, mapping, &stamp);
@@ -147,14 +157,19 @@ static struct span in_file(const struct file_use *use, struct span part)
     return (struct span){MIN(part.start + part.bias, size), MIN(part.end + part.bias, size), 1};
 }
 
+static void charge(const struct change *change, struct file_use *use, struct span offsets)
+{
+    use->charged += offsets.end - offsets.start;
+    log_charge(change->stream->log, offsets.end - offsets.start);
+}
+
 /* Small files of the system, and code that stays mapped, are in a dump anyway. */
 static void want(const struct change *change, struct span part)
 {
     struct file_use *use = use_of(change->memory, part);
     struct span offsets = in_file(use, part);
     if (use->is_sampled)
-        for_each_gap(gap, &use->wanted, offsets.start, offsets.end)
-            log_charge(change->stream->log, gap.end - gap.start);
+        for_each_gap(gap, &use->wanted, offsets.start, offsets.end) charge(change, use, gap);
     need_memory(change, spans_put(&use->wanted, offsets));
 }
 
@@ -189,12 +204,13 @@ void files_note_unmapped(const struct change *change, struct span part)
 {
     struct file_use *use = use_of(change->memory, part);
     use->mapped -= part.end - part.start;
+    use->last_interval = change->stream->log->number;
     if (use->file->is_of_system || !use->is_open || (use->is_loaded && use->mapped))
         return;
     struct span offsets = use->is_loaded ? (struct span){0, UINT64_MAX} : in_file(use, part);
     if (use->is_loaded)
         array_for_each (wanted, &use->wanted)
-            log_charge(change->stream->log, wanted->end - wanted->start);
+            charge(change, use, *wanted);
     if (use->is_loaded || !use->is_small) {
         copy_wanted(change, use, offsets);
         offsets.end = offsets.start;
@@ -271,6 +287,7 @@ void files_note_writer(const struct change *change, const struct stat *opened)
             continue;
         if (use->is_small && !opened->st_size) {
             use->mapped -= part.end - part.start;
+            use->last_interval = change->stream->log->number;
             close_if_idle(use);
             set_trait(change, TRAIT_FILE, (struct span){part.start, part.end});
         }
@@ -296,6 +313,8 @@ bool files_copy(struct log_memory *child, const struct log_memory *parent)
         struct file_use *twin = &child->files.items[child->files.count++];
         *twin = *use;
         twin->wanted = (span_array){0};
+        if (!use->file)
+            continue;
         kept_file_share(use->file, use->is_open);
         if (!array_append(&twin->wanted, use->wanted.items, use->wanted.count) ||
             !map_put(&child->file_of_inode, use->file->stamp.st_ino, child->files.count))
@@ -304,13 +323,36 @@ bool files_copy(struct log_memory *child, const struct log_memory *parent)
     return true;
 }
 
+static void free_use(struct file_use *use)
+{
+    close_use(use);
+    if (use->file)
+        kept_file_release(use->file);
+    array_free(&use->wanted);
+    *use = (struct file_use){0};
+}
+
+void memory_forget_past(struct log_memory *memory, struct log *log)
+{
+    LOCK_LOG(log);
+    uint32_t oldest = log->intervals.count ? log->intervals.items->number : log->number + 1;
+    log->lasting_size = memory->first_free_file = 0;
+    map_clear(&memory->file_of_inode);
+    array_for_each (use, &memory->files) {
+        if (!use->mapped && use->last_interval < oldest)
+            free_use(use);
+        if (use->first_interval < oldest)
+            log->lasting_size += use->charged;
+        /* A file that is not found is only kept twice. */
+        if (use->mapped)
+            map_put(&memory->file_of_inode, use->file->stamp.st_ino, use - memory->files.items + 1);
+    }
+}
+
 void files_free(struct log_memory *memory)
 {
-    array_for_each (use, &memory->files) {
-        close_use(use);
-        kept_file_release(use->file);
-        array_free(&use->wanted);
-    }
+    array_for_each (use, &memory->files)
+        free_use(use);
     array_free(&memory->files);
     map_free(&memory->file_of_inode);
 }

@@ -1,12 +1,9 @@
 #include "recorder/log/log.h"
 
-#include <cpuid.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <zstd.h>
 
 #include "base/util.h"
-#include "recorder/log/memory.h"
 #include "recorder/ptrace/tracee.h"
 
 enum {
@@ -15,20 +12,14 @@ enum {
     LARGEST_WRITE = LARGEST_LOG_CHUNK / 2,
 };
 
-static void unlock_log(struct log **log)
-{
-    pthread_mutex_unlock(&(*log)->lock);
-}
-
-#define LOCK_LOG(which)                                                                                      \
-    CLEANUP(unlock_log) struct log *locked_ UNUSED = (pthread_mutex_lock(&(which)->lock), (which))
-
 struct log *log_create(struct log_store *store)
 {
-    struct log *log = malloc(sizeof *log);
-    if (log)
-        *log = (struct log){PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, store};
-    return log;
+    AUTO_FREE struct log *log = malloc(sizeof *log);
+    if (!log)
+        return NULL;
+    *log = (struct log){PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, store};
+    struct interval first = {.time = read_clock(), .seconds = read_seconds()};
+    return array_push(&log->intervals, first) ? TAKE(log) : NULL;
 }
 
 struct stream *log_add_stream(struct log *log, int tid)
@@ -41,21 +32,14 @@ struct stream *log_add_stream(struct log *log, int tid)
     return log->streams.items[log->streams.count++] = stream;
 }
 
-static void free_events(struct log *log)
-{
-    array_for_each (stream, &log->streams) {
-        store_release(log->store, TAKE((*stream)->newest));
-        array_free(&(*stream)->open);
-    }
-}
-
 void log_free(struct log *log)
 {
     if (!log)
         return;
-    free_events(log);
+    log_abandon(log, "it has been freed");
     array_for_each (stream, &log->streams)
         free(*stream);
+    array_free(&log->intervals);
     array_free(&log->streams);
     free(log);
 }
@@ -70,33 +54,36 @@ void log_abandon(struct log *log, const char *why, ...)
     vsnprintf(log->absence, sizeof log->absence, why, arguments);
     va_end(arguments);
     log->is_abandoned = true;
-    free_events(log);
-}
-
-void log_charge(struct log *log, uint64_t size)
-{
-    LOCK_LOG(log);
-    uint64_t limit = log->store->limit;
-    unsigned shift = limit % (1 << 20) ? 10 : 20;
-    if ((log->size += size) > limit)
-        log_abandon(log, "its log outgrew --history %llu%c", (unsigned long long)(limit >> shift),
-                    shift == 10 ? 'K' : 'M');
+    log_break(log, "%s", log->absence);
 }
 
 static void close_chunk(struct stream *stream)
 {
     struct log *log = stream->log;
+    /* Its snapshot may have been dropped as it was being described. */
+    if (log->is_in_snapshot && (!log->intervals.count || array_last(&log->intervals).number != log->number))
+        stream->open.count = 0;
     if (!stream->open.count)
         return;
-    struct stored_chunk *chunk =
-        store_add(log->store, stream->newest, stream->open.items, stream->open.count);
-    if (!chunk) {
-        log_abandon(log, "its log could not be stored: %m");
+    struct kept_chunk chunk = {array_reserve(&stream->chunks, 1)
+                                   ? store_add(log->store, stream->open.items, stream->open.count)
+                                   : NULL,
+                               {0, stream->open.count, log->number, log->is_in_snapshot,
+                                log->is_in_snapshot ? stream->note.count : 0}};
+    if (!chunk.stored) {
+        log_break(log, "its log could not be stored: %m");
         return;
     }
-    stream->newest = chunk;
+    stream->chunks.items[stream->chunks.count++] = chunk;
     stream->open.count = 0;
-    log_charge(log, chunk->size);
+    log_charge(log, chunk.stored->size);
+}
+
+void log_close_chunks(struct log *log)
+{
+    LOCK_LOG(log);
+    array_for_each (stream, &log->streams)
+        close_chunk(*stream);
 }
 
 /* Room for whole events at the stream's end, or NULL. */
@@ -104,12 +91,25 @@ static uint8_t *extend(struct stream *stream, size_t size)
 {
     if (stream->open.count >= USUAL_CHUNK || stream->open.count + size > LARGEST_LOG_CHUNK)
         close_chunk(stream);
-    if (!stream->log->is_abandoned && !array_reserve(&stream->open, size))
+    if (stream->log->intervals.count && !array_reserve(&stream->open, size))
         log_abandon(stream->log, "the monitor ran out of memory for its log");
-    if (stream->log->is_abandoned)
+    if (!stream->log->intervals.count)
         return NULL;
     stream->open.count += size;
     return stream->open.items + stream->open.count - size;
+}
+
+static bool copy_stream(struct log *copy, const struct stream *stream)
+{
+    struct stream *twin = log_add_stream(copy, 0);
+    if (!twin || !array_append(&twin->open, stream->open.items, stream->open.count) ||
+        !array_append(&twin->chunks, stream->chunks.items, stream->chunks.count))
+        return false;
+    twin->note = stream->note;
+    twin->has_ended = stream->has_ended;
+    array_for_each (chunk, &twin->chunks)
+        store_share(chunk->stored);
+    return true;
 }
 
 struct log *log_copy(struct log *log)
@@ -121,16 +121,20 @@ struct log *log_copy(struct log *log)
     struct log *copy = log_create(log->store);
     if (!copy)
         return NULL;
-    copy->size = log->size;
-    array_for_each (place, &log->streams) {
-        struct stream *stream = *place, *twin = log_add_stream(copy, 0);
-        if (!twin || !array_append(&twin->open, stream->open.items, stream->open.count)) {
-            log_free(copy);
-            return NULL;
-        }
-        twin->note = stream->note;
-        twin->has_ended = stream->has_ended;
-        twin->newest = store_share(stream->newest);
+    copy->intervals.count = 0;
+    copy->number = log->number;
+    copy->growth = log->growth;
+    copy->lasting_size = log->lasting_size;
+    memcpy(copy->cut, log->cut, sizeof copy->cut);
+    memcpy(copy->obstacle, log->obstacle, sizeof copy->obstacle);
+    bool is_copied = array_append(&copy->intervals, log->intervals.items, log->intervals.count);
+    array_for_each (interval, &copy->intervals)
+        frozen_share(interval->frozen);
+    array_for_each (stream, &log->streams)
+        is_copied = is_copied && copy_stream(copy, *stream);
+    if (!is_copied) {
+        log_free(copy);
+        return NULL;
     }
     if (log->is_abandoned)
         log_abandon(copy, "%s", log->absence);
@@ -220,66 +224,4 @@ void stream_append_write(struct stream *stream, uint64_t address, const void *by
         stream_append(stream, &write, sizeof write, (const uint8_t *)bytes + done,
                       MIN(size - done, LARGEST_WRITE));
     }
-}
-
-/* Shows each stream, and then its frames, oldest first. False if one cannot be read, or is not liked. */
-struct visitor {
-    void (*begin_stream)(struct visitor *visitor, const struct stream *stream);
-    bool (*see_frame)(struct visitor *visitor, const struct stored_chunk *chunk, const void *frame);
-    struct writer *writer;
-};
-
-static bool visit(struct log *log, struct visitor *visitor)
-{
-    ARRAY(const struct stored_chunk *) chunks = {0};
-    AUTO_FREE uint8_t *frame = malloc(ZSTD_compressBound(LARGEST_LOG_CHUNK));
-    bool is_well = frame;
-    for (size_t i = 0; is_well && i < log->streams.count; i++) {
-        const struct stream *stream = log->streams.items[i];
-        for (const struct stored_chunk *chunk = stream->newest; chunk; chunk = chunk->previous)
-            is_well &= array_push(&chunks, chunk);
-        visitor->begin_stream(visitor, stream);
-        for (; is_well && chunks.count; chunks.count--)
-            is_well = store_read(log->store, array_last(&chunks), frame) &&
-                      visitor->see_frame(visitor, array_last(&chunks), frame);
-    }
-    array_free(&chunks);
-    return is_well;
-}
-
-static void close_all_chunks(struct log *log)
-{
-    array_for_each (stream, &log->streams)
-        close_chunk(*stream);
-}
-
-static void write_stream(struct visitor *visitor, const struct stream *stream)
-{
-    struct note_log_stream note = stream->note;
-    writer_add_own(visitor->writer, NOTE_LOG_STREAM, &note, sizeof note, NULL, 0);
-}
-
-static bool write_frame(struct visitor *visitor, const struct stored_chunk *chunk, const void *frame)
-{
-    struct note_log_chunk note = {.length = chunk->length};
-    writer_add_own(visitor->writer, NOTE_LOG_CHUNK, &note, sizeof note, frame, chunk->size);
-    return true;
-}
-
-void log_write_absence(struct writer *writer, const char *why)
-{
-    struct note_log note = {0};
-    unsigned ignored;
-    __get_cpuid(1, &note.processor, &ignored, &ignored, &ignored);
-    writer_add_own(writer, NOTE_LOG, &note, sizeof note, why, strlen(why) + 1);
-}
-
-void log_write(struct log *log, struct writer *writer)
-{
-    LOCK_LOG(log);
-    close_all_chunks(log);
-    log_write_absence(writer, log->absence);
-    /* If this fails, a stream lacks its end, and nothing is replayed. The rest of the dump is still good. */
-    if (!log->is_abandoned)
-        visit(log, &(struct visitor){write_stream, write_frame, writer});
 }

@@ -94,14 +94,19 @@ static void find_link(int tid, const struct proc_mapping *mapping, char link[PAT
         snprintf(link, PATH_MAX, "/proc/%d/map_files/%lx-%lx", tid, mapping->start, mapping->end);
 }
 
+uint32_t permissions_of_listed(const struct proc_mapping *mapping)
+{
+    return mapping->readable * REGION_READ | mapping->writable * REGION_WRITE |
+           mapping->executable * REGION_EXECUTE;
+}
+
 void log_listed_mapping(const struct change *change, const struct proc_mapping *mapping, bool is_loaded)
 {
     char link[PATH_MAX + 32];
     bool has_file = mapping->has_file && !mapping->shared;
     if (has_file)
         find_link(change->tid, mapping, link);
-    uint32_t flags = mapping->readable * REGION_READ | mapping->writable * REGION_WRITE |
-                     mapping->executable * REGION_EXECUTE | mapping->shared * REGION_VOLATILE;
+    uint32_t flags = permissions_of_listed(mapping) | mapping->shared * REGION_VOLATILE;
     log_mapping(change, (struct new_mapping){mapping->start, mapping->end, mapping->file_offset, flags,
                                              has_file ? link : NULL, mapping->shared, is_loaded});
 }
@@ -153,7 +158,7 @@ static void after_map(const struct change *change, const struct made_call *call)
     log_mapping(change, mapping);
     /* The vDSO's getrandom keeps its state in such memory. It yields only what the log would have anyway. */
     if (type == TYPE_DROPPABLE) {
-        struct span all = {mapping.start, mapping.end, 1};
+        struct span all = {mapping.start, mapping.end, WIPED_AND_DROPPABLE};
         set_trait(change, TRAIT_WIPED_ON_FORK, all);
         log_range(change, LOGGED_PROTECT, all, REGION_WITHHELD, REGION_WITHHELD);
     }

@@ -52,16 +52,22 @@ static void log_bytes(const struct change *change, uint64_t start, uint64_t end)
     memory_log_bytes(change->memory, change->stream, start, end - start);
 }
 
-/* It is mapped as far as it can grow. */
-static void log_stack(const struct change *change, const struct proc_mapping *stack, uint64_t stack_pointer)
+struct proc_mapping whole_mapping(int tid, const proc_mappings *mappings, const struct proc_mapping *mapping)
 {
+    struct proc_mapping whole = *mapping;
     struct rlimit limit = {LARGEST_STACK};
-    prlimit(change->tid, RLIMIT_STACK, NULL, &limit);
-    struct proc_mapping whole = *stack;
+    if (mapping == mappings->items || strcmp(mapping->path, "[stack]") != 0)
+        return whole;
+    prlimit(tid, RLIMIT_STACK, NULL, &limit);
     whole.start =
-        MIN(stack->start, MAX(stack[-1].end, stack->end - whole_pages(MIN(limit.rlim_cur, LARGEST_STACK))));
-    log_listed_mapping(change, &whole, false);
-    log_bytes(change, stack_pointer, stack->end);
+        MIN(whole.start, MAX(mapping[-1].end, whole.end - whole_pages(MIN(limit.rlim_cur, LARGEST_STACK))));
+    return whole;
+}
+
+static void log_stack(const struct change *change, struct proc_mapping stack, uint64_t stack_pointer)
+{
+    log_listed_mapping(change, &stack, false);
+    log_bytes(change, stack_pointer, stack.end);
 }
 
 static void log_first_mapping(const struct change *change, const struct proc_mapping *mapping)
@@ -91,8 +97,8 @@ struct log_memory *memory_begin(struct stream *stream, int tid, int descriptor, 
     if (!proc_read_mappings(tid, false, &mappings))
         GIVE_UP(&change, "its mappings could not be read");
     array_for_each (mapping, &mappings) {
-        if (mapping > mappings.items && stack_pointer - mapping->start < mapping->end - mapping->start)
-            log_stack(&change, mapping, stack_pointer);
+        if (stack_pointer - mapping->start < mapping->end - mapping->start)
+            log_stack(&change, whole_mapping(tid, &mappings, mapping), stack_pointer);
         else if (!mapping->shared && (int64_t)mapping->start >= 0)
             log_first_mapping(&change, mapping);
     }

@@ -7,7 +7,10 @@
 #include "dump/core/writer.h"
 #include "linux/ranges.h"
 #include "recorder/log/spans.h"
+#include "recorder/ptrace/proc.h"
 
+struct frozen;
+struct log;
 struct log_memory;
 struct stream;
 
@@ -51,8 +54,28 @@ struct volatility {
 
 const struct volatility *memory_volatility(struct log_memory *memory);
 
+/* Just before a snapshot. */
+void memory_prepare_snapshot(struct log_memory *memory, struct stream *stream, int tid,
+                             const proc_mappings *mappings);
+/* The effects that set up those mappings, which are all the program's, but for the pages that a fork keeps.
+ */
+void memory_describe(struct log_memory *memory, struct stream *stream, int tid,
+                     const proc_mappings *mappings);
+/* Forgets the files that only dropped intervals had. */
+void memory_forget_past(struct log_memory *memory, struct log *log);
+
 /* Before a dump. It gives up the log of `stream`, which may be a copy, if that may not go into it. */
 void memory_prepare_dump(struct log_memory *memory, struct stream *stream, int tid);
 
-/* NOTE_LOG_FILE and NOTE_LOG_PIECE. The dump has the process's memory at the addresses in `stored`. */
-void memory_add_notes(const struct log_memory *memory, const span_array *stored, struct writer *writer);
+/* What a dump has of the process's memory, which so need not be stored again. */
+struct dumped_memory {
+    const struct log_memory *logged;
+    const span_array *stored;
+    const struct memory_source *source;
+};
+
+/* NOTE_LOG_FILE and NOTE_LOG_PIECE. */
+void memory_add_notes(const struct dumped_memory *dumped, struct writer *writer);
+/* The pages of a snapshot, as chunks with that note. */
+void memory_write_pages(const struct dumped_memory *dumped, const struct frozen *frozen,
+                        struct note_log_chunk note, struct writer *writer);

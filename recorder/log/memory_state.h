@@ -14,15 +14,21 @@ enum trait {
     TRAIT_SHARED,
     TRAIT_VOLATILE,
     TRAIT_NOT_FORKED,
-    TRAIT_WIPED_ON_FORK,
+    TRAIT_WIPED_ON_FORK, /* the label is 1, or WIPED_AND_DROPPABLE */
     TRAIT_COUNT,
+};
+
+enum {
+    WIPED_AND_DROPPABLE = 2,
 };
 
 /* One of the log's files. Volatile mappings need only its name. */
 struct file_use {
-    struct kept_file *file;
-    span_array wanted; /* the offsets that may have been read */
-    uint64_t mapped;   /* how many bytes are mapped, and not volatile */
+    struct kept_file *file;                 /* NULL if its number is free */
+    span_array wanted;                      /* the offsets that may have been read */
+    uint64_t mapped;                        /* how many bytes are mapped, and not volatile */
+    uint64_t charged;                       /* to the log */
+    uint32_t first_interval, last_interval; /* in which it was mapped */
     bool is_open;
     bool is_loaded;  /* as a program or library */
     bool is_sampled; /* page tables are asked what was read */
@@ -43,7 +49,8 @@ struct log_memory {
     ARRAY(struct file_use) files;
     struct map file_of_inode; /* the latest */
     uint64_t program_break, thread_pointer;
-    bool has_memory_file; /* it has opened a /proc/PID/mem to write */
+    bool has_memory_file;   /* it has opened a /proc/PID/mem to write */
+    size_t first_free_file; /* none before it is free */
     struct memory_image before;
     uint64_t compared_bytes, start_time;
     struct volatility volatility;
@@ -56,6 +63,7 @@ struct change {
     int tid;
 };
 
+#define BREAK_OFF(change, ...) log_break((change)->stream->log, __VA_ARGS__)
 #define GIVE_UP(change, ...) log_abandon((change)->stream->log, __VA_ARGS__)
 
 static inline void need_memory(const struct change *change, bool has_it)
@@ -79,9 +87,12 @@ struct new_mapping {
     bool is_shared, is_loaded;
 };
 
+uint32_t permissions_of_listed(const struct proc_mapping *mapping);
 void log_mapping(const struct change *change, struct new_mapping mapping);
 /* The same for one that /proc lists. */
 void log_listed_mapping(const struct change *change, const struct proc_mapping *mapping, bool is_loaded);
+/* With the stack as far as it can grow. */
+struct proc_mapping whole_mapping(int tid, const proc_mappings *mappings, const struct proc_mapping *mapping);
 void log_unmapping(const struct change *change, uint64_t start, uint64_t end);
 void log_range(const struct change *change, unsigned kind, struct span range, uint32_t flags, uint32_t mask);
 void set_trait(const struct change *change, enum trait trait, struct span span);

@@ -49,33 +49,43 @@ static int create_file(const char *near_path)
     return file;
 }
 
-static void find_place(struct log_store *store, struct stored_chunk *chunk)
+static struct span place_of(const struct stored_chunk *chunk, bool is_used)
+{
+    return (struct span){chunk->offset, chunk->offset + roundup(chunk->size, PAGE_BYTES), is_used};
+}
+
+/* Room is used again, as a service would in time reach the largest size of a file. */
+static bool find_place(struct log_store *store, struct stored_chunk *chunk)
 {
     pthread_mutex_lock(&store->lock);
     if ((chunk->is_in_file = store->size_in_memory + chunk->size > MOST_IN_MEMORY)) {
         store->file = store->file < 0 ? create_file(store->near_path) : store->file;
-        chunk->offset = store->file_end;
-        store->file_end += roundup(chunk->size, PAGE_BYTES);
+        for_each_gap(gap, &store->used, 0, UINT64_MAX) if (chunk->offset = gap.start,
+                                                           place_of(chunk, true).end <= gap.end) break;
     } else {
         store->size_in_memory += chunk->size;
     }
+    bool has_place =
+        !chunk->is_in_file || (store->file >= 0 && spans_put(&store->used, place_of(chunk, true)));
     pthread_mutex_unlock(&store->lock);
+    return has_place;
 }
 
 static void free_chunk(struct log_store *store, struct stored_chunk *chunk)
 {
-    pthread_mutex_lock(&store->lock);
     if (chunk->is_in_file)
         fallocate(store->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)chunk->offset,
                   roundup(chunk->size, PAGE_BYTES));
+    pthread_mutex_lock(&store->lock);
+    if (chunk->is_in_file)
+        spans_put(&store->used, place_of(chunk, false));
     else
         store->size_in_memory -= chunk->size;
     pthread_mutex_unlock(&store->lock);
     free(chunk);
 }
 
-struct stored_chunk *store_add(struct log_store *store, struct stored_chunk *previous, const void *bytes,
-                               size_t length)
+struct stored_chunk *store_add(struct log_store *store, const void *bytes, size_t length)
 {
     size_t room = ZSTD_compressBound(length);
     AUTO_FREE struct stored_chunk *chunk = malloc(sizeof *chunk + room);
@@ -84,9 +94,8 @@ struct stored_chunk *store_add(struct log_store *store, struct stored_chunk *pre
         errno = ENOMEM;
         return NULL;
     }
-    *chunk = (struct stored_chunk){previous, 1, length, size};
-    find_place(store, chunk);
-    if (chunk->is_in_file && store->file < 0)
+    *chunk = (struct stored_chunk){1, length, size};
+    if (!find_place(store, chunk))
         return NULL;
     errno = ENOSPC; /* for a short write */
     if (chunk->is_in_file && pwrite(store->file, chunk->frame, size, (off_t)chunk->offset) != (ssize_t)size) {
@@ -100,20 +109,15 @@ struct stored_chunk *store_add(struct log_store *store, struct stored_chunk *pre
     return smaller ? memcpy(smaller, chunk, kept) : TAKE(chunk);
 }
 
-struct stored_chunk *store_share(struct stored_chunk *chunk)
+void store_share(struct stored_chunk *chunk)
 {
-    if (chunk)
-        chunk->users++;
-    return chunk;
+    chunk->users++;
 }
 
 void store_release(struct log_store *store, struct stored_chunk *chunk)
 {
-    while (chunk && !--chunk->users) {
-        struct stored_chunk *previous = chunk->previous;
+    if (!--chunk->users)
         free_chunk(store, chunk);
-        chunk = previous;
-    }
 }
 
 bool store_read(const struct log_store *store, const struct stored_chunk *chunk, void *into)

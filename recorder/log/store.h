@@ -1,5 +1,5 @@
 /* Where the compressed chunks of all logs are kept: in the monitor's memory while they are few, and otherwise
- * in a file that has no name. A chunk refers to the one before it, so a forked child shares its parent's. */
+ * in a file that has no name. A forked child shares its parent's. */
 #pragma once
 
 #include <pthread.h>
@@ -7,18 +7,19 @@
 
 #include "dump/core/writer.h"
 #include "dump/log/event.h"
+#include "recorder/log/spans.h"
 
 struct log_store {
     pthread_mutex_t lock;
     uint64_t limit;        /* of each log */
     const char *near_path; /* the file is best made in the folder of this */
     int file;
-    uint64_t file_end, size_in_memory;
+    span_array used; /* of the file */
+    uint64_t size_in_memory;
     ARRAY(void *) idle_compressors;
 };
 
 struct stored_chunk {
-    struct stored_chunk *previous;
     _Atomic unsigned users;
     uint32_t length, size; /* before and after compression */
     bool is_in_file;
@@ -27,11 +28,9 @@ struct stored_chunk {
 };
 
 void store_init(struct log_store *store, uint64_t limit, const char *near_path);
-/* The new chunk takes over the caller's use of `previous`. If it is NULL, errno says why. */
-struct stored_chunk *store_add(struct log_store *store, struct stored_chunk *previous, const void *bytes,
-                               size_t length);
-/* These two allow NULL. */
-struct stored_chunk *store_share(struct stored_chunk *chunk);
+/* If it is NULL, errno says why. */
+struct stored_chunk *store_add(struct log_store *store, const void *bytes, size_t length);
+void store_share(struct stored_chunk *chunk);
 void store_release(struct log_store *store, struct stored_chunk *chunk);
 /* Copies its `size` bytes. */
 bool store_read(const struct log_store *store, const struct stored_chunk *chunk, void *into);

@@ -80,6 +80,10 @@ int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const 
         tracee_resume(tracee, PTRACE_SYSCALL, 0);
         if (!tracee_wait(tracee))
             return -ESRCH;
+        unsigned long child;
+        if (stop_event(tracee->status) == PTRACE_EVENT_CLONE &&
+            ptrace(PTRACE_GETEVENTMSG, tracee->tid, 0, &child) == 0)
+            tracee->born = (int)child;
         stops += WSTOPSIG(tracee->status) == SYSTEM_CALL_STOP;
         postponed = is_signal_stop(tracee->status) ? WSTOPSIG(tracee->status) : postponed;
     }

@@ -72,6 +72,7 @@ static void remove_process(struct tracer *tracer, struct process *process)
         tracer->engine->free_process(process);
     array_free(&process->threads);
     marks_free(process);
+    array_free(&process->frozen);
     output_discard(&process->fault.dump);
     map_free(&process->fault.survived);
     writers_free(process->writers);
@@ -219,15 +220,21 @@ void handle_exec(struct tracer *tracer, int pid)
 {
     struct process *old = process_of(tracer, pid);
     bool is_first = old && old->is_first;
-    if (old)
+    frozen_children frozen = {0};
+    if (old) {
+        frozen = old->frozen;
+        old->frozen = (frozen_children){0};
         remove_process(tracer, old);
+    }
     if (tracer->family)
         family_note_exec(tracer->family, pid);
     struct tracee *tracee = add_tracee(tracer, pid, pid);
     if (!tracee) {
+        array_free(&frozen);
         ptrace(PTRACE_DETACH, pid, 0, 0);
         return;
     }
+    tracee->process->frozen = frozen;
     tracee->process->is_first = is_first;
     /* Registers hold only once the system call has ended. */
     tracee_resume(tracee, PTRACE_SYSCALL, 0);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "base/cursor.h"
@@ -93,16 +94,39 @@ bool proc_is_own_memory(int pid, int descriptor)
            ours.st_ino != theirs.st_ino;
 }
 
-bool proc_visit_present(int page_map, uint64_t start, uint64_t end,
+/* The kernel's struct pm_scan_arg, of Linux 6.7. */
+struct page_scan {
+    uint64_t size, flags, start, end, walk_end, regions, region_count, most_pages;
+    uint64_t inverted, all_of, any_of, returned;
+};
+
+/* The kernel skips empty page tables this way, which a large reservation needs. Returns how far it came. */
+static uint64_t skip_absent(int page_map, uint64_t start, uint64_t end)
+{
+    enum {
+        PRESENT_OR_SWAPPED = 3 << 3
+    };
+    uint64_t region[3];
+    struct page_scan scan = {
+        sizeof scan, 0, start, end, 0, (uintptr_t)region, 1, 1, .any_of = PRESENT_OR_SWAPPED};
+    int found = ioctl(page_map, _IOWR('f', 16, struct page_scan), &scan);
+    return found < 0 ? start : found ? region[0] : end;
+}
+
+static bool visit_pages(int page_map, uint64_t start, uint64_t end, uint64_t unwanted,
                         bool (*visit)(void *context, uint64_t start, uint64_t end), void *context)
 {
     uint64_t entries[4096];
-    for (uint64_t at = start, count; (count = MIN((end - at) / PAGE_BYTES, COUNT_OF(entries)));
-         at += count * PAGE_BYTES) {
+    for (uint64_t at = start, count; at < end; at += count * PAGE_BYTES) {
+        if (end - at > COUNT_OF(entries) * PAGE_BYTES)
+            at = skip_absent(page_map, at, end);
+        count = MIN((end - at) / PAGE_BYTES, COUNT_OF(entries));
+        if (!count)
+            break;
         if (pread(page_map, entries, count * 8, (off_t)(at / PAGE_BYTES * 8)) != (ssize_t)count * 8)
             return false;
         for (uint64_t first = 0, after; first < count; first = after + 1) {
-            for (after = first; after < count && entries[after] >> 62;)
+            for (after = first; after < count && entries[after] >> 62 && !(entries[after] & unwanted);)
                 after++;
             if (after > first && !visit(context, at + first * PAGE_BYTES, at + after * PAGE_BYTES))
                 return false;
@@ -111,19 +135,27 @@ bool proc_visit_present(int page_map, uint64_t start, uint64_t end,
     return true;
 }
 
+bool proc_visit_present(int page_map, uint64_t start, uint64_t end,
+                        bool (*visit)(void *context, uint64_t start, uint64_t end), void *context)
+{
+    return visit_pages(page_map, start, end, 0, visit, context);
+}
+
+bool proc_visit_private(int page_map, uint64_t start, uint64_t end,
+                        bool (*visit)(void *context, uint64_t start, uint64_t end), void *context)
+{
+    const uint64_t is_of_file = UINT64_C(1) << 61;
+    return visit_pages(page_map, start, end, is_of_file, visit, context);
+}
+
+static bool refuse(UNUSED void *context, UNUSED uint64_t start, UNUSED uint64_t end)
+{
+    return false;
+}
+
 bool proc_has_private_pages(int page_map, uint64_t start, uint64_t end)
 {
-    uint64_t entries[1024];
-    for (uint64_t at = start, count; (count = MIN((end - at) / PAGE_BYTES, COUNT_OF(entries)));
-         at += count * PAGE_BYTES) {
-        if (pread(page_map, entries, count * 8, (off_t)(at / PAGE_BYTES * 8)) != (ssize_t)count * 8)
-            return true;
-        /* The top three bits say that it is present, swapped, and a file's. */
-        for (uint64_t i = 0; i < count; i++)
-            if (entries[i] >> 62 && !(entries[i] >> 61 & 1))
-                return true;
-    }
-    return false;
+    return !proc_visit_private(page_map, start, end, refuse, NULL);
 }
 
 /* "START-END rwxp OFFSET DEVICE INODE   PATH" */
@@ -216,4 +248,17 @@ char proc_state(int tid)
     CLEANUP(free_bytes) byte_array status = {0};
     const char *name_end = proc_read(tid, "stat", &status) ? strrchr((char *)status.items, ')') : NULL;
     return (char)(name_end && name_end[1] ? name_end[2] : 'X');
+}
+
+bool proc_is_loaded(const proc_mappings *mappings, const struct proc_mapping *part)
+{
+    enum {
+        MOST_SEGMENTS = 16
+    };
+    size_t index = part - mappings->items;
+    for (size_t i = index - MIN(index, MOST_SEGMENTS); i < MIN(index + MOST_SEGMENTS, mappings->count); i++)
+        if (part->has_file && mappings->items[i].inode == part->inode && mappings->items[i].executable &&
+            !mappings->items[i].shared)
+            return true;
+    return false;
 }

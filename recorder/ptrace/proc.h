@@ -22,6 +22,8 @@ bool proc_is_nameless(const struct proc_mapping *mapping);
 /* The mapping of the start of the same file. */
 const struct proc_mapping *proc_first_of_module(const proc_mappings *mappings,
                                                 const struct proc_mapping *part);
+/* Whether it is part of a program or library: its neighbours of the same file have code. */
+bool proc_is_loaded(const proc_mappings *mappings, const struct proc_mapping *part);
 
 int proc_open(int pid, const char *name, int flags);
 /* Leaves it as it was if the thread is gone. */
@@ -43,6 +45,9 @@ bool proc_is_own_memory(int pid, int descriptor);
 /* Tells `visit` of the runs of pages in the range that are present or swapped. False if that does, or if the
  * process's pagemap cannot be read. */
 bool proc_visit_present(int page_map, uint64_t start, uint64_t end,
+                        bool (*visit)(void *context, uint64_t start, uint64_t end), void *context);
+/* The same, but for pages that are a file's or shared. */
+bool proc_visit_private(int page_map, uint64_t start, uint64_t end,
                         bool (*visit)(void *context, uint64_t start, uint64_t end), void *context);
 
 /* Whether a page of the range has been written, and is no longer its file's. True if that cannot be told. */

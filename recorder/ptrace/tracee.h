@@ -6,6 +6,7 @@
 
 #include "base/user_registers.h"
 #include "recorder/failures/marks.h"
+#include "recorder/ptrace/frozen.h"
 #include "recorder/truth_writer.h"
 #include "recorder/writers/writers.h"
 
@@ -24,6 +25,7 @@ struct tracee {
     int status;   /* of its latest stop */
     bool is_held; /* we stopped it, and owe it a resume */
     bool was_in_group_stop;
+    int born; /* the child that a call of ours has made */
     uint64_t rseq_address, clear_tid_address, start_time, exit_time;
     char name[16];                     /* as last read */
     struct user_regs_struct registers; /* as last read or written */
@@ -54,6 +56,7 @@ struct process {
     struct writers *writers;
     struct first_fault fault;
     struct marks marks;
+    frozen_children frozen;
     void *own;
 };
 
@@ -76,6 +79,7 @@ struct tracer {
     int attention;              /* an eventfd, with which any thread wakes the main loop */
     int engine_events;          /* a descriptor of the engine's that wakes it too, or -1 */
     double wake_time;           /* when the engine is to be attended to, or 0 */
+    double look_time;           /* the same, for its snapshots */
     bool has_finished;          /* some thread, since they were last dropped */
     struct truth_writer *truth; /* or NULL */
     struct clock_reading start;

@@ -119,6 +119,7 @@ static void follow(struct tracer *tracer)
             continue;
         double now = read_seconds(),
                wake = tracer->wake_time > now ? tracer->wake_time : now + LONGEST_SLEEP_MS / 1e3;
+        wake = MIN(wake, tracer->look_time ?: wake);
         if (deadline && now >= deadline) {
             dump_and_end_all(tracer);
             deadline = 0;

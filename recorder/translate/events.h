@@ -77,4 +77,4 @@ void log_exit_words(struct translated_thread *thread);
 /* Its vfork child has executed a program, or exited. */
 void end_vfork(struct translated_thread *parent);
 /* A snapshot's `add_log`, which takes the lock. Its context is the array of its tracees. */
-const struct log_memory *dump_log_of_space(const struct snapshot *snapshot, struct writer *writer);
+void dump_log_of_space(const struct snapshot *snapshot, const span_array *stored, struct writer *writer);

@@ -25,6 +25,10 @@ void server_let_go(struct translated_thread *thread)
 {
     struct space *space = thread->space;
     space->header->patience = (int)thread->slot->cpu == sched_getcpu() ? 0 : THREAD_PATIENCE;
+    /* It waits, or it could fill the log before the main loop comes round. */
+    if (!thread->ptrace_request && thread->tracee->process->pid == space->pid &&
+        pacing_is_urgent(&space->pacing, space->log))
+        thread->ptrace_request = REQUEST_SNAPSHOT;
     if (thread->ptrace_request) {
         ((struct translator *)space->tracer->own)->has_ptrace_requests = true;
         eventfd_write(space->tracer->attention, 1);

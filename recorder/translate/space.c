@@ -82,6 +82,8 @@ struct space *space_create(struct tracee *tracee, bool is_forked, struct error *
     space->users = 1;
     space->file = -1;
     space->cache_user = cache_user_of(tracee->tid, is_forked);
+    space->pid = tracee->process->pid;
+    space->pacing.next_look = read_seconds() + 1;
     size_t growth = logging.wants_truth ? TRUTH_GROWTH : 1;
     space->ring_size =
         growth *

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dump/pt/encoder.h"
+#include "recorder/log/pacing.h"
 #include "recorder/ptrace/tracer.h"
 #include "recorder/translate/cache_pool.h"
 #include "recorder/translate/parallel.h"
@@ -19,6 +20,7 @@ enum ptrace_request {
     REQUEST_KILL, /* of `other_tid` */
     REQUEST_RELEASE,
     REQUEST_RELEASE_OTHER,
+    REQUEST_SNAPSHOT,
 };
 
 /* Signals that leave a thread no time to run (signal_floods.c). */
@@ -82,6 +84,8 @@ struct space {
     struct code_log code_log;
     struct log *log;
     span_array marked; /* what it or its parents ever kept out of cores */
+    struct pacing pacing;
+    int pid; /* of the process that it was made for */
     struct turns turns;
     struct ordering ordering;
     unsigned users;
@@ -197,6 +201,11 @@ void throttling_end(struct translated_thread *thread);
 void throttling_end_in_call(struct translated_thread *thread);
 /* Stops the threads whose throttling is over. */
 void floods_attend(struct tracer *tracer);
+
+/* Takes one, or has it tried again later. Any thread that was held is resumed. */
+void take_snapshot(struct process *process);
+/* Takes those that are due, and drops those that cost too much. */
+void snapshots_attend(struct tracer *tracer);
 
 /* `parent` is NULL after an exec. */
 void prepare_locks(struct translated_thread *thread, const struct translated_thread *parent);

@@ -80,6 +80,10 @@ static bool inherit_log(struct translated_thread *thread, struct translated_thre
     struct made_call call = call_in_registers(event.number, registers);
     call.has_result = true;
     end_others(log, thread->stream);
+    /* Its own processor time begins anew. */
+    double work = read_usage(parent->tracee->process->pid).work;
+    array_for_each (interval, &log->intervals)
+        interval->work -= work;
     stream_append(thread->stream, &event, sizeof event, NULL, 0);
     log->memory = memory_fork(parent->space->log->memory, thread->stream, thread->tracee->tid,
                               space->cache.source.memory);
@@ -132,7 +136,7 @@ void end_stream(struct translated_thread *thread, uint64_t count)
     if (is_logged(thread))
         append_lead(thread->stream, LOGGED_EXIT, count);
     if (thread->stream)
-        stream_detach(thread->stream);
+        stream_detach(TAKE(thread->stream));
     withdraw_owner(thread);
     turn_release(thread);
 }
@@ -184,7 +188,7 @@ static const char *objection_to_threads(const struct space *space, const struct 
     return NULL;
 }
 
-const struct log_memory *dump_log_of_space(const struct snapshot *snapshot, struct writer *writer)
+void dump_log_of_space(const struct snapshot *snapshot, const span_array *stored, struct writer *writer)
 {
     struct tracee **tracees = snapshot->context;
     struct space *space = tracees[0]->process->own;
@@ -196,7 +200,7 @@ const struct log_memory *dump_log_of_space(const struct snapshot *snapshot, stru
     struct log *copy = objection ? NULL : copy_log(space);
     if (!copy) {
         log_write_absence(writer, objection ?: "the monitor ran out of memory for its log");
-        return NULL;
+        return;
     }
     /* Effects show memory as it is now, so they come after all that any thread has run. */
     for (int has_effects = 0; has_effects < 2; has_effects++) {
@@ -210,10 +214,10 @@ const struct log_memory *dump_log_of_space(const struct snapshot *snapshot, stru
     end_others(copy, NULL);
     if (log_is_kept(copy))
         memory_prepare_dump(memory, copy->streams.items[0], tid);
-    if (copy->size > writer->disk_limit / 2)
-        log_abandon(copy, "its log would have taken too much of --quota");
-    log_write(copy, writer);
-    bool is_kept = log_is_kept(copy);
+    log_fit(copy, writer->disk_limit / 2, "its log would have taken too much of --quota");
+    struct dumped_memory dumped = {memory, stored, &writer->memory};
+    log_write(copy, &dumped, writer);
+    if (copy->intervals.count)
+        memory_add_notes(&dumped, writer);
     log_free(copy);
-    return is_kept ? memory : NULL;
 }

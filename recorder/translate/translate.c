@@ -187,6 +187,14 @@ static enum ptrace_request ptrace_request_of(struct translated_thread *thread)
     return is_under_way ? REQUEST_NONE : thread->ptrace_request;
 }
 
+/* Another thread's request may have brought one. */
+static bool wants_snapshot(struct process *process)
+{
+    struct space *space = process->own;
+    LOCK_SPACE(space);
+    return !process->has_ended && !process->is_released && pacing_is_urgent(&space->pacing, space->log);
+}
+
 /* False if it must wait for the main loop to handle a stop. */
 static bool run_ptrace_request(struct tracee *tracee)
 {
@@ -218,6 +226,8 @@ static bool run_ptrace_request(struct tracee *tracee)
         marks_take(tracee, thread->sighting);
     else if (ptrace_request == REQUEST_KILL)
         dump_before_kill(tracee, thread->other_tid);
+    else if (ptrace_request == REQUEST_SNAPSHOT && wants_snapshot(tracee->process))
+        take_snapshot(tracee->process);
     thread->wants_to_spawn = ptrace_request == REQUEST_SPAWN;
     resume_held(tracee->process);
     return true;
@@ -227,6 +237,7 @@ static void attend(struct tracer *tracer)
 {
     struct translator *translator = tracer->own;
     floods_attend(tracer);
+    snapshots_attend(tracer);
     if (!atomic_exchange(&translator->has_ptrace_requests, false))
         return;
     array_for_each (process, &tracer->processes)
@@ -307,6 +318,7 @@ static void describe(struct process *process, struct tracee **threads, struct sn
     LOCK_SPACE(space);
     snapshot->add_chunks = dump_rings;
     snapshot->add_log = dump_log_of_space;
+    snapshot->has_log = log_is_kept(space->log) && space->log->intervals.count;
     snapshot->context = threads;
     snapshot->code = &space->code_log;
     snapshot->policy = space->cache.logging.policy;

@@ -23,6 +23,14 @@ static void apply_to_range(const struct event_range *range, const struct observe
         mappings_protect(start, end, range->flags, range->mask & ~REGION_UNREAD);
         return;
     }
+    if (range->event.kind == LOGGED_AS_IN_CORE) {
+        mappings_load(start, end, 0, start);
+        return;
+    }
+    if (range->event.kind == LOGGED_LACK) {
+        mappings_lack(start, end);
+        return;
+    }
     if (range->event.kind == LOGGED_MOVE) {
         uint64_t kept = move->new_address == start ? MIN(range->length, move->new_length) : 0;
         tell_of_change(observer, start + kept, range->length - kept, &range->event);

@@ -55,18 +55,22 @@ void mappings_protect(uint64_t start, uint64_t end, uint32_t flags, uint32_t mas
     join_at(end);
 }
 
-static void fill(struct mapping mapping)
+void mappings_lack(uint64_t start, uint64_t end)
 {
-    for (uint64_t at = mapping.start, size;
-         mapping.file && !(mapping.flags & REGION_VOLATILE) && at < mapping.end; at += size) {
-        struct message answer = exchange((struct message){
-            NEED_FILE, 0, {mapping.file, mapping.offset + (at - mapping.start), mapping.end - at}});
+    memory_clear(start, end);
+    mappings_protect(start, end, REGION_UNREAD, REGION_UNREAD);
+    memory_hide(start, end);
+}
+
+void mappings_load(uint64_t start, uint64_t end, uint32_t file, uint64_t offset)
+{
+    for (uint64_t at = start, size; at < end; at += size) {
+        struct message answer =
+            exchange((struct message){NEED_FILE, 0, {file, offset + (at - start), end - at}});
         size = answer.arguments[0];
         memory_write(at, PAYLOAD, answer.size);
-        if (answer.size)
-            continue;
-        mappings_protect(at, at + size, REGION_UNREAD, REGION_UNREAD);
-        memory_hide(at, at + size);
+        if (!answer.size)
+            mappings_lack(at, at + size);
     }
 }
 
@@ -83,7 +87,8 @@ void mappings_add(struct mapping mapping)
         return;
     mappings_remove(mapping.start, mapping.end);
     insert(first_after(mapping.start), mapping);
-    fill(mapping);
+    if (mapping.file && !(mapping.flags & REGION_VOLATILE))
+        mappings_load(mapping.start, mapping.end, mapping.file, mapping.offset);
     join_at(mapping.start);
     join_at(mapping.end);
 }
@@ -100,8 +105,10 @@ static mapping_array copy_range(uint64_t start, uint64_t end)
 void mappings_clear(uint64_t start, uint64_t end)
 {
     mapping_array parts = copy_range(start, end);
-    array_for_each (part, &parts)
+    array_for_each (part, &parts) {
+        part->flags &= ~REGION_UNREAD;
         mappings_add(*part);
+    }
     array_free(&parts);
 }
 

@@ -4,7 +4,7 @@
 #include "replay/replayer/system.h"
 
 enum {
-    REGION_UNREAD = 1 << 16, /* pages of a file that the dump lacks */
+    REGION_UNREAD = 1 << 16, /* pages of a file or snapshot that the dump lacks */
 };
 
 struct mapping {
@@ -26,3 +26,6 @@ void mappings_protect(uint64_t start, uint64_t end, uint32_t flags, uint32_t mas
 bool mappings_have_file(uint64_t start, uint64_t end);
 /* An enum replayed_byte, and where bytes of that kind end. */
 unsigned mappings_kind_at(uint64_t address, uint64_t *end);
+/* Fills the range as NEED_FILE answers. */
+void mappings_load(uint64_t start, uint64_t end, uint32_t file, uint64_t offset);
+void mappings_lack(uint64_t start, uint64_t end);

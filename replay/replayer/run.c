@@ -44,6 +44,7 @@ static struct thread *choose_thread(void)
         return chosen;
     chosen = calloc(1, sizeof *chosen);
     chosen->stream = stream;
+    chosen->count = streams[stream].outline.first_count;
     chosen->next_time = streams[stream].outline.start_time;
     run.started++;
     SURELY(array_push(&run.threads, chosen));

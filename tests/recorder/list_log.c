@@ -60,8 +60,8 @@ int main(int argc, char **argv)
     bool is_well = dump && print_ring(dump, 0, &error);
     if (is_well && dump_log(dump)->absence)
         printf("absent %s\n", dump_log(dump)->absence);
-    for (size_t i = 0; is_well && i < dump_log(dump)->streams.count; i++)
-        is_well = print_stream(&dump_log(dump)->streams.items[i]) || FAIL(&error, "a chunk is damaged");
+    for (size_t i = 0; is_well && i < dump_log(dump)->stored.count; i++)
+        is_well = print_stream(&dump_log(dump)->stored.items[i]) || FAIL(&error, "a chunk is damaged");
     if (!is_well)
         fprintf(stderr, "%s\n", error.message);
     dump_close(dump);

@@ -4,5 +4,6 @@ executable('list_locks', 'list_locks.c', dependencies: symbols_dep)
 executable('list_log', 'list_log.c', dependencies: symbols_dep)
 unit_tests += {'pt': [files('test_pt.c'), recorder_dep]}
 unit_tests += {'sideband': [files('test_sideband.c'), recorder_dep]}
+unit_tests += {'usage': [files('test_usage.c'), recorder_dep]}
 unit_tests += {'form': [files('test_form.c'), recorder_dep]}
 unit_tests += {'verify': [files('test_verify.c'), recorder_dep]}

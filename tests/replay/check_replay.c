@@ -1,5 +1,6 @@
-/* check_replay DUMP [ROUNDS [MEMORY]] replays a dump, and then asks about random steps. The replayer answers
- * each kind of question with differently instrumented code, so the answers must agree with each other. */
+/* check_replay DUMP [ROUNDS [MEMORY [START]]] replays a dump, and then asks about random steps. The replayer
+ * answers each kind of question with differently instrumented code, so the answers must agree with each
+ * other. */
 #include <stdio.h>
 
 #include "base/util.h"
@@ -105,7 +106,8 @@ int main(int argc, char **argv)
     struct dump *dump = argc > 1 ? dump_open(argv[1], NULL, &error) : NULL;
     if (!dump)
         return printf("%s\n", error.message), 2;
-    replay = replay_start(dump, &(struct replay_options){argc > 3 ? strtoull(argv[3], NULL, 0) : 0});
+    replay = replay_start(dump, &(struct replay_options){argc > 3 ? strtoull(argv[3], NULL, 0) : 0,
+                                                         argc > 4 ? strtoull(argv[4], NULL, 0) : 0});
     bool has_failed = replay_verdict(replay, &(struct replay_progress){0}) != REPLAY_REPRODUCED;
     survey = replay_survey(replay);
     if (has_failed)

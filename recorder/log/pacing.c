@@ -1,0 +1,170 @@
+#include "recorder/log/pacing.h"
+
+#include "recorder/ptrace/tracee.h"
+
+enum {
+    SHARES = 3, /* of --history, one for an interval */
+    MOST_INTERVALS = 4,
+    LARGEST_STEP = 16 << 20,  /* of dirtied pages, between two counts */
+    MEMORY_MARGIN = 64 << 20, /* that snapshots leave free */
+    REST_FACTOR = 20,         /* so they take a twentieth of the time */
+    WANTED_SECONDS = 10,
+    /* In seconds of processor time, which is about what a replay takes. */
+    NEWEST_WORK = 5,
+    LONGEST_WHOLE_RUN = 600,
+    LONGEST_HISTORY = 60,
+};
+
+static const double look_period = 0.05, idle_period = 1, seconds_a_dirtied_byte = 1e-9;
+
+static uint64_t share_of(const struct log *log)
+{
+    return (log->store->limit - MIN(log->store->limit, log->lasting_size)) / SHARES;
+}
+
+bool pacing_is_full(const struct log *log)
+{
+    return log->growth >= share_of(log);
+}
+
+bool pacing_is_urgent(const struct pacing *pacing, const struct log *log)
+{
+    if (!log_is_kept(log) || (log->intervals.count && !pacing_is_full(log)))
+        return false;
+    double now = read_seconds();
+    return now >= pacing->retry_time && (pacing_is_full(log) || now >= pacing->rest_end);
+}
+
+static void drop_dead(struct log *log)
+{
+    for (size_t i = log->intervals.count; i--;)
+        if (log->intervals.items[i].frozen && !frozen_lives(log->intervals.items[i].frozen))
+            log_drop_interval(log, i, "an older snapshot was killed");
+}
+
+/* The shares add up to what the snapshots take beside the process, unless that shares pages with others too.
+ * Only the newest interval's part can have changed. */
+static void count_dirtied(struct log *log, int pid)
+{
+    struct anonymous_memory own = read_anonymous_memory(pid);
+    uint64_t shares = own.share, private = 0, older = 0;
+    array_for_each (interval, &log->intervals) {
+        struct anonymous_memory copy =
+            interval->frozen ? read_anonymous_memory(interval->frozen->pid) : (struct anonymous_memory){0};
+        shares += copy.share;
+        private += copy.private;
+        older += interval < &array_last(&log->intervals) ? interval->dirtied : 0;
+    }
+    uint64_t total = MAX(shares - MIN(shares, own.whole), private);
+    array_last(&log->intervals).dirtied = total - MIN(total, older);
+}
+
+static void keep_margin(struct log *log, int pid)
+{
+    uint64_t room = read_memory_room("", pid);
+    while (room < MEMORY_MARGIN && log->intervals.count && array_last(&log->intervals).frozen) {
+        size_t oldest = !log->intervals.items->frozen;
+        room += log->intervals.items[oldest].dirtied;
+        log_drop_interval(log, oldest, "memory ran short for its snapshots");
+    }
+}
+
+static void rest_for(struct pacing *pacing, const struct interval *newest)
+{
+    pacing->rest_end = newest->seconds +
+                       REST_FACTOR * (pacing->fork_work + (double)newest->dirtied * seconds_a_dirtied_byte);
+}
+
+/* A page stops being shared only by a fault, or by being freed. */
+static void follow_dirtied(struct pacing *pacing, struct log *log, int pid, struct usage usage)
+{
+    uint64_t most = 2 * (usage.faults - pacing->measured.faults) * PAGE_BYTES + pacing->measured.resident;
+    if (most < usage.resident + MIN(share_of(log) / 4, LARGEST_STEP))
+        return;
+    pacing->measured = usage;
+    count_dirtied(log, pid);
+    rest_for(pacing, &array_last(&log->intervals));
+    log_charge(log, 0);
+    keep_margin(log, pid);
+}
+
+static double longest_history(const struct log *log)
+{
+    return log->intervals.items->frozen ? LONGEST_HISTORY : LONGEST_WHOLE_RUN;
+}
+
+static void drop_distant(struct log *log, double work, double now)
+{
+    while (log->intervals.count > 1 && work - log->intervals.items->work > longest_history(log) &&
+           now - log->intervals.items[1].seconds >= WANTED_SECONDS)
+        log_drop_interval(log, 0, "more would take too long to replay");
+}
+
+/* A process that dirties the same pages again and again is served best by the snapshot that it has. */
+static bool will_outgrow(struct pacing *pacing, const struct log *log, double now)
+{
+    const struct interval *newest = &array_last(&log->intervals);
+    uint64_t cost = newest->size + newest->dirtied;
+    if (now - pacing->rate_time >= 1) {
+        pacing->rate = (double)(cost - MIN(cost, pacing->rate_cost)) / (now - pacing->rate_time);
+        pacing->rate_time = now;
+        pacing->rate_cost = cost;
+    }
+    return cost >= share_of(log) &&
+           (double)cost + 2 * WANTED_SECONDS * pacing->rate > (double)(SHARES * share_of(log));
+}
+
+static bool is_long(const struct log *log, double work)
+{
+    const struct interval *newest = &array_last(&log->intervals);
+    bool fits = log_size(log) + newest->dirtied <= log->store->limit;
+    return work - newest->work >= (fits ? NEWEST_WORK : longest_history(log));
+}
+
+bool pacing_look(struct pacing *pacing, struct log *log, int pid)
+{
+    double now = read_seconds();
+    struct usage usage = read_usage(pid);
+    drop_dead(log);
+    if (log->intervals.count && array_last(&log->intervals).frozen)
+        follow_dirtied(pacing, log, pid, usage);
+    drop_distant(log, usage.work, now);
+    bool is_whole = log->intervals.count == 1 && !log->intervals.items->frozen;
+    pacing->next_look = now + (is_whole ? idle_period : look_period);
+    return pacing_is_urgent(pacing, log) ||
+           (log->intervals.count && (will_outgrow(pacing, log, now) || is_long(log, usage.work)) &&
+            now >= MAX(pacing->rest_end, pacing->retry_time));
+}
+
+bool pacing_allows(struct log *log, int pid, struct error *error)
+{
+    if (log->intervals.count && array_last(&log->intervals).frozen)
+        count_dirtied(log, pid);
+    uint64_t page_tables = read_usage(pid).resident / (PAGE_BYTES / sizeof(uint64_t));
+    return read_memory_room("", pid) >= 2 * (uint64_t)MEMORY_MARGIN + page_tables ||
+           FAIL(error, "memory is short");
+}
+
+/* Of the interval that is left if this one becomes part of the one before. */
+static double joined_weight(const struct log *log, const struct interval *interval)
+{
+    return MAX((double)(interval[-1].size + interval->size) / (double)log->store->limit,
+               (interval[1].work - interval[-1].work) / longest_history(log));
+}
+
+void pacing_note_snapshot(struct pacing *pacing, struct log *log, int pid, double work)
+{
+    pacing->measured = read_usage(pid);
+    pacing->fork_work = pacing->measured.work - work;
+    pacing->rate_time = read_seconds();
+    pacing->rate_cost = 0;
+    pacing->next_look = pacing->rate_time + look_period;
+    rest_for(pacing, &(struct interval){.seconds = pacing->rate_time});
+    if (log->intervals.count <= MOST_INTERVALS)
+        return;
+    const struct interval *all = log->intervals.items;
+    size_t lightest = 1;
+    for (size_t i = 2; i + 1 < log->intervals.count; i++)
+        lightest = joined_weight(log, &all[i]) < joined_weight(log, &all[lightest]) ? i : lightest;
+    log_drop_interval(log, lightest, NULL);
+}
