@@ -5,6 +5,7 @@
     bench/variables.py --program index --machine --list-unknown registers and stack too, with each unknown one
     bench/variables.py --every 4                                all programs and levels, at every fourth line
     bench/variables.py --recorder none --recorder step          other back ends
+    bench/variables.py --tail 350000000                         billions of instructions before the crash
     REVERSE_BUILD=OTHER/build bench/variables.py                another build
 
 Each program in programs/variables sets up its data, idles until its ring has wrapped, works, frees the data
@@ -38,6 +39,7 @@ OBSERVER = HERE / "variables_gdb.py"
 SOURCES = {path.stem: path for path in sorted((HERE / "programs" / "variables").glob("*.c*"))}
 LEVELS = {"O0": ["-O0"], "O2": ["-O2"], "haswell": ["-O2", "-march=haswell"]}
 RECORDERS = {"default": ["--backend", "translate"],
+             "serial": ["--backend", "translate", "--threads", "serial"],
              "none": ["--backend", "translate", "--values", "none"],
              "all": ["--backend", "translate", "--values", "all"],
              "step": ["--backend", "step", "--start-at", "observe_from_here"],

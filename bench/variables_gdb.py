@@ -17,6 +17,7 @@ LINES = SOURCE.read_text().splitlines()
 MOST_CHILDREN = 100
 GENERAL = "rax rbx rcx rdx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15".split()
 STACK_WORDS = range(-32, 32)
+TRAP_NUMBER_OFFSET = 200  # in a ucontext_t
 
 
 def unknown(path: str) -> Leaves:
@@ -134,8 +135,12 @@ def machine_values() -> Iterator[tuple[str, dict[str, str]]]:
         yield f"control {name}", evaluated(f"(int)${name}")
     for name in ("fstat", "ftag", *(f"st{number}" for number in range(8))):
         yield f"x87 {name}", evaluated(f"${name}")
+    # In a live run, a signal's frame has the number of the trap by which GDB itself last stopped the thread.
+    traps = [int(frame.read_register("rsp")) + TRAP_NUMBER_OFFSET for frame in frames()
+             if frame.type() == gdb.SIGTRAMP_FRAME and PLAN["is_live"]]
     for word in STACK_WORDS:
-        yield f"memory rsp{word * 8:+}", evaluated(f"((long *)$rsp)[{word}]")
+        if not traps or int(gdb.parse_and_eval("$rsp")) + 8 * word not in traps:
+            yield f"memory rsp{word * 8:+}", evaluated(f"((long *)$rsp)[{word}]")
 
 
 def set_breakpoints() -> None:

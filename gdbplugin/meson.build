@@ -1,6 +1,7 @@
 gdbplugin_sources = files(
   'server/answer.c',
   'server/calling.c',
+  'server/catching.c',
   'server/disclosure.c',
   'server/documents.c',
   'server/doubts.c',

@@ -86,25 +86,23 @@ bool rv_write_copy_memory(rv_history *handle, uint64_t address, size_t size, con
     return true;
 }
 
-/* What waits in the buffer of `stdout`, as most output does if that is no terminal. */
+/* Appends what waits in the buffer of `stdout`, as most output does if that is no terminal. */
 static void read_unflushed(rv_history *handle, byte_array *text)
 {
     uint64_t stream = rv_find_symbol(handle, "_IO_2_1_stdout_"), ends[2];
     if (stream &&
         rv_read_copy_memory(handle, stream + WRITE_BASE_OFFSET, sizeof ends, (uint8_t *)ends) ==
             sizeof ends &&
-        ends[1] - ends[0] <= LARGEST_BUFFER && array_reserve(text, ends[1] - ends[0]))
-        text->count = rv_read_copy_memory(handle, ends[0], ends[1] - ends[0], text->items);
+        ends[1] > ends[0] && ends[1] - ends[0] <= LARGEST_BUFFER && array_reserve(text, ends[1] - ends[0]))
+        text->count += rv_read_copy_memory(handle, ends[0], ends[1] - ends[0], text->items + text->count);
 }
 
 /* It adds what is in the buffer now, and takes out what was there before. */
 static void gather_output(rv_history *handle, const struct excursion_result *result, const byte_array *before)
 {
-    byte_array *output = &handle->copy.output, after = {0};
+    byte_array *output = &handle->copy.output;
     (void)array_append(output, result->output, result->output_size);
-    read_unflushed(handle, &after);
-    (void)array_append(output, after.items, after.count);
-    array_free(&after);
+    read_unflushed(handle, output);
     uint8_t *old = before->count && output->count
                        ? memmem(output->items, output->count, before->items, before->count)
                        : NULL;

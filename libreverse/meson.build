@@ -4,6 +4,7 @@ libreverse = shared_library(
     'breakpoints.c',
     'calls.c',
     'copy.c',
+    'events.c',
     'explain.c',
     'files.c',
     'guesses.c',

@@ -305,6 +305,11 @@ typedef struct {
 bool rv_find_breakpoint(rv_history *history, rv_position from, rv_position to, int tid,
                         const rv_breakpoint *breakpoints, size_t count, rv_hit *hit);
 
+/* The same for a step of the kind RV_STEP_SYSTEM_CALL or RV_STEP_SIGNAL that is known to have one of the
+ * numbers. If `count` is 0, any will do. */
+bool rv_find_event(rv_history *history, rv_position from, rv_position to, int tid, rv_step_kind kind,
+                   const unsigned *numbers, size_t count, rv_position *found);
+
 /* A core without a trace gets the end of its path from a search. The steps that every path that fits the core
  * shares are certain, and the earlier ones are guessed. No value that rests on a guessed step is exact. */
 

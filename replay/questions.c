@@ -177,6 +177,8 @@ static bool describe_search(const struct replay_search *search, byte_array *payl
                                search->memory,
                                search->reads,
                                search->writes};
+    memcpy(((struct replay_search *)payload->items)->system_calls, search->system_calls,
+           sizeof search->system_calls);
     for (size_t i = 0; search->conditions && i < search->code_count; i++) {
         const struct replay_condition *condition = &search->conditions[i];
         struct sent_condition sent = {search->code[i], condition->size};

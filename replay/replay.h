@@ -131,6 +131,8 @@ struct replay_search {
     bool reads, writes;
     /* NULL, or one for each range of code, which then counts only where that may hold. */
     const struct replay_condition *conditions;
+    /* Or a system call: a bit for each number, modulo their count. */
+    uint8_t system_calls[64];
 };
 
 bool replay_find(struct replay *replay, const struct replay_search *search, uint64_t *found,

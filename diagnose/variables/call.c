@@ -244,11 +244,21 @@ static void place_result(struct query_context *query, const char *name, struct o
     }
 }
 
+/* Coroutines that run the same code return to the same address, so the path may take one's return for
+ * another's. */
+static bool returns_on_other_stack(struct query_context *query, const struct call *call)
+{
+    struct partial_value before = query_register(query, call->thread, R_RSP, call->entry),
+                         after = query_register(query, call->thread, R_RSP, call->end);
+    return before.exact == UINT64_MAX && after.exact == UINT64_MAX && before.value != after.value;
+}
+
 bool object_of_result(struct query_context *query, const struct call *call, struct object *object)
 {
     const struct scope *function = function_of(query, call);
     const struct type *type = function ? result_type(function) : &word_type;
-    if (!call->has_returned || call->is_signal || type->kind == TYPE_VOID)
+    if (!call->has_returned || call->is_signal || type->kind == TYPE_VOID ||
+        returns_on_other_stack(query, call))
         return false;
     *object = (struct object){function ? "" : "rax", type, HELD, call->thread, call->end};
     place_result(query, function ? call->callee->own_name : NULL, object);

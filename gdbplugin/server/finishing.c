@@ -93,6 +93,8 @@ static void warn_of_result(struct session *session, rv_position from)
 bool must_hide_result(struct session *session, rv_position from)
 {
     struct finishing *finishing = &session->finishing;
+    if (is_replayed(session))
+        return false;
     if (session->plugin.queries < 0)
         warn_of_result(session, from);
     if (!finishing->function || !is_awaited_return(session))

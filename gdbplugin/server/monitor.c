@@ -262,6 +262,7 @@ static const struct command {
     {"goto", go_to_position, " POSITION|start: move there; flush GDB's register and data caches afterwards"},
     /* For the plugin. */
     {"stride", begin_stride},
+    {"catch", catch_others},
     {"replay", catch_up_with_replay},
     {"forget-call", forget_call},
     {"mark", mark_position},

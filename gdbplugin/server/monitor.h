@@ -48,6 +48,7 @@ packet_handler describe_frame, list_frames, list_located_variables, list_assumpt
 packet_handler read_at_position, list_writes, list_register_writes, list_calls, list_origin, explain_failure;
 packet_handler solve_window, assume_comparisons, show_other_solution;
 packet_handler expect_finish, give_hidden_result, list_inferred_reads, read_bits_at_position;
-packet_handler list_paths, follow_path, catch_up_with_replay, mark_position, list_output, forget_call;
+packet_handler list_paths, follow_path, catch_up_with_replay, mark_position, list_output, forget_call,
+    catch_others;
 /* Says nothing if the path was recorded. */
 void tell_of_synthesis(struct session *session);

@@ -9,7 +9,8 @@ static bool is_obstructed(struct session *session, const struct move *move, rv_p
 {
     bool is_forward = move->direction == RV_FORWARD;
     rv_hit hit;
-    if (find_hit(session, &session->stride.stops, move->tid, near + !is_forward, far + !is_forward, &hit))
+    if (find_hit(session, &session->stride.stops, move->is_unlocked ? 0 : move->tid, near + !is_forward,
+                 far + !is_forward, &hit))
         return true;
     rv_access access;
     array_for_each (watchpoint, &session->watchpoints)
@@ -51,12 +52,27 @@ static void free_ranges(range_array *ranges)
     array_free(ranges);
 }
 
+/* Others run while the thread waits for its next step, or has waited since its last. */
+static bool meets_other_thread(struct session *session, const struct move *move, rv_position from,
+                               struct stop *stop)
+{
+    bool is_forward = move->direction == RV_FORWARD;
+    rv_position own;
+    rv_hit hit;
+    if (!move->is_unlocked || !rv_find_step(session->history, from, move->direction, move->tid, &own) ||
+        !find_hit(session, &session->stride.stops, 0, from, own + !is_forward, &hit))
+        return false;
+    *stop = (struct stop){STOP_BREAKPOINT, hit.position, hit.tid, .is_undecided = !hit.is_exact};
+    return true;
+}
+
 static struct stop find_end_of_step(struct session *session, const struct move *move)
 {
     CLEANUP(free_ranges) range_array loop = {0};
     struct stride *stride = &session->stride;
     struct stop stop = {STOP_STEPPED, session->position, move->tid};
-    while (stride->kind != STRIDE_STAY && !session->was_stopped) {
+    while (stride->kind != STRIDE_STAY && !session->was_stopped &&
+           !meets_other_thread(session, move, stop.position, &stop)) {
         rv_position near = stop.position;
         bool goes_on = stride_take(stride, move->tid, move->direction, &stop.position);
         if (stride->kind != STRIDE_FINISH && labs(stop.position - near) > 1 &&
@@ -148,8 +164,9 @@ static void stop_at_watchpoints(struct session *session, rv_direction direction,
     }
 }
 
-/* It goes only as far as GDB's libraries hold, and on from there when GDB repeats the move. Among watchpoints
- * it goes in growing strides, so that no search runs far beyond what another finds. */
+/* It goes only as far as GDB's libraries hold, and on from there when GDB repeats the move. Among other
+ * points than breakpoints it goes in growing strides, so that no search runs far beyond what another finds.
+ */
 static struct stop continue_to_stop(struct session *session, struct move move)
 {
     enum {
@@ -163,11 +180,14 @@ static struct stop continue_to_stop(struct session *session, struct move move)
     /* The step of a detour may have passed the breakpoints of other threads. */
     move.from = at == session->position ? session->stride.detour ?: at : at;
     session->sweep.length = labs(edge - session->position);
-    for (uint64_t stride = session->watchpoints.count && !finishes ? FIRST_STRIDE : INT64_MAX;; stride *= 4) {
+    bool has_several =
+        session->watchpoints.count || session->catching.system_calls || session->catching.signals.count;
+    for (uint64_t stride = has_several && !finishes ? FIRST_STRIDE : INT64_MAX;; stride *= 4) {
         session->sweep.done = session->sweep.passed = labs(at - session->position);
         move.limit = at + (is_forward ? 1 : -1) * (rv_position)MIN(stride, (uint64_t)labs(end - at));
         struct stop stop = find_breakpoint(session, &move);
         stop_at_watchpoints(session, move.direction, at, &stop);
+        stop_at_catchpoints(session, &move, at, &stop);
         if (stop.reason == STOP_EDGE && move.limit == end && meets_library)
             stop.reason = STOP_LIBRARIES;
         if (stop.reason != STOP_EDGE || move.limit == end || session->was_stopped)
@@ -184,7 +204,7 @@ static struct stop unless_stopped(struct session *session, struct stop stop)
         session->position = session->libraries.position;
     enum outcome outcome = end_long_work(session);
     return outcome == WORK_DONE ? stop
-                                : (struct stop){outcome == WORK_STOPPED ? STOP_INTERRUPTED : STOP_FAILED,
+                                : (struct stop){outcome == WORK_STOPPED ? STOP_INTERRUPTED : STOP_SILENT,
                                                 session->position, session->tid};
 }
 
@@ -233,6 +253,37 @@ void report_position(struct session *session, char *arguments UNUSED)
     reply_text(&session->link, ";");
 }
 
+static void reply_stop(struct session *session, rv_direction direction, const struct stop *stop)
+{
+    reply_text(&session->link, "T%02xthread:",
+               stop->reason == STOP_SILENT        ? 0
+               : stop->reason == STOP_INTERRUPTED ? SIGINT
+               : stop->reason == STOP_SIGNAL      ? stop->number
+                                                  : SIGTRAP);
+    reply_thread(session, session->tid);
+    if (stop->reason == STOP_WATCHPOINT)
+        reply_text(&session->link, ";%swatch:%lx",
+                   stop->watchpoint->kinds == RV_WRITE  ? ""
+                   : stop->watchpoint->kinds == RV_READ ? "r"
+                                                        : "a",
+                   MAX(stop->access.address, stop->watchpoint->range.start));
+    else if (stop->reason == STOP_BREAKPOINT)
+        reply_text(&session->link, ";swbreak:");
+    else if (stop->reason == STOP_SYSTEM_CALL || stop->reason == STOP_RETURN)
+        reply_text(&session->link, ";syscall_%s:%x", stop->reason == STOP_RETURN ? "return" : "entry",
+                   stop->number);
+    else if (stop->reason == STOP_EDGE)
+        reply_text(&session->link, ";replaylog:%s", direction == RV_FORWARD ? "end" : "begin");
+    reply_text(&session->link, ";");
+}
+
+static int thread_at(const struct session *session, rv_position position)
+{
+    rv_step step = {.tid = session->tid};
+    rv_get_step(session->history, position, &step);
+    return step.tid;
+}
+
 static void run(struct session *session, struct move move)
 {
     session->may_print = true;
@@ -241,7 +292,8 @@ static void run(struct session *session, struct move move)
     session->user_asks = false;
     if (session->stride.kind == STRIDE_NONE && !session->libraries.awaits_repeat)
         take_replay(session, false);
-    move.tid = move.tid ?: move.steps ? session->tid : 0;
+    move.is_unlocked |= !move.tid;
+    move.tid = move.tid ?: move.steps ? session->stride.tid ?: session->tid : 0;
     if (session->libraries.awaits_repeat)
         move.range = session->libraries.range;
     session->libraries.range = move.range;
@@ -254,7 +306,11 @@ static void run(struct session *session, struct move move)
                            : find_stop(session, &move);
     session->link.was_interrupted = false;
     session->libraries.is_searched = stop.reason == STOP_LIBRARIES;
-    if (load_libraries_on_way(session, stop.position))
+    /* GDB stops where it hears of a library that it is to catch. */
+    bool moves_first = stop.reason == STOP_LIBRARIES && session->catching.libraries;
+    if (moves_first)
+        go_to(session, stop.position, thread_at(session, stop.position - (move.direction == RV_FORWARD)));
+    if (moves_first ? load_libraries_here(session) : load_libraries_on_way(session, stop.position))
         return;
     if (move.steps && stop.reason == STOP_STEPPED)
         stride_note_stop(&session->stride, move.tid, stop.position);
@@ -271,23 +327,7 @@ static void run(struct session *session, struct move move)
     bool hides = move.direction == RV_FORWARD &&
                  (stop.reason == STOP_BREAKPOINT || session->finishing.function) &&
                  must_hide_result(session, from);
-    stop.reason = hides ? STOP_STEPPED : stop.reason;
-    reply_text(&session->link, "T%02xthread:",
-               hides || stop.reason == STOP_FAILED ? 0
-               : stop.reason == STOP_INTERRUPTED   ? SIGINT
-                                                   : SIGTRAP);
-    reply_thread(session, session->tid);
-    if (stop.reason == STOP_WATCHPOINT)
-        reply_text(&session->link, ";%swatch:%lx",
-                   stop.watchpoint->kinds == RV_WRITE  ? ""
-                   : stop.watchpoint->kinds == RV_READ ? "r"
-                                                       : "a",
-                   MAX(stop.access.address, stop.watchpoint->range.start));
-    else if (stop.reason == STOP_BREAKPOINT)
-        reply_text(&session->link, ";swbreak:");
-    else if (stop.reason == STOP_EDGE)
-        reply_text(&session->link, ";replaylog:%s", move.direction == RV_FORWARD ? "end" : "begin");
-    reply_text(&session->link, ";");
+    reply_stop(session, move.direction, hides ? &(struct stop){STOP_SILENT} : &stop);
 }
 
 void step_back(struct session *session, char *arguments UNUSED)
@@ -314,6 +354,11 @@ void continue_forward(struct session *session, char *arguments UNUSED)
 void resume_threads(struct session *session, char *arguments)
 {
     struct move move = {RV_FORWARD, .steps = *arguments && strchr("sSr", *arguments)};
+    rv_step step;
+    session->may_print = true;
+    if ((*arguments == 'C' || *arguments == 'S') &&
+        !(rv_get_step(session->history, session->position, &step) && step.kind == RV_STEP_SIGNAL))
+        say(session, "The past cannot be changed, so no signal is sent.");
     if (*arguments == 'r') {
         move.range.start = strtoull(arguments + 1, &arguments, 16);
         move.range.end = strtoull(arguments + !!*arguments, &arguments, 16);
@@ -321,7 +366,8 @@ void resume_threads(struct session *session, char *arguments)
     arguments += strcspn(arguments, ":;");
     if (*arguments++ == ':')
         move.tid = parse_thread(&arguments);
-    if (!move.steps && move.tid && *arguments == ';')
+    move.is_unlocked = *arguments == ';';
+    if (!move.steps && move.is_unlocked)
         move.tid = 0;
     run(session, move);
 }

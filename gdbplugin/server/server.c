@@ -54,7 +54,7 @@ static void negotiate(struct session *session, char *arguments)
     session->is_multiprocess = strstr(arguments, "multiprocess+");
     reply_text(&session->link,
                "PacketSize=%x;QStartNoAckMode+;ReverseStep+;ReverseContinue+;swbreak+;hwbreak+;"
-               "ConditionalBreakpoints+;",
+               "ConditionalBreakpoints+;QCatchSyscalls+;",
                PACKET_SIZE);
     /* A GDB without XML support would only warn of these. */
     if ((session->reads_xml = strstr(arguments, "xmlRegisters=")))
@@ -172,6 +172,7 @@ static const struct packet {
     {"qGetTLSAddr:", find_thread_local},
     {"Z", insert_point},
     {"z", remove_point},
+    {"QCatchSyscalls:", catch_system_calls},
     {"bs", step_back},
     {"bc", continue_back},
     {"s", step_forward},
@@ -281,6 +282,8 @@ bool gdb_serve(const char *dump, rv_options options, rv_trust trust, const char 
     array_free(&session->breakpoints);
     array_free(&session->conditions);
     array_free(&session->marks);
+    array_free(&session->catching.numbers);
+    array_free(&session->catching.signals);
     array_free(&session->libraries.aliases);
     array_free(&session->watchpoints);
     array_free(&session->missed_pages);

@@ -80,6 +80,11 @@ struct calling {
     bool is_restoring; /* the registers, after an inner call */
 };
 
+struct catching {
+    bool system_calls, libraries;
+    ARRAY(unsigned) numbers, signals; /* the first of system calls, unless all are wanted */
+};
+
 /* A position that the plugin holds, and the same moment in the replay. */
 struct mark {
     rv_position given, now;
@@ -121,6 +126,7 @@ struct session {
     range_array breakpoints;
     ARRAY(rv_breakpoint) conditions; /* of those breakpoints that have any */
     ARRAY(struct watchpoint) watchpoints;
+    struct catching catching;
     struct stride stride;
     struct unwinding unwinding;
     struct libraries libraries;
@@ -142,7 +148,7 @@ typedef void packet_handler(struct session *session, char *arguments);
 packet_handler read_all_registers, read_one_register, read_memory;
 packet_handler write_one_register, write_memory, write_signal_information;
 packet_handler insert_point, remove_point, step_back, continue_back, step_forward, continue_forward,
-    resume_threads;
+    resume_threads, catch_system_calls;
 packet_handler report_position, transfer_document, open_file, read_file, run_monitor_command;
 
 void write_target_description(const struct session *session, FILE *stream);

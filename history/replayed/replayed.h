@@ -118,3 +118,7 @@ bool replayed_find_access(struct history *history, const struct access_search *s
 bool replayed_find_execution(struct history *history, const struct step_search *search,
                              const struct address_range *ranges, const struct replay_condition *conditions,
                              size_t count, step_id *found);
+/* It may also find one with another number. */
+bool replayed_find_system_call(struct history *history, const struct step_search *search,
+                               const unsigned *numbers, size_t count, step_id *found);
+bool replayed_find_signal(struct history *history, const struct step_search *search, step_id *found);

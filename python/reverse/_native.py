@@ -65,7 +65,8 @@ class rv_process(Structure):
 
 class rv_thread(Structure):
     _fields_ = _fields((c_int, "tid"), (c_uint64, "instruction_count"), (c_int64, "first end"),
-                       (c_bool, "started_in_window exited"))
+                       (c_bool, "started_in_window exited"), (c_void_p, "user_regs xsave"),
+                       (c_size_t, "xsave_size"), (c_char_p, "name"))
 
 
 class rv_module(Structure):
@@ -156,6 +157,12 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "disassemble": (c_bool, _position, _out, c_size_t),
     "find_step": (c_bool, _position, c_int, c_int, _out),
     "find_execution_between": (c_bool, _position, _position, c_int, _out, c_size_t, _out),
+    "find_event": (c_bool, _position, _position, c_int, c_int, _out, c_size_t, _out),
+    "make_copy": (c_bool, _position, c_int, _out),
+    "read_copy_register": (rv_value, c_int),
+    "write_copy_register": (c_bool, c_int, c_uint64, _out),
+    "write_copy_memory": (c_bool, c_uint64, c_size_t, c_char_p, _out),
+    "run_copy": (c_bool, c_uint64, _out, _out, _out),
     "read_register": (rv_value, _position, c_int, c_int),
     "read_value": (rv_value, _position, c_uint64, c_uint),
     "read_memory": (None, _position, c_uint64, c_size_t, _out, _out),

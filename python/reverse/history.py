@@ -1,7 +1,7 @@
 """An open dump, and the searches through it."""
 import itertools
 import os
-from ctypes import addressof, byref, c_int64, sizeof, string_at
+from ctypes import addressof, byref, c_int64, c_uint, sizeof, string_at
 from dataclasses import dataclass, field, replace
 from typing import Any, Callable, Iterator, Optional, Union
 
@@ -28,6 +28,7 @@ class Thread:
     started_in_window: bool
     exited: bool
     seconds: Optional[float]  #: about how long before the dump `first` was
+    name: str = ""  #: the last that it had
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ class History:
         self.noticer: Optional[str] = os.fsdecode(process.noticer) if process.noticer else None
         #: The first is the one that the dump is about.
         self.threads = [Thread(t.tid, t.instruction_count, t.first, t.end, t.started_in_window, t.exited,
-                               self.age(t.first))
+                               self.age(t.first), os.fsdecode(t.name))
                         for t in (pointer.contents for pointer in _listed(handle.get_thread))]
         modules = [pointer.contents for pointer in _listed(handle.get_any_module)]
         self.modules = [_module(raw) for raw in modules if not raw.is_unloaded]  #: at position 0
@@ -235,6 +236,19 @@ class History:
 
         def find(position: int, limit: int) -> Optional[int]:
             is_found = self._handle.find_execution_between(position, limit, tid, byref(code), 1, byref(found))
+            return found.value if is_found else None
+        return map(self.at, self._search(find, start, end, backward))
+
+    def events(self, kind: str, *numbers: int, thread: Optional[int] = None, start: Optional[int] = None,
+               end: int = 0, backward: bool = False) -> Iterator[Moment]:
+        """Each time that a "system call" or a "signal" was about to happen. Numbers narrow that down."""
+        if kind not in ("system call", "signal"):
+            raise ValueError(f'the kind is "system call" or "signal", not {kind!r}')
+        tid, found, wanted = self._tid(thread), c_int64(), (c_uint * len(numbers))(*numbers)
+
+        def find(position: int, limit: int) -> Optional[int]:
+            is_found = self._handle.find_event(position, limit, tid, STEP_KINDS.index(kind), wanted,
+                                               len(numbers), byref(found))
             return found.value if is_found else None
         return map(self.at, self._search(find, start, end, backward))
 

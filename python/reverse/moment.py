@@ -1,7 +1,7 @@
 """One thread at one position."""
 import os
 import re
-from ctypes import byref, create_string_buffer
+from ctypes import byref, c_size_t, c_void_p, create_string_buffer, string_at
 from typing import Iterator, Optional
 
 from ._native import Error, Handle, rv_error
@@ -11,6 +11,8 @@ from .variable import Variable, variables_of
 
 REGISTERS = ("rax rcx rdx rbx rsp rbp rsi rdi r8 r9 r10 r11 r12 r13 r14 r15 rip rflags fs_base gs_base "
              "k0 k1 k2 k3 k4 k5 k6 k7").split()
+ARGUMENT_REGISTERS = "rdi rsi rdx rcx r8 r9".split()
+RED_ZONE = 128
 _VECTOR = re.compile(r"([xyz])mm([12]?[0-9]|3[01])")
 
 
@@ -103,6 +105,25 @@ class Moment:
         return hops_of(self._handle,
                        lambda *into: self._handle.memory_origin(self.position, self.thread, address, size,
                                                                 *into))
+
+    def call(self, function: int, *arguments: int) -> tuple[int, bytes]:
+        """Calls the function at an address with up to six integers, on a copy of a replayed process.
+
+        Returns rax, and what it printed. Raises Error if it does not return."""
+        if len(arguments) > len(ARGUMENT_REGISTERS):
+            raise ValueError(f"at most {len(ARGUMENT_REGISTERS)} arguments can be passed")
+        handle, error, output, size = self._handle, rv_error(), c_void_p(), c_size_t()
+        # It returns to a place in its own stack, where nothing else would run.
+        rsp = (((self.registers.rsp or 0) - RED_ZONE - 16) & (2**64 - 16)) + 8
+        values = {"rsp": rsp, "rip": function, "rax": 0, **dict(zip(ARGUMENT_REGISTERS, arguments))}
+        if not (handle.make_copy(self.position, self.thread, byref(error))
+                and handle.write_copy_memory(rsp, 8, rsp.to_bytes(8, "little"), byref(error))
+                and all(handle.write_copy_register(REGISTERS.index(name), value, byref(error))
+                        for name, value in values.items())
+                and handle.run_copy(rsp, byref(output), byref(size), byref(error))):
+            raise Error(os.fsdecode(error.message))
+        printed = string_at(output, size.value)
+        return handle.read_copy_register(REGISTERS.index("rax")).bits, printed
 
     def __repr__(self) -> str:
         return f"<position {self.position}, thread {self.thread}: {next(iter(self.stack(1)), 'not seen')}>"

@@ -118,6 +118,9 @@ static void look_at_event(struct thread *thread, const struct event_lead *lead)
     look(thread, run.step);
     if (lead->event.kind == LOGGED_CALL && search.reads)
         visit_call(thread, call->number, call->result, look_at_buffer);
+    if (lead->event.kind == LOGGED_CALL &&
+        search.system_calls[call->number / 8 % sizeof search.system_calls] >> call->number % 8 & 1)
+        hit(run.step);
 }
 
 static void look_at_change(uint64_t start, uint64_t end, const struct event *effect UNUSED)
@@ -129,7 +132,8 @@ static void look_at_change(uint64_t start, uint64_t end, const struct event *eff
 /* For steps between two checkpoints. */
 static bool may_hold(uint64_t first, uint64_t end)
 {
-    return search.code_count || search.reads || was_remapped(search.memory, first, end) ||
+    return search.code_count || search.reads || search.memory.start == search.memory.end ||
+           was_remapped(search.memory, first, end) ||
            memory_was_written(search.memory.start, search.memory.end, checkpoint_after(end - 1));
 }
 

@@ -249,6 +249,32 @@ def test_extension_packages_and_starts_the_adapter(tmp_path):
     assert adapter == ["reverse", "dap"]
 
 
+def test_whole_run_with_calls(client, compiled, tmp_path):
+    dump = support.record(tmp_path / "a.dump", [compiled("callable.cpp", "-O0")], "--buffer", "64K")
+    client.launch(dump)
+    data = client.ask("dataBreakpointInfo", variablesReference=client.scope("Globals")["variablesReference"],
+                      name="counter")
+    client.ask("setDataBreakpoints", breakpoints=[{"dataId": data["dataId"]}])
+    assert client.move("reverseContinue")["reason"] == "data breakpoint"
+    results = [client.evaluate(text)["result"] for text in ("numbers.size()", "bump()", "counter")]
+    assert results == ["4", "1", "0"]
+    client.evaluate("dump_tree(root->left)", "repl")
+    assert client.ask("threads")["threads"][0]["name"].startswith("Thread 1 callable ")
+    assert "key 1\nkey 2\n" in client.output
+    with pytest.raises(Refused, match="The call did not return: it faulted"):
+        client.evaluate("fault()")
+    client.ask("setDataBreakpoints", breakpoints=[])
+    assert "start of the window" in client.move("reverseContinue")["description"]
+    assert client.place[0] == "_start"
+
+
+def test_replay_can_be_turned_off(client, compiled, tmp_path):
+    dump = support.record(tmp_path / "a.dump", [compiled("crashes.c", "-O0"), "returned"])
+    client.launch(dump, noReplay=True)
+    with pytest.raises(Refused, match="replay is turned off"):
+        client.evaluate("busy(1)")
+
+
 def test_unloaded_library(client, compiled, tmp_path):
     words = [word for name in ("alpha", "gamma") for word in (
         compiled("plugins/plugin.c", "-shared", "-fPIC", f"-DNAME={name}", "-DRATE=3", "-DNUMBER=int"),

@@ -98,7 +98,7 @@ def test_plugin_leaves_a_live_program_alone(compiled):
     answers = support.dialogue(["gdb", "-ix", PLUGIN, compiled("crashes.c", "-O0")], [
         "break reset_name", "run returned", "record", "next", "reverse-next", "show user hook-next",
         "python print(gdb.prompt_hook)"])
-    assert "reset_name" in answers[4] and "python" not in answers[5] and answers[6].strip() == "None"
+    assert "reset_name" in answers[4] and "reverse-hook" not in answers[5] and answers[6].strip() == "None"
 
 
 def test_plain_core_gets_a_past(stepped, tmp_path):

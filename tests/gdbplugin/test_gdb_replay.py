@@ -1,12 +1,14 @@
 """The whole run in GDB: going over from the ring to the replay, libraries, output and calls of functions."""
 import re
+import signal
 
 import pytest
 
+import reverse
 import support
 from support import debug
 
-INPUT = 4096
+INPUT, GETRANDOM = 4096, 318
 # A round is ten instructions. A run is replayed before the first prompt unless it is long.
 SHORT, DEFERRED, BILLIONS = 400_000, 32_000_000, 400_000_000
 
@@ -65,6 +67,18 @@ def test_libraries_come_and_go(each_gdb, distant):
     assert "alpha_work (alpha_input=7," in answers[12]
 
 
+def test_catchpoints(each_gdb, distant):
+    answers = debug(distant(SHORT)[0], "past goto start", f"catch syscall {GETRANDOM}",
+                    "condition 1 $rsi == 4", "continue", "continue", "print $rax", "reverse-continue",
+                    "delete", "catch signal SIGALRM", "reverse-continue", "stepi", "delete",
+                    "catch load plugin", "continue", "catch unload", "continue", "continue")
+    assert "call to syscall" in answers[3] and "returned from syscall" in answers[4]
+    assert answers[5].split()[-1] == "4" and "call to syscall" in answers[6]
+    assert "(signal SIGALRM)" in answers[9] and "tick (" in answers[10]
+    assert re.search("Inferior loaded .*plugin", answers[13]) and "Inferior unloaded" in answers[15]
+    assert at("crash") in answers[16]
+
+
 def test_output_leads_to_where_it_was_printed(each_gdb, distant):
     dump, state = distant(SHORT)
     everything, some, none = debug(dump, "past output", "past output t 4*10", "past output part 11")
@@ -77,7 +91,7 @@ def test_output_leads_to_where_it_was_printed(each_gdb, distant):
 
 def test_queries_cover_the_whole_run(distant):
     calls, writes = debug(distant(SHORT)[0], "past calls aim", "past writes state.input")
-    assert re.search(rf"aim\(at={INPUT // 10}\d\)|aim\(at=410\d\)", calls)
+    assert 0 <= int(re.search(r"aim\(at=(\d+)\)", calls)[1]) - INPUT < 8
     assert re.findall(r"(\d+) -> (\d+)", writes)[-2:] == [("0", str(INPUT)), (str(INPUT), "0")]
 
 
@@ -106,7 +120,26 @@ def test_functions_are_called_on_a_copy(each_gdb, callable_dump):
 
 def test_what_cannot_be_done_says_why(each_gdb, callable_dump, tmp_path):
     answers = in_third_round(callable_dump, "print fault()", "print make_file()", "print counter = 3",
-                             "print $rax = 1", "next", "print key", "print bump()", cwd=tmp_path)
+                             "print $rax = 1", "next", "print key", "print bump()", "record", "signal SIGINT",
+                             cwd=tmp_path)
     assert "faulted at address 0x0" in answers[0] and "creat" in answers[1] and not list(tmp_path.iterdir())
     assert all("past cannot be changed" in answer for answer in answers[2:4])
-    assert [answer.split()[-1] for answer in answers[5:]] == ["8", "1"]
+    assert [answer.split()[-1] for answer in answers[5:7]] == ["8", "1"]
+    assert "recorded already" in answers[7] and "no signal is sent" in answers[8]
+
+
+def test_python_calls_functions_and_finds_events(callable_dump, distant):
+    with reverse.open(callable_dump) as history:
+        moment = history.at(next(history.calls("*insert*", backward=True)).position)
+        assert moment.call(history.symbol("_Z4bumpv"))[0] == moment.call(history.symbol("_Z4bumpv"))[0] == 1
+        assert moment.call(history.symbol("putchar"), ord("x")) == (ord("x"), b"x")
+        with pytest.raises(reverse.Error, match="faulted"):
+            moment.call(history.symbol("_Z5faultv"))
+    for replay in (True, False):
+        with reverse.open(distant(SHORT)[0], replay=replay) as history:
+            writes = [moment.registers.rdi for moment in history.events("system call", 1, backward=True)]
+            assert writes == [1, 2] and history.threads[0].name == "distant"
+    with reverse.open(distant(SHORT)[0]) as history:
+        ticks = list(history.events("signal", signal.SIGALRM))
+        assert len(ticks) == history.at(0).variable("ticks")
+        assert not list(history.events("signal", signal.SIGINT))

@@ -10,6 +10,12 @@ static std::condition_variable turn_changed;
 static int turn;
 static sem_t ready, start, finished, never;
 
+static __attribute__((noipa)) void wait_for_start()
+{
+    sem_post(&ready);
+    sem_wait(&start);
+}
+
 static __attribute__((noipa)) void wait_for_turn(int mine)
 {
     std::unique_lock<std::mutex> held(lock);

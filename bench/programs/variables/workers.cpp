@@ -60,8 +60,7 @@ static void worker(int id, long rounds)
 {
     Job job = {id, 1.0 + id, {1.5f, -2.25f, 8.0f}};
     idle(id == 1 ? rounds : 0);
-    sem_post(&ready);
-    sem_wait(&start);
+    wait_for_start();
     work(job);
     job.samples.assign(2, 0);
     finish(id != 0);

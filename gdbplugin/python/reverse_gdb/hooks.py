@@ -1,11 +1,12 @@
 """What happens before and after GDB's own commands."""
+import functools
 import re
-from typing import Optional
+from typing import Callable, Optional
 
 import gdb
 
-from . import (calling, connection, finishing, marking, omitted, printers, replay, server, unavailable,
-               unwinder)
+from . import (calling, catching, connection, finishing, marking, omitted, printers, replay, server,
+               unavailable, unwinder)
 
 # How each command steps; see server/stride.h. A reverse command runs the hook of its forward one too.
 STRIDES = {"step": "step", "next": "next", "stepi": "none", "nexti": "nexti", "continue": "continue",
@@ -13,6 +14,7 @@ STRIDES = {"step": "step", "next": "next", "stepi": "none", "nexti": "nexti", "c
 OTHER_MOVES = ["until", "advance"]
 WATCH_COMMANDS = ["watch", "rwatch", "awatch"]
 FRAME_COMMANDS = ["backtrace", "frame", "up", "down"]
+HOOK_COMMAND = "maintenance reverse-hook"
 
 forced_stride: Optional[str] = None
 
@@ -49,6 +51,7 @@ def before(command: str) -> None:
     if server.is_connected():
         tidy_up()
         unavailable.suspend()
+        catching.tell_server()
         begin_stride(STRIDES.get(command, "none"))
 
 
@@ -93,7 +96,26 @@ def after_showing(command: str) -> None:
         tidy_up()
 
 
-def add_hook(name: str, call: str) -> None:
+def refuse_recording() -> None:
+    if server.is_connected():
+        raise gdb.GdbError("A dump is recorded already: the reverse commands work without `record`.")
+
+
+class Hooks(gdb.Command):
+    """Run one of Reverse's hooks. Unlike `python`, it shows no traceback for an error or Ctrl-C."""
+
+    actions: list[Callable[[], None]] = []
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        try:
+            self.actions[int(argument)]()
+        except gdb.error as error:
+            raise gdb.GdbError(str(error)) from None
+        except KeyboardInterrupt:
+            raise gdb.GdbError("Interrupted.") from None
+
+
+def add_hook(name: str, action: Callable[[], None]) -> None:
     """Keeps what the user's own hook does."""
     try:
         own = server.quietly("show user " + name).partition("\n")[2]
@@ -101,18 +123,20 @@ def add_hook(name: str, call: str) -> None:
         own = ""
     own = re.sub(r"\n+\Z", "\n", own)
     with gdb.with_parameter("confirm", False):
-        gdb.execute(f"define {name}\npython __import__('reverse_gdb').hooks.{call}\n{own}end")
+        gdb.execute(f"define {name}\n{HOOK_COMMAND} {len(Hooks.actions)}\n{own}end")
+    Hooks.actions.append(action)
 
 
 def hook_other_commands() -> None:
     for command in [*STRIDES, *OTHER_MOVES, *WATCH_COMMANDS]:
-        add_hook("hook-" + command, f"before({command!r})")
+        add_hook("hook-" + command, functools.partial(before, command))
     for command in WATCH_COMMANDS:
-        add_hook("hookpost-" + command, "after()")
-    add_hook("hook-stop", "before_stop()")
+        add_hook("hookpost-" + command, after)
+    add_hook("hook-stop", before_stop)
+    add_hook("hook-record", refuse_recording)
     for prefix, command in marking.COMMANDS:
-        add_hook(f"{prefix}hook-{command}", f"before_showing({command!r})")
-        add_hook(f"{prefix}hookpost-{command}", f"after_showing({command!r})")
+        add_hook(f"{prefix}hook-{command}", functools.partial(before_showing, command))
+        add_hook(f"{prefix}hookpost-{command}", functools.partial(after_showing, command))
     marking.install()
     calling.install()
     gdb.events.cont.connect(finishing.before_move)
@@ -121,6 +145,7 @@ def hook_other_commands() -> None:
 
 def install() -> None:
     """Every GDB on the machine may load this, so ordinary commands are left alone until a dump is open."""
+    Hooks(HOOK_COMMAND, gdb.COMMAND_MAINTENANCE)
     for command in STRIDES:
-        add_hook("hook-reverse-" + command, "before_reverse()")
+        add_hook("hook-reverse-" + command, before_reverse)
     connection.on_first_connection.append(hook_other_commands)

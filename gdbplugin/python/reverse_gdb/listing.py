@@ -18,9 +18,14 @@ def split_options(argument: str, *known: str) -> tuple[list[str], str]:
     return options, argument
 
 
+def margin(text: object) -> str:
+    """Wide enough for any position."""
+    return f"{text:>{max(8, len(str(server.state().start)))}}  "
+
+
 def row(event: Any, text: str, remarks: dict[str, bool]) -> str:
     remarks = {**remarks, "guessed": event["position"] < server.state().first_certain}
-    return (f"{event['position']:>8}  {places.thread_name(event['tid'])}  {text}"
+    return (f"{margin(event['position'])}{places.thread_name(event['tid'])}  {text}"
             + "".join(f"  [{remark}]" for remark, holds in remarks.items() if holds))
 
 
@@ -37,10 +42,10 @@ class Nearest:
         self.is_cut = len(earlier) > limit, len(later) > limit
 
     def show(self, describe: Callable[[Any], str], command: str) -> None:
-        rest = [f"{'...':>8}  `{command} -all` lists the rest"]
+        rest = [f"{margin('...')}`{command} -all` lists the rest"]
         server.write_lines(rest * self.is_cut[0])
         server.write_lines(map(describe, self.earlier))
         if self.later:
-            gdb.write(f"{server.state().position:>8}  you are here\n")
+            gdb.write(f"{margin(server.state().position)}you are here\n")
         server.write_lines(map(describe, self.later))
         server.write_lines(rest * self.is_cut[1])

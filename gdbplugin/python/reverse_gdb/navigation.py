@@ -3,7 +3,7 @@ import re
 
 import gdb
 
-from . import moving, places, replay, server
+from . import listing, moving, places, replay, server
 
 ENDS = ["start", "end"]
 bookmarks: dict[str, tuple[int, int]] = {}  # position and thread
@@ -81,7 +81,7 @@ def bookmark(argument: str) -> None:
 Usage: past bookmark [NAME]"""
     if not argument:
         marks = sorted(bookmarks.items(), key=lambda mark: mark[1])
-        server.write_lines([f"{position:>8}  {name}" for name, (position, _) in marks]
+        server.write_lines([listing.margin(position) + name for name, (position, _) in marks]
                            or ["No bookmarks. `past bookmark NAME` makes one."])
     elif argument in ENDS or not re.fullmatch(r"[^\W\d][\w-]*", argument):
         raise gdb.GdbError("A bookmark's name is a word other than `start` and `end`.")

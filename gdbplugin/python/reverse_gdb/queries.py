@@ -62,10 +62,10 @@ The nearest 50 each way in time are listed, unless -all is given."""
 
 def describe_hop(hop: Any) -> str:
     if hop["is_older"]:
-        return f"{'':8}  {hop['text']}"
+        return listing.margin("") + str(hop["text"])
     remarks = {"inferred": not hop["is_exact"], listing.UNCERTAIN_ORDER: not hop["order_certain"]}
     row = listing.row(hop, f"{hop['text']}  in {places.own_line(hop)}", remarks)
-    return f"{'...':>8}\n{row}" if hop["follows_cut"] else row
+    return f"{listing.margin('...').rstrip()}\n{row}" if hop["follows_cut"] else row
 
 
 def show_origin(argument: str) -> None:
