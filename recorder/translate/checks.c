@@ -77,8 +77,7 @@ static unsigned widen(const struct plan *plan, unsigned first, struct access *ch
 
 /* Emits the way to the runtime. The thread must be back at `retry` as it was there, but for its scratch
  * register. */
-static struct safe_site *add_site(struct generator *generator, struct code_buffer *code, unsigned kind,
-                                  uint32_t retry)
+static void add_site(struct generator *generator, struct code_buffer *code, unsigned kind, uint32_t retry)
 {
     struct checks *checks = &generator->cache->checks;
     struct code_buffer *stubs = &generator->cache->stubs_end;
@@ -99,7 +98,6 @@ static struct safe_site *add_site(struct generator *generator, struct code_buffe
                                                      : generator->original->address};
     emit_bytes(stubs, &site, sizeof site);
     emit_bytes(stubs, checks->accesses, checks->count * sizeof(struct access));
-    return (struct safe_site *)(stubs->arena + offset);
 }
 
 void add_safe_point(struct generator *generator, unsigned kind)
@@ -199,6 +197,16 @@ static void forget_used_checks(struct checks *checks, unsigned instruction)
     checks->count = kept;
 }
 
+/* Such as a constant, or the address of a library's function. */
+static bool reads_constant(const struct generator *generator)
+{
+    const struct proc_mapping *mapping =
+        generator->form->is_relative && !generator->form->writes_memory
+            ? array_find_range(&generator->cache->source.mappings, absolute_address(generator))
+            : NULL;
+    return mapping && mapping->has_file && !mapping->writable && !mapping->shared;
+}
+
 void check_accesses(struct generator *generator)
 {
     struct checks *checks = &generator->cache->checks;
@@ -209,7 +217,7 @@ void check_accesses(struct generator *generator)
         check_string(generator);
     } else if (generator->form->is_pause) {
         add_check(generator, NULL);
-    } else if (find_access(generator->plan, generator->count, &access)) {
+    } else if (find_access(generator->plan, generator->count, &access) && !reads_constant(generator)) {
         forget_used_checks(checks, generator->count);
         for (unsigned i = 0; i < checks->count; i++)
             if (covers(&checks->accesses[i], &access))

@@ -98,10 +98,8 @@ static bool check_limit(struct generator *generator)
         emit_load(code, R_RCX, in_slot(SLOT_HEADROOM_BASE), 8);
         emit_address(code, R_RCX, (struct memory){R_RCX, CURSOR, 1});
         emit_top_byte(code, R_RCX);
-        /* The difference is negative until the limit is reached, so this leaves zero. */
-        emit_address(code, R_RCX, at_register(R_RCX, -UINT8_MAX));
-        emit_skip_if_rcx_is_zero(code, JUMP_LENGTH);
-        emit_branch(code, ALWAYS, stubs->at);
+        /* The difference is negative until the limit is reached. */
+        emit_rare_branch_if_rcx_is_zero(code, stubs->at);
         restore(generator, R_RCX);
         emit_load(stubs, R_RCX, at_register(CURSOR, 0), 8);
     }

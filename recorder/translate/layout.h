@@ -14,11 +14,11 @@
 #define ARENA_LATE_TABLE                                                                                     \
     0x80000 /* is used instead once the cursor has passed its limit, and leads to a checkpoint */
 #define ARENA_RUNTIME 0x100000
-#define ARENA_OWNERSHIP 0x102000
 #define ARENA_QUICK_CALLS 0x104000
 #define ARENA_FILTER 0x110000
 #define ARENA_RANGE_LISTS 0x120000
-#define ARENA_BLOCKS 0x130000
+#define ARENA_OWNERSHIP 0x130000
+#define ARENA_BLOCKS 0x134000
 #define ARENA_STUBS 0x10000000 /* code that seldom runs */
 #define ARENA_HEADER 0x18000000
 #define ARENA_SLOTS 0x18001000

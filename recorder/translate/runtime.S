@@ -491,4 +491,4 @@ runtime_unparked:
 .Lpatience:
     .quad 0, 200000000
 runtime_end:
-    .org .Lstart + ARENA_OWNERSHIP - ARENA_RUNTIME /* fails if it has grown into that */
+    .org .Lstart + ARENA_QUICK_CALLS - ARENA_RUNTIME /* fails if it has grown into that */

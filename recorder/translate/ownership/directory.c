@@ -1,7 +1,8 @@
 /* Who holds each granule, and how many a thread takes at once.
  *
  * A hand-over costs microseconds, so a thread also takes the neighbours that are in the same state as the
- * granule that it lacks. One that has been fought over is pinned, and then never goes along with another. */
+ * granule that it lacks. One that has been fought over is pinned, and then goes along only with a run through
+ * memory. */
 #include "recorder/translate/ownership/inside.h"
 
 /* An entry of the directory. Above these it has its one holder's index plus 1, or a bit for each class of
@@ -17,7 +18,7 @@ enum {
 enum {
     WINDOW = (16 << 10) / GRANULE,
     LONGEST_RUN = (1 << 20) / GRANULE,
-    RUN_GAP = 8, /* how near to a run's end a miss must be to continue it */
+    RUN_GAP = 8, /* how near to a long run's end a miss must be to continue it */
 };
 
 /* As a union permission. */
@@ -107,18 +108,21 @@ static void inherit_debts(struct owner *self, uint32_t classes)
     }
 }
 
-/* Returns the run that a miss continues, with its length doubled, or else a new one. */
-static struct run *find_run(struct owner *self, uint32_t granule)
+/* Chooses the granules around a miss that may go along, from `start` up to `end`. A miss that continues one
+ * of the thread's runs, up or down, doubles that. */
+static struct run plan_run(struct owner *self, uint32_t missed)
 {
     for (struct run *run = self->runs; run < self->runs + COUNT_OF(self->runs); run++) {
-        if (run->length && granule + RUN_GAP - run->end < 2 * RUN_GAP) {
-            run->length = MIN(2 * run->length, LONGEST_RUN);
-            return run;
-        }
+        uint32_t length = MIN(2 * (run->end - run->start), LONGEST_RUN), gap = MIN(length / 4, RUN_GAP);
+        if (missed - run->end < gap)
+            return *run = (struct run){missed, missed + length, true};
+        if (run->start - 1 - missed < gap)
+            return *run = (struct run){missed + 1 - length, missed + 1, true};
     }
-    struct run *run = &self->runs[self->next_run++ % COUNT_OF(self->runs)];
-    run->length = WINDOW;
-    return run;
+    uint32_t window = missed - missed % WINDOW;
+    return self->runs[self->next_run++ % COUNT_OF(self->runs)] = *entry_at(missed) & PINNED
+                                                                     ? (struct run){missed, missed + 2}
+                                                                     : (struct run){window, window + WINDOW};
 }
 
 bool is_permitted(const struct owner *self, struct range range)
@@ -154,27 +158,32 @@ void permit(struct owner *self, struct range range)
 void take(struct owner *self, struct range range)
 {
     enum level wanted = range.writes ? MAY_WRITE : MAY_READ, previous = MAY_NOT;
-    uint32_t needed_end = range.first + range.count + 1, missed = range.first, classes = 0;
+    /* The same granules again, where nothing around them wraps. */
+    uint32_t needed = range.first % GRANULE_COUNT + GRANULE_COUNT, needed_end = needed + range.count + 1;
+    uint32_t missed = needed, classes = 0;
     while (missed + 1 < needed_end && level_of(self, *entry_at(missed)) >= wanted)
         missed++;
     uint32_t model = *entry_at(missed) | PINNED;
-    struct run *run = find_run(self, missed);
-    bool pins = run->length == WINDOW && range.count == 1;
-    run->end = roundup(needed_end + run->length - WINDOW, WINDOW);
-    for (uint32_t first = range.first - range.first % WINDOW, end; first < run->end; first = end) {
-        uint32_t entry = *entry_at(first);
-        uint32_t limit = first < range.first ? range.first : first < needed_end ? needed_end : run->end;
+    struct run run = plan_run(self, missed);
+    /* It looks one further on each side, as a permission is for two granules. */
+    for (uint32_t first = MIN(run.start, needed) - 1, last = MAX(run.end, needed_end), end; first <= last;
+         first = end) {
+        const uint32_t borders[] = {run.start, run.end, needed, needed_end, missed, missed + 1};
+        uint32_t entry = *entry_at(first), limit = last + 1;
+        for (const uint32_t *border = borders; border < borders + COUNT_OF(borders); border++)
+            limit = *border > first ? MIN(limit, *border) : limit;
         for (end = first + 1; end < limit && *entry_at(end) == entry;)
             end++;
-        bool is_needed = first >= range.first && first < needed_end;
-        bool goes_along = !entry || ((entry | PINNED) == model &&
-                                     !(entry & PINNED && conflicts(self, entry, range.writes)));
+        bool is_alike = (entry | PINNED) == model &&
+                        (run.is_continued || !(entry & PINNED && conflicts(self, entry, range.writes)));
+        bool is_taken = (first >= needed && first < needed_end) ||
+                        (first >= run.start && first < run.end && (!entry || is_alike));
         enum level level = level_of(self, entry);
-        if (level || is_needed || goes_along)
+        if (level || is_taken)
             classes |= classes_in(entry);
-        if (level < wanted && (is_needed || goes_along))
+        if (level < wanted && is_taken)
             level = level_of(self, claim(self, entry, (struct range){first, end - first, range.writes},
-                                         pins && is_needed));
+                                         first == missed && !run.is_continued && range.count == 1));
         if (level && previous)
             set_permissions(self->annex, first - 1, first, MIN(level, previous));
         if (level)

@@ -10,9 +10,9 @@
 #include "dump/log/event.h"
 #include "recorder/translate/ownership/inside.h"
 
-/* Ticks of the TSC. A running thread comes to a checkpoint within about the first. */
+/* Ticks of the TSC. A running thread that is hurried answers well within the first. */
 enum {
-    PATIENCE = 60000,
+    PATIENCE = 20000,
     SHORT_PATIENCE = 3000,
     RELIEF = 50000, /* without a conflict, that make up for one */
     SHORTEST_TURN = 2000000,
@@ -29,7 +29,7 @@ enum {
     SPINS_BETWEEN_TRIES = 8,
 };
 
-static long futex(_Atomic uint32_t *word, int operation, uint32_t value, long nanoseconds)
+long futex(_Atomic uint32_t *word, int operation, uint32_t value, long nanoseconds)
 {
     struct timespec timeout = {0, nanoseconds};
     register struct timespec *fourth __asm__("r10") = &timeout;
@@ -64,7 +64,7 @@ void lock(struct owner *self, _Atomic uint32_t *word)
         if (!value && atomic_compare_exchange_strong(word, &value, self->index + 1))
             return;
         start = start ?: read_ticks();
-        if (read_ticks() - start > PATIENCE / 4)
+        if (read_ticks() - start > PATIENCE)
             nap(word, value, LOCK_HAS_SLEEPERS, &naps);
     }
 }

@@ -5,4 +5,4 @@ SECTIONS
     .text : { *(.entry) *(.text .text.* .rodata .rodata.*) }
     /DISCARD/ : { *(*) }
 }
-ASSERT(SIZEOF(.text) <= 8K, "it outgrows its place in the arena")
+ASSERT(SIZEOF(.text) <= 16K, "it outgrows its place in the arena")

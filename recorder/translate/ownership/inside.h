@@ -53,6 +53,7 @@ static inline void forget_loads(struct owner *self)
 
 /* handover.c */
 
+long futex(_Atomic uint32_t *word, int operation, uint32_t value, long nanoseconds);
 void lock(struct owner *self, _Atomic uint32_t *word);
 /* If the thread holds it. */
 void unlock(struct owner *self, _Atomic uint32_t *word);

@@ -64,7 +64,7 @@ struct owner {
     uint32_t status_flags, site;
     uint64_t flags, resume;
     struct annex *annex;
-    uint64_t fs_base, tid_address;
+    uint64_t fs_base, tid_address, robust_list;
     uint32_t index;
 
     /* What other threads use. */
@@ -83,7 +83,8 @@ struct owner {
     bool has_given; /* since its latest conflict */
     uint32_t next_run;
     struct run {
-        uint32_t end, length;
+        uint32_t start, end;
+        bool is_continued;
     } runs[8]; /* of granules that it has lately taken */
 };
 

@@ -1,4 +1,5 @@
 /* What a thread does at each kind of safe point. */
+#include <asm/errno.h>
 #include <asm/prctl.h>
 #include <asm/unistd.h>
 
@@ -7,6 +8,7 @@
 enum {
     DIRECTION_FLAG = 0x400,
     MOST_YIELDS = 8,
+    MOST_LAST_WORDS = 64,
     LONGEST_SEARCH = 64 << 10, /* is taken for `repne scas` and its kin, whose count is often just -1 */
 };
 
@@ -68,6 +70,32 @@ static bool changes_futex(uint32_t command)
            command == FUTEX_TRYLOCK_PI || command == FUTEX_CMP_REQUEUE_PI;
 }
 
+static struct range word_at(uint64_t address)
+{
+    return (struct range){(uint32_t)address / GRANULE, 1, true};
+}
+
+/* 0 if it cannot be read. A wait for no time tells that, without a fault. */
+static uint64_t peek(uint64_t address)
+{
+    bool is_there =
+        address % sizeof address == 0 && futex((void *)address, FUTEX_WAIT_PRIVATE, UINT32_MAX, 0) != -EFAULT;
+    return is_there ? *(volatile uint64_t *)address : 0;
+}
+
+/* As it exits, the kernel clears its tid and marks the robust mutexes that it holds. Others poll those words,
+ * so the thread keeps them until that is logged. */
+static void take_last_words(struct owner *self, struct place place)
+{
+    struct range ranges[MOST_LAST_WORDS] = {word_at(self->tid_address)};
+    unsigned count = 1;
+    uint64_t head = self->robust_list,
+             distance = peek(head + offsetof(struct robust_list_head, futex_offset));
+    for (uint64_t entry = head; count < MOST_LAST_WORDS && (entry = peek(entry) & ~1) && entry != head;)
+        ranges[count++] = word_at(entry + distance);
+    take_all(self, place, ranges, count);
+}
+
 static void enter_call(struct owner *self, struct place place)
 {
     uint32_t number = self->registers[R_RAX];
@@ -78,9 +106,10 @@ static void enter_call(struct owner *self, struct place place)
         self->fs_base = self->registers[R_RSI];
     if (number == __NR_set_tid_address)
         self->tid_address = self->registers[R_RDI];
-    /* The kernel will clear this word, which others poll. The thread keeps it until that is logged. */
-    if (number == __NR_exit && self->tid_address) {
-        take_all(self, place, &(struct range){(uint32_t)self->tid_address / GRANULE, 1, true}, 1);
+    if (number == __NR_set_robust_list)
+        self->robust_list = self->registers[R_RDI];
+    if (number == __NR_exit) {
+        take_last_words(self, place);
         return;
     }
     rest(self, place);
