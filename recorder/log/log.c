@@ -154,11 +154,17 @@ void stream_detach(struct stream *stream)
     stream->buffer = NULL;
 }
 
+static uint64_t count_after(const struct event_lead *lead)
+{
+    return lead->count + (lead->event.kind == LOGGED_CALL || lead->event.kind == LOGGED_RESULT);
+}
+
 static void note_count(struct stream *stream, const uint8_t *events, size_t size)
 {
     for (size_t at = 0; at + sizeof(struct event_lead) <= size;) {
         const struct event_lead *lead = (const struct event_lead *)(events + at);
-        stream->note.count = lead->event.kind < FIRST_EFFECT ? lead->count : stream->note.count;
+        if (lead->event.kind < FIRST_EFFECT)
+            stream->note.count = count_after(lead);
         at += roundup((size_t)MAX(lead->event.size, 1), EVENT_ALIGNMENT);
     }
 }
@@ -191,7 +197,7 @@ static void note_lead(struct stream *stream, struct event_lead *lead)
 {
     lead->time = lead->time ?: read_clock();
     stream->note.start_time = stream->note.start_time ?: lead->time;
-    stream->note.count = lead->count;
+    stream->note.count = count_after(lead);
     stream->has_ended = lead->event.kind == LOGGED_EXIT || lead->event.kind == LOGGED_END;
 }
 

@@ -76,6 +76,7 @@ static void release_locks(const struct translated_thread *thread)
 {
     release_lock(thread, &thread->space->ordering.commons->directory_lock);
     release_lock(thread, &thread->space->ordering.commons->mapping_lock);
+    release_lock(thread, &thread->space->ordering.commons->fork_lock);
 }
 
 void resume_owner(struct translated_thread *thread)
@@ -220,6 +221,7 @@ void leave_safe_point(struct translated_thread *thread)
     wake(&owner->state);
     wake(&thread->space->ordering.commons->directory_lock);
     wake(&thread->space->ordering.commons->mapping_lock);
+    wake(&thread->space->ordering.commons->fork_lock);
 
     struct safe_site site;
     memcpy(&site, thread->space->arena + owner->site, sizeof site);

@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <cstring>
 #include <deque>
+#include <functional>
+#include <linux/userfaultfd.h>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -14,7 +16,9 @@
 #include <semaphore.h>
 #include <shared_mutex>
 #include <string>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <thread>
@@ -217,6 +221,55 @@ static void forking()
     atomics();
 }
 
+__attribute__((noinline)) static void retire(long *block, long ticket)
+{
+    *block = ticket;
+    delete block;
+}
+
+/* Workers take tasks from a queue. One frees a block, and a good while later another uses it. */
+static void pool()
+{
+    std::mutex mutex;
+    std::deque<std::function<void()>> tasks;
+    long *block = new long;
+    printf("%p\n", (void *)block);
+    fflush(stdout);
+    for (unsigned i = 0; i < rounds * thread_count; i++)
+        tasks.push_back([i, block] {
+            if (i == 77)
+                retire(block, i);
+            note(std::to_string(i).size() + usleep(500000 / rounds));
+        });
+    in_threads([&](unsigned, unsigned) {
+        std::unique_lock<std::mutex> guard(mutex);
+        auto task = std::move(tasks.front());
+        tasks.pop_front();
+        guard.unlock();
+        task();
+    });
+    note(*(volatile long *)block);
+}
+
+/* A thread touches a page that another must fill, from memory that the first has just written. */
+static void serving()
+{
+    int faults = syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+    auto *page = (char *)mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uffdio_api api = {UFFD_API};
+    uffdio_register area = {{(uintptr_t)page, 4096}, UFFDIO_REGISTER_MODE_MISSING};
+    if (ioctl(faults, UFFDIO_API, &api) || ioctl(faults, UFFDIO_REGISTER, &area))
+        exit(77);
+    std::thread server([&] {
+        uffd_msg message;
+        note(read(faults, &message, sizeof message));
+        close(faults);
+    });
+    note(1);
+    note(*(volatile char *)page);
+    server.join();
+}
+
 /* Says that it has begun, and ends well once its input does. */
 static void until_told()
 {
@@ -239,7 +292,7 @@ int main(int count, char **arguments)
     const std::map<std::string, void (*)()> cases = {
         {"locks", locks},       {"queue", queue},     {"atomics", atomics},       {"races", races},
         {"mappings", mappings}, {"signals", signals}, {"unfinished", unfinished}, {"until_told", until_told},
-        {"calls", calls},       {"forking", forking}};
+        {"calls", calls},       {"pool", pool},       {"serving", serving},       {"forking", forking}};
     if (count > 2)
         rounds = atoi(arguments[2]);
     if (count > 3)

@@ -32,6 +32,35 @@ def test_child_inherits_the_history_of_threads(sharing, tmp_path):
     assert " 7 threads" in verdict_of(tmp_path, sharing, "forking", 300, status=0)
 
 
+@pytest.mark.parametrize("case, status", [("robust", -signal.SIGSEGV), ("forking", 0)])
+def test_the_kernel_acts_while_threads_race(compiled, tmp_path, case, status):
+    turns = compiled("awkward/turns.c", "-O2", "-static")
+    assert verdict_of(tmp_path, turns, case, status=status).startswith("reproduced")
+
+
+@pytest.mark.parametrize("case", ["queue", "calls"])
+def test_replay_agrees_with_the_truth(sharing, tmp_path, case):
+    dump = support.record(tmp_path / "a.dump", [sharing, case, 20], "--backend", "translate", "--truth",
+                          tmp_path / "a.truth")
+    assert support.score(dump, "--replay")["uses"]["exact"] == 100
+
+
+@pytest.mark.parametrize("mode", ["parallel", "serial"])
+def test_reaches_a_free_half_a_second_before_the_crash(sharing, tmp_path, mode):
+    dump = tmp_path / "a.dump"
+    block = support.reverse(*RECORD, "--threads", mode, "-o", dump, "--", sharing, "pool", 300,
+                            status=-signal.SIGSEGV).stdout.strip()
+    assert "ticket=77" in (stop := support.debug(dump, "break retire", "reverse-continue")[1])
+    assert f"={block}," in stop
+
+
+@pytest.mark.long
+def test_a_thread_that_serves_page_faults_is_not_kept_waiting_for_ever(sharing, tmp_path):
+    if support.run(sharing, "serving", status=None, cwd=tmp_path).returncode == 77:
+        pytest.skip("userfaultfd is not allowed")
+    assert "waited too long" in verdict_of(tmp_path, sharing, "serving")
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("threads, verdict", [(300, "reproduced"), (520, "more than 512 threads")])
 def test_hundreds_of_threads(sharing, tmp_path, threads, verdict):

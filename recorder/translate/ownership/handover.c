@@ -115,10 +115,34 @@ static void wake_yielders(struct owner *self)
         wake(&self->has_yielders);
 }
 
+void rest(struct owner *self, struct place place)
+{
+    make_room_for_stop(self);
+    if (pass_safe_point(self, place, 0))
+        wake(&self->state);
+    wake_yielders(self);
+}
+
+void run_again(struct owner *self, struct place place)
+{
+    for (;; rest(self, place)) {
+        if (COMMONS->fork_lock) {
+            lock(self, &COMMONS->fork_lock);
+            unlock(self, &COMMONS->fork_lock);
+        }
+        change_state(self, OWNER_RUNS);
+        if (!COMMONS->fork_lock || !is_ordering())
+            return;
+    }
+}
+
 void answer(struct owner *self, struct place place, bool spins)
 {
     self->is_wanted = false;
-    if (self->state & OWNER_IS_ASKED) {
+    if (COMMONS->fork_lock) {
+        rest(self, place);
+        run_again(self, place);
+    } else if (self->state & OWNER_IS_ASKED) {
         make_room_for_stop(self);
         if (pass_safe_point(self, place, OWNER_RUNS))
             wake(&self->state);
@@ -129,14 +153,6 @@ void answer(struct owner *self, struct place place, bool spins)
     } else if (self->has_yielders) {
         self->is_wanted = true;
     }
-}
-
-void rest(struct owner *self, struct place place)
-{
-    make_room_for_stop(self);
-    if (pass_safe_point(self, place, 0))
-        wake(&self->state);
-    wake_yielders(self);
 }
 
 /* It has run undisturbed until `end`. */
@@ -157,7 +173,7 @@ void yield_to(struct owner *self, struct place place, struct owner *rival)
     int64_t left = (int64_t)(rival->turn_end - read_ticks());
     if (rival->state & OWNER_RUNS && left > 0)
         futex(&rival->has_yielders, FUTEX_WAIT, true, MIN(left, LONGEST_TURN) / TICKS_A_NANOSECOND);
-    change_state(self, OWNER_RUNS);
+    run_again(self, place);
     self->conflict_time = read_ticks();
     COMMONS->waited += self->conflict_time - start;
 }
@@ -218,6 +234,19 @@ static void hurry(struct owner *other)
     volatile struct slot *slot = slot_of(other);
     other->is_wanted = true;
     slot->limit = slot->headroom_base = 0;
+}
+
+void stop_others(struct owner *self)
+{
+    lock(self, &COMMONS->fork_lock);
+    for (uint32_t index = 0; index < COMMONS->owner_count; index++) {
+        struct owner *other = owner_at(index);
+        for (uint32_t state;
+             is_ordering() && (state = atomic_fetch_or(&other->state, OWNER_IS_ASKED)) & OWNER_RUNS;) {
+            hurry(other);
+            await_safe_point(self, other, state);
+        }
+    }
 }
 
 void end_taking(struct owner *self, bool must_wake)

@@ -61,6 +61,10 @@ void unlock(struct owner *self, _Atomic uint32_t *word);
 void answer(struct owner *self, struct place place, bool spins);
 /* Until it runs again, others take from it without asking. */
 void rest(struct owner *self, struct place place);
+/* Runs again, once no other thread is forking. */
+void run_again(struct owner *self, struct place place);
+/* For a thread that rests. The others do too, until it lets go of the lock for forks. */
+void stop_others(struct owner *self);
 /* Rests until the other thread does, or spins, or has had its turn. */
 void yield_to(struct owner *self, struct place place, struct owner *rival);
 

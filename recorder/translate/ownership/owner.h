@@ -111,7 +111,8 @@ struct commons {
     _Alignas(64) _Atomic uint64_t waited; /* ticks, by all threads together */
     _Alignas(64) _Atomic uint32_t directory_lock;
     _Alignas(64) _Atomic uint32_t
-        mapping_lock; /* from before a call that maps or unmaps until it is logged */
+        mapping_lock;                        /* from before a call that maps or unmaps until it is logged */
+    _Alignas(64) _Atomic uint32_t fork_lock; /* all threads rest until that is logged */
     _Alignas(4096) volatile uint32_t directory[GRANULE_COUNT];
 };
 

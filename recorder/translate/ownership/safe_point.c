@@ -2,6 +2,7 @@
 #include <asm/errno.h>
 #include <asm/prctl.h>
 #include <asm/unistd.h>
+#include <linux/sched.h>
 
 #include "recorder/translate/ownership/inside.h"
 
@@ -83,6 +84,12 @@ static uint64_t peek(uint64_t address)
     return is_there ? *(volatile uint64_t *)address : 0;
 }
 
+static bool is_fork(uint32_t number, uint64_t first)
+{
+    return number == __NR_fork || (number == __NR_clone && !(first & CLONE_VM)) ||
+           (number == __NR_clone3 && !(peek(first) & CLONE_VM));
+}
+
 /* As it exits, the kernel clears its tid and marks the robust mutexes that it holds. Others poll those words,
  * so the thread keeps them until that is logged. */
 static void take_last_words(struct owner *self, struct place place)
@@ -114,8 +121,13 @@ static void enter_call(struct owner *self, struct place place)
     }
     rest(self, place);
     /* One thread's munmap must be logged before another's mmap that gets the same addresses. */
-    if (changes_addresses(number))
+    if (changes_addresses(number) || is_fork(number, self->registers[R_RDI]))
         lock(self, &COMMONS->mapping_lock);
+    /* The child must get memory as a replay has it. */
+    if (is_fork(number, self->registers[R_RDI])) {
+        stop_others(self);
+        self->call_time = read_ticks();
+    }
 }
 
 static struct place place_at(const struct slot *slot, int uncounted, uint64_t address)
@@ -146,10 +158,11 @@ uint64_t safe_point(struct owner *self)
     } else if (site->kind == SAFE_BEFORE_CALL) {
         enter_call(self, place);
     } else {
+        unlock(self, &COMMONS->fork_lock);
         unlock(self, &COMMONS->mapping_lock);
         forget_loads(self);
         if (!(self->state & OWNER_RUNS))
-            change_state(self, OWNER_RUNS);
+            run_again(self, place);
     }
     return ARENA_ADDRESS + site->resume;
 }
