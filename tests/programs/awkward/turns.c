@@ -200,6 +200,127 @@ static void leaving(void)
     usleep(5000);
 }
 
+/* Ends as a case does, but from another thread. */
+static void begin_anew(void)
+{
+    chosen = racing;
+    begin();
+}
+
+static void *fork_and_wait(void *own)
+{
+    int status;
+    if (own)
+        return scramble_on(own);
+    usleep(1000);
+    pid_t child = fork();
+    if (!child)
+        begin_anew();
+    CHECK(waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGSEGV);
+    _exit(0);
+}
+
+static void thread_forks(void)
+{
+    start_all(fork_and_wait);
+    join_all();
+}
+
+static void *execute(void *own)
+{
+    if (own)
+        return scramble_on(own);
+    usleep(1000);
+    return (void *)(long)execl(arguments[0], arguments[0], "racing", NULL);
+}
+
+static void thread_executes(void)
+{
+    start_all(execute);
+    join_all();
+}
+
+static void *outlive(void *first)
+{
+    CHECK(pthread_join((pthread_t)first, NULL) == 0);
+    begin_anew();
+    return NULL;
+}
+
+static void first_exits(void)
+{
+    CHECK(pthread_create(threads, NULL, outlive, (void *)pthread_self()) == 0);
+    pthread_exit(NULL);
+}
+
+static void *count_once(void *unused)
+{
+    total++;
+    __atomic_add_fetch(&stop, 1, __ATOMIC_RELAXED);
+    return NULL;
+}
+
+/* Their stacks are used again once the kernel has cleared their ids. */
+static void detaching(void)
+{
+    for (int i = 0; i < ROUNDS; i++)
+        CHECK(pthread_create(threads, NULL, count_once, NULL) == 0 && pthread_detach(*threads) == 0);
+    while (stop < ROUNDS)
+        sched_yield();
+}
+
+static void *await_cancelling(void *own)
+{
+    CHECK(pthread_setcanceltype(own ? PTHREAD_CANCEL_ASYNCHRONOUS : PTHREAD_CANCEL_DEFERRED, NULL) == 0);
+    return block_or_scramble(own);
+}
+
+static void cancelling(void)
+{
+    start_all(await_cancelling);
+    usleep(2000);
+    for (int i = 0; i < THREADS; i++)
+        CHECK(pthread_cancel(threads[i]) == 0);
+    join_all();
+}
+
+static volatile long received[ROUNDS];
+
+/* One watches the buffer that the kernel fills for another. */
+static void *receive_or_watch(void *own)
+{
+    for (long i = 0; i < ROUNDS; i++) {
+        if (own == 0)
+            CHECK(read(pipes[0][0], (void *)&received[i], 8) == 8);
+        else if (own == (void *)1)
+            CHECK(usleep(100) == 0 && write(pipes[0][1], &(long){i + 1}, 8) == 8);
+        else
+            while (!received[i])
+                total++;
+    }
+    return NULL;
+}
+
+static void watching(void)
+{
+    CHECK(pipe(pipes[0]) == 0);
+    start_all(receive_or_watch);
+    join_all();
+}
+
+static void *take_lock(void *unused)
+{
+    return (void *)(long)pthread_mutex_lock(&lock);
+}
+
+static void deadlocking(void)
+{
+    CHECK(pthread_mutex_lock(&lock) == 0);
+    start_all(take_lock);
+    CHECK(write(STDOUT_FILENO, "ready\n", 6) == 6);
+    join_all();
+}
+
 static void endless(void)
 {
     leaving();
@@ -230,4 +351,6 @@ static void flaky(void)
 }
 
 CASES(CASE(racing), CASE(piping), CASE(spinning), CASE(inheriting), CASE(robust), CASE(mapping),
-      CASE(signalled), CASE(forking), CASE(leaving), CASE(endless), CASE(flaky))
+      CASE(signalled), CASE(forking), CASE(leaving), CASE(thread_forks), CASE(thread_executes),
+      CASE(first_exits), CASE(detaching), CASE(cancelling), CASE(watching), CASE(deadlocking), CASE(endless),
+      CASE(flaky))
