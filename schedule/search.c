@@ -107,14 +107,15 @@ static void branch(struct searcher *searcher, uint32_t number)
     struct candidate parent = searcher->candidates.items[number];
     int gain = searcher->search->goal->signal ? 0 : GAIN_OF_ARRIVAL;
     CLEANUP(map_free) struct map rounds = {0};
-    for (size_t i = number ? parent.choice.event + 1 : 0; i < runner->result.event_count; i++) {
+    for (size_t i = runner->result.first_free_event; i < runner->result.event_count; i++) {
         const struct event *event = &runner->events[i];
-        struct candidate child = {number, {i}, .preemptions = parent.preemptions + !!event->point};
-        if (child.preemptions > searcher->search->most_preemptions)
-            continue;
-        uint64_t moment = (uint64_t)event->thread << 32 | event->caller << 16 | event->point;
+        uint64_t moment = moment_of(event);
         uint32_t round = map_get(&rounds, moment) + 1;
         map_put(&rounds, moment, round);
+        struct candidate child = {
+            number, {moment, round}, .preemptions = parent.preemptions + !!event->point};
+        if (child.preemptions > searcher->search->most_preemptions)
+            continue;
         child.cost = parent.cost + cost_of(searcher, event) + 31 - __builtin_clz(round);
         for (uint64_t rivals = event->rivals; rivals; rivals &= rivals - 1) {
             child.choice.thread = __builtin_ctzll(rivals) + 1;
@@ -169,7 +170,8 @@ static void attempt(struct searcher *searcher, struct trial_plan plan)
     }
 }
 
-static void try_candidate(struct searcher *searcher, uint32_t number)
+/* Returns whether the run came to each of its choices. */
+static bool try_candidate(struct searcher *searcher, uint32_t number)
 {
     size_t count = 0;
     const struct candidate *candidates = searcher->candidates.items;
@@ -177,11 +179,12 @@ static void try_candidate(struct searcher *searcher, uint32_t number)
         count++;
     AUTO_FREE struct choice *choices = calloc(count + 1, sizeof *choices);
     if ((searcher->has_failed = !choices && !FAIL_NO_MEMORY(searcher->error)))
-        return;
+        return false;
     size_t next = count;
     for (uint32_t at = number; at; at = candidates[at].parent)
         choices[--next] = candidates[at].choice;
     attempt(searcher, (struct trial_plan){.choices = choices, .choice_count = count});
+    return searcher->runner->result.choices_made == count;
 }
 
 /* With the runner's points as they are. Returns whether no schedule is left to try. */
@@ -193,10 +196,11 @@ static bool explore(struct searcher *searcher, double end)
     enqueue(searcher, (struct candidate){0});
     while (searcher->queue.count && may_go_on(searcher, end)) {
         uint32_t number = dequeue(searcher);
-        try_candidate(searcher, number);
+        bool is_followed = try_candidate(searcher, number);
         if (search->order == ORDER_RANDOM)
             break;
-        branch(searcher, number);
+        if (is_followed)
+            branch(searcher, number);
     }
     unsigned odds = 1 + runner->result.event_count / MAX(search->most_preemptions, 1);
     while (search->order == ORDER_RANDOM && may_go_on(searcher, end))

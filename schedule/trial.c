@@ -82,8 +82,14 @@ static uint32_t decide(struct trial *trial, struct event event)
         return 0;
     size_t index = result->event_count++;
     trial->runner->events[index] = event;
-    if (trial->next_choice < plan->choice_count && plan->choices[trial->next_choice].event == index)
-        return plan->choices[trial->next_choice++].thread;
+    const struct choice *next =
+        result->choices_made < plan->choice_count ? &plan->choices[result->choices_made] : NULL;
+    if (next && next->moment == moment_of(&event) && ++trial->rounds_of_choice == next->round) {
+        trial->rounds_of_choice = 0;
+        result->choices_made++;
+        result->first_free_event = index + 1;
+        return next->thread;
+    }
     if (plan->seed && !event.point)
         return rand_r(&trial->random) % (__builtin_popcountll(event.rivals) + 1)
                    ? random_thread(trial, event.rivals)

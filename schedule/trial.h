@@ -38,7 +38,7 @@ struct trial {
     struct scheduler scheduler; /* first */
     struct trial_runner *runner;
     const struct trial_plan *plan;
-    size_t point_count, next_choice;
+    size_t point_count, rounds_of_choice;
     unsigned random;
     uint32_t wanted; /* the thread to choose next, or 0 */
     uint32_t passes[MOST_POINTS + 1];

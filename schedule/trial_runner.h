@@ -37,9 +37,16 @@ struct event {
     bool is_at_goal, holds_lock;
 };
 
-/* A departure from the default order. */
+static inline uint64_t moment_of(const struct event *event)
+{
+    return (uint64_t)event->thread << 32 | event->caller << 16 | event->point;
+}
+
+/* A departure from the default order, at that round of a moment since the last departure. Signals and other
+ * processes can add events, so the place in their list would not do. */
 struct choice {
-    uint32_t event, thread;
+    uint64_t moment;
+    uint32_t round, thread;
 };
 
 /* Threads are held at either point until two stand before the same memory, and then make their accesses. */
@@ -71,7 +78,8 @@ struct trial_plan {
 
 struct trial_result {
     bool has_concluded, meets_goal;
-    bool is_partial; /* some threads, or some passes through a point, had no events */
+    bool is_partial;                       /* some threads, or some passes through a point, had no events */
+    size_t choices_made, first_free_event; /* which follows the last choice */
     bool has_goal_modules;
     struct error module_problem;
     size_t thread_count, event_count;

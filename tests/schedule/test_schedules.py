@@ -161,7 +161,7 @@ def test_any_schedule_keeps_a_correct_program_correct(compiled, tmp_path):
     ("lost_wakeup", ["-O2"], "deadlocked", 1),
     ("overdraft", ["-O2"], "got SIGABRT", 1),
     ("check_then_use", ["-O2"], "got SIGSEGV", 1),
-    ("awkward", ["-O2"], "got SIGSEGV", 1),
+    pytest.param("awkward", ["-O2"], "got SIGSEGV", 1, marks=pytest.mark.long),
 ])
 def test_search_finds_a_schedule_from_a_core(compiled, tmp_path, story, flags, ending, preemptions):
     command = [compiled(ORDERS, *flags), story]
