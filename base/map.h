@@ -26,7 +26,7 @@ static inline struct map_slot *map_probe(const struct map *map, uint64_t key)
 /* The key's value, or 0. */
 static inline uint32_t map_get(const struct map *map, uint64_t key)
 {
-    return map->capacity ? map_probe(map, key)->value : 0;
+    return map->slots ? map_probe(map, key)->value : 0;
 }
 
 /* Makes a key of text, and of whatever made `hash`. */

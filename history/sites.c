@@ -80,7 +80,7 @@ const struct site *sites_instruction(struct sites *sites, uint64_t address, uint
 static bool has_code(const struct sites *sites, const struct site *site, uint32_t generation,
                      struct cursor code)
 {
-    return site->lifted && site->lifted->length <= code.left &&
+    return site->lifted && code.at && site->lifted->length <= code.left &&
            memcmp(site->code, code.at, site->lifted->length) == 0 &&
            (site->generation == generation ||
             dump_module_of_code(sites->dump, site->generation, site->address).module ==

@@ -19,7 +19,7 @@ static bool list_other_code(struct query_context *query, const struct datum *dat
     bool has_room = array_push(ranges, (struct address_range){0});
     for (; index < end && has_room; index++) {
         const struct site *site = query_site(query, datum->thread, index);
-        has_room = array_extend_to(&is_seen, site->number + 1);
+        has_room = array_extend_to(&is_seen, site->number + 1UL);
         if (!has_room || is_seen.items[site->number] || !site->lifted)
             continue;
         is_seen.items[site->number] = true;

@@ -123,6 +123,8 @@ bool replayed_wait(struct history *history)
 {
     CLEANUP(task_end) struct task task = {0};
     struct replay_progress progress = {report_waiting, &(struct waiting){&history->work, &task}};
+    if (history->replay && !report(&history->work, &task, 0, history_logged_instructions(history)))
+        return false;
     while (history->replay && replay_verdict(history->replay, &progress) == REPLAY_FAILED)
         start_later(history);
     return history_replay_state(history) >= REPLAY_READY && !history->work.has_failed;

@@ -100,6 +100,7 @@ static struct head *head_of(struct cache *cache, uint64_t address)
     struct head *head = find_head(cache, address);
     if (!head) {
         struct unit *unit = cache->sharing.current;
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room has been made
         *(head = &cache->heads.items[cache->heads.count++]) = (struct head){0};
         cache->is_full |= unit ? !map_put(&unit->head_of, address - unit->start, cache->heads.count)
                                : !map_put(&cache->head_of, address, cache->heads.count);

@@ -58,7 +58,7 @@ void follow_volatility(struct space *space)
         log_is_kept(space->log) ? memory_volatility(space->log->memory) : NULL;
     if (volatility && volatility->ranges->count > MOST_RANGES)
         log_abandon(space->log, "it had more than %d shared mappings", MOST_RANGES);
-    if (!log_is_kept(space->log)) {
+    if (!volatility || !log_is_kept(space->log)) {
         if (watching->version)
             publish(space, &(span_array){0});
         watching->version = 0;

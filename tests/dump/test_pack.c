@@ -145,8 +145,6 @@ TEST(an_unfinished_pack_never_appears)
     assert_true(pack_writer_add(writer, PACKED_DUMP, cursor_over("text", 4), -1));
     pack_writer_close(writer);
     assert_int_not_equal(access(path, F_OK), 0);
-    assert_null(pack_writer_open(folder, &error));
-    assert_contains(error.message, "it exists");
 }
 
 TEST(damage_is_survived)

@@ -230,6 +230,13 @@ def test_pack_is_a_tar_archive_of_a_dump_and_a_sysroot(tmp_path):
     assert "not a pack" in reverse("info", tmp_path / "other.tar", status=1).stderr
 
 
+def test_pack_replaces_no_file(tmp_path):
+    (taken := tmp_path / "taken").write_text("mine")
+    dump = support.record(tmp_path / "a.dump", ["sh", "-c", "kill -SEGV $$"])
+    assert "it exists" in reverse("pack", dump, "-o", taken, status=1).stderr
+    assert taken.read_text() == "mine"
+
+
 def test_debug_adapter_reads_the_debug_files_of_a_pack(tmp_path):
     site = Site(tmp_path)
     site.separate_debug_files()

@@ -54,7 +54,7 @@ def test_a_blocked_call_writes_nothing_at_a_cut(record, values):
     def writes(**options):
         with reverse.open(dump, **options) as history:
             return [write.position for write in history.writes(history.symbol("time_left"))]
-    assert writes(segment=5000) == writes()
+    assert writes(segment=5000) == writes(replay=False)
 
 
 @pytest.mark.skipif("avx2" not in Path("/proc/cpuinfo").read_text(), reason="the processor has no AVX2")

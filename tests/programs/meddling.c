@@ -6,6 +6,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef PRECIOUS
+#define PRECIOUS "precious"
+#define PORT 0
+#endif
+
 int main(void)
 {
     close(open(PRECIOUS, O_RDONLY | O_TRUNC));

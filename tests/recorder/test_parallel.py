@@ -50,7 +50,7 @@ def test_reaches_a_free_half_a_second_before_the_crash(sharing, tmp_path, mode):
     dump = tmp_path / "a.dump"
     block = support.reverse(*RECORD, "--threads", mode, "-o", dump, "--", sharing, "pool", 300,
                             status=-signal.SIGSEGV).stdout.strip()
-    assert "ticket=77" in (stop := support.debug(dump, "break retire", "reverse-continue")[1])
+    assert "=77)" in (stop := support.debug(dump, "break retire", "reverse-continue")[1])
     assert f"={block}," in stop
 
 

@@ -25,7 +25,7 @@ def mock(tmp_path, monkeypatch):
     support.need_perf_events()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MOCK_PT_TRACE", str(tmp_path / "packets"))
-    return [MOCK_PT, "record", "-o", "a.dump"]
+    return [MOCK_PT, "record", "--backend", "pt", "-o", "a.dump"]
 
 
 @contextlib.contextmanager
@@ -159,9 +159,9 @@ def test_interrupting_the_recorder_leaves_the_process_running(mock, compiled):
 
 
 def test_auto_prefers_the_longer_history(mock):
-    run(*mock, "--on-exit", "-o", "a.dump", "true")
+    run(MOCK_PT, "record", "--on-exit", "-o", "a.dump", "true")
     assert support.info("a.dump", "--last", 1)["backend"] == "translate"
-    assert "records no values" in run(*mock, "--backend", "pt", "--values", "all", "true", status=1).stderr
+    assert "records no values" in run(*mock, "--values", "all", "true", status=1).stderr
 
 
 @WITHOUT_PT

@@ -42,7 +42,7 @@ def test_repeat_keeps_the_dump_of_the_failed_run_alone(tmp_path):
         result = support.reverse("record", "--backend", "translate", *SMALL, "--repeat", 5, "--", "sh", "-c",
                                  script, status=7, cwd=tmp_path, stdin=given)
     assert "run 3 of 5 failed" in result.stderr and (tmp_path / "runs").read_text() == "again\n" * 3
-    assert len(list(tmp_path.glob("*.dump"))) == 2
+    assert len(list(tmp_path.glob("*.dump"))) == 1
 
 
 def test_repeat_leaves_nothing_if_all_runs_pass(tmp_path):

@@ -78,7 +78,7 @@ int main(int argc, char **argv)
         !(ring = rv_open(argv[1], &(rv_options){sizeof(rv_options), .no_replay = true}, &error)) ||
         !(replay = rv_open(argv[1], NULL, &error)) || !rv_use_replay(replay, NULL, 0, &error))
         return fprintf(stderr, "%s\n", error.message), 1;
-    rv_position first = rv_get_process(ring)->start, dense = argc > 2 ? -atol(argv[2]) : 0;
+    rv_position first = rv_get_process(ring)->start, dense = argc > 2 ? -strtol(argv[2], NULL, 10) : 0;
     rv_step ours, theirs;
     for (at = first; rv_get_step(ring, at, &theirs); at++) {
         EXPECT(rv_get_step(replay, at, &ours) && ours.tid == theirs.tid && ours.pc == theirs.pc);
