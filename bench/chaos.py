@@ -14,13 +14,14 @@ SOURCE = ROOT / "bench" / "racy.c"
 
 
 def native_runs(command: list[str], most: int) -> float:
-    return next((run for run in range(1, most + 1) if subprocess.run(command, capture_output=True).returncode),
-                math.inf)
+    failures = (run for run in range(1, most + 1) if subprocess.run(command, capture_output=True).returncode)
+    return next(failures, math.inf)
 
 
 def chaotic_runs(command: list[str], most: int, seed: int, dump: Path) -> float:
     said = subprocess.run([REVERSE, "record", "--threads=chaos", f"--seed={seed}", f"--repeat={most}",
-                           "--buffer=256K", "-o", dump, "--", *command], capture_output=True, text=True).stderr
+                           "--buffer=256K", "-o", dump, "--", *command],
+                          capture_output=True, text=True).stderr
     failure = re.search(r"run (\d+) of \d+ failed", said)
     if not failure and "runs passed" not in said:
         raise SystemExit(said)
@@ -48,7 +49,8 @@ def main() -> None:
             native = [native_runs(command, options.native) for _ in trials]
             chaotic = [chaotic_runs(command, options.chaotic, trial * options.chaotic, Path(folder, "dump"))
                        for trial in trials]
-            print_row(name.replace("_", " "), text_of(native, options.native), text_of(chaotic, options.chaotic))
+            print_row(name.replace("_", " "), text_of(native, options.native),
+                      text_of(chaotic, options.chaotic))
 
 
 if __name__ == "__main__":
