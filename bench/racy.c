@@ -17,7 +17,7 @@ static volatile long count, other;
 static long *volatile pointer = &(long){1};
 static atomic_long finished;
 
-static void lost_update(long self)
+static void lost_update(long self __attribute__((unused)))
 {
     for (int i = 0; i < ROUNDS; i++)
         count = count + 1;
@@ -63,7 +63,7 @@ static void sleep_as_order(long self)
         assert(usleep(10000) == 0 && count);
 }
 
-static void lazy_start(long self)
+static void lazy_start(long self __attribute__((unused)))
 {
     if (!count) {
         pthread_mutex_lock(locks);
@@ -82,14 +82,14 @@ static void early_publication(long self)
     *made = 1;
 }
 
-static void reference_count(long self)
+static void reference_count(long self __attribute__((unused)))
 {
     finished++;
     if (finished == 3)
         assert(++count == 1);
 }
 
-static void split_section(long self)
+static void split_section(long self __attribute__((unused)))
 {
     pthread_mutex_lock(locks);
     int is_free = count < 2;
