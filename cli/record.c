@@ -266,7 +266,8 @@ int command_record(int argc, char **argv)
     if (options.threads != THREADS_PARALLEL)
         name = "translate";
     if (options.threads == THREADS_CHAOS && !choices.has_seed) {
-        options.seed = arc4random();
+        if (getentropy(&options.seed, sizeof(uint32_t)))
+            return failure("cannot choose a seed: %m; give one with --seed");
         if (!choices.repeats)
             notice("scheduling with --seed %" PRIu64, options.seed);
     }

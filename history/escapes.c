@@ -1,11 +1,10 @@
 #include "history/escapes.h"
 
-#include <libdwarf/dwarf.h>
-
 #include "base/map.h"
 #include "base/util.h"
 #include "emulator/lift/decode.h"
 #include "symbols/dwarf/info.h"
+#include "symbols/dwarf/versions.h"
 
 enum {
     LONGEST_FUNCTION = 1 << 16, /* in instructions */

@@ -1,21 +1,15 @@
 /* The DWARF that lies outside a module's debug file: what dwz moved to a common file, and split units. */
-#include <libdwarf/dwarf.h>
 #include <stdio.h>
 
 #include "base/util.h"
 #include "dump/core/locate.h"
 #include "symbols/module_symbols.h"
 
-static void ignore_error(Dwarf_Error error UNUSED, Dwarf_Ptr context UNUSED)
+Dwarf_Debug open_dwarf(struct module_symbols *module, const struct elf_file *file)
 {
-}
-
-Dwarf_Debug open_dwarf(const struct elf_file *file)
-{
-    Dwarf_Debug dwarf = NULL;
-    bool opened = file->elf && dwarf_elf_init_b(file->elf, DW_DLC_READ, DW_GROUPNUMBER_ANY, ignore_error,
-                                                NULL, &dwarf, NULL) == DW_DLV_OK;
-    return opened ? dwarf : NULL;
+    return array_reserve(&module->dwarf_sources, 1)
+               ? begin_dwarf(file, &module->dwarf_sources.items[module->dwarf_sources.count++])
+               : NULL;
 }
 
 const struct elf_file *readable_form(struct module_symbols *module, const struct elf_file *file)
@@ -30,7 +24,7 @@ const struct elf_file *readable_form(struct module_symbols *module, const struct
 void open_common_file(struct module_symbols *module, const struct elf_file *debug)
 {
     if (locate_common_file(module->search, debug, &module->common.file) &&
-        (module->common.dwarf = open_dwarf(readable_form(module, &module->common.file))))
+        (module->common.dwarf = open_dwarf(module, readable_form(module, &module->common.file))))
         dwarf_set_tied_dbg(module->lines, module->common.dwarf, NULL);
 }
 
@@ -89,11 +83,11 @@ static bool has_unit(void *context, const struct elf_file *file)
     struct split_unit *split = splitting->split;
     GElf_Shdr header;
     if (elf_file_section(file, ".debug_cu_index", &header) ||
-        !(split->dwarf = open_dwarf(file = readable_form(splitting->module, file))))
+        !(split->dwarf = open_dwarf(splitting->module, file = readable_form(splitting->module, file))))
         return false;
     dwarf_set_tied_dbg(split->dwarf, splitting->module->lines, NULL);
     if (!(split->offset = find_unit(split->dwarf, splitting->signature)))
-        dwarf_finish(TAKE(split->dwarf), NULL);
+        close_dwarf(TAKE(split->dwarf));
     split->range_lists = elf_file_section_bytes(file, ".debug_rnglists.dwo");
     return split->offset;
 }
@@ -155,16 +149,16 @@ const struct split_unit *split_unit_of(struct module_symbols *module, size_t ind
         dwarf_offdie_b(module->lines, unit->offset, true, &skeleton, NULL) == DW_DLV_OK) {
         find_split_unit(module, skeleton, unit->split);
         if (unit->split->dwarf && !map_put(&module->unit_of_split, (uintptr_t)unit->split->dwarf, index + 1))
-            dwarf_finish(TAKE(unit->split->dwarf), NULL);
+            close_dwarf(TAKE(unit->split->dwarf));
         dwarf_dealloc_die(skeleton);
     }
     return unit->split ?: &none;
 }
 
-static void close_dwarf(Dwarf_Debug dwarf, struct elf_file *file)
+static void close_file(Dwarf_Debug dwarf, struct elf_file *file)
 {
     if (dwarf)
-        dwarf_finish(dwarf, NULL);
+        close_dwarf(dwarf);
     elf_file_close(file);
 }
 
@@ -173,11 +167,11 @@ void free_outer_files(struct module_symbols *module)
     array_for_each (unit, &module->units) {
         if (!unit->split)
             continue;
-        close_dwarf(unit->split->dwarf, &unit->split->file);
+        close_file(unit->split->dwarf, &unit->split->file);
         free(unit->split->path);
         free(unit->split);
     }
     map_free(&module->unit_of_split);
     elf_file_close(&module->package);
-    close_dwarf(module->common.dwarf, &module->common.file);
+    close_file(module->common.dwarf, &module->common.file);
 }

@@ -1,6 +1,4 @@
 /* Unwind tables. */
-#include <libdwarf/dwarf.h>
-
 #include "base/util.h"
 #include "symbols/module_symbols.h"
 
@@ -10,7 +8,7 @@ static const uint8_t dwarf_registers[] = {R_RAX, R_RDX, R_RCX, R_RBX, R_RSI, R_R
 
 static bool has_table(struct module_symbols *module)
 {
-    if (!module->has_frames && (module->frames = open_dwarf(module->file))) {
+    if (!module->has_frames && (module->frames = open_dwarf(module, module->file))) {
         dwarf_set_frame_rule_initial_value(module->frames, DW_FRAME_SAME_VAL);
         dwarf_set_frame_cfa_value(module->frames, DW_FRAME_CFA_COL3);
         /* Go has only .debug_frame. */
@@ -48,7 +46,7 @@ uint64_t frame_exception_table(struct module_symbols *module, uint64_t address)
     Dwarf_Addr start;
     Dwarf_Fde entry = entry_at(module, address, &start);
     Dwarf_Small *data;
-    Dwarf_Ptr bytes;
+    Dwarf_Small *bytes;
     Dwarf_Unsigned size, data_size;
     int32_t to_start, to_table;
     if (!entry ||
@@ -56,10 +54,10 @@ uint64_t frame_exception_table(struct module_symbols *module, uint64_t address)
         dwarf_get_fde_augmentation_data(entry, &data, &data_size, NULL) != DW_DLV_OK ||
         data_size != sizeof to_table)
         return 0;
-    uint64_t offset = data - (Dwarf_Small *)bytes;
+    uint64_t offset = data - bytes;
     if (offset < START_FIELD + sizeof to_start || offset > size)
         return 0;
-    memcpy(&to_start, (Dwarf_Small *)bytes + START_FIELD, sizeof to_start);
+    memcpy(&to_start, bytes + START_FIELD, sizeof to_start);
     memcpy(&to_table, data, sizeof to_table);
     /* Both count from their own place, except that the table's is absolute in code with a fixed address. */
     uint64_t place = start - to_start - START_FIELD + offset;
@@ -87,8 +85,8 @@ static bool is_signal_frame(Dwarf_Fde entry)
     Dwarf_Unsigned size;
     char *augmentation = NULL;
     return dwarf_get_cie_of_fde(entry, &common, NULL) == DW_DLV_OK &&
-           dwarf_get_cie_info(common, &size, NULL, &augmentation, NULL, NULL, NULL, NULL, NULL, NULL) ==
-               DW_DLV_OK &&
+           dwarf_get_cie_info_b(common, &size, NULL, &augmentation, NULL, NULL, NULL, NULL, NULL, NULL,
+                                NULL) == DW_DLV_OK &&
            augmentation && strchr(augmentation, 'S');
 }
 
@@ -104,10 +102,10 @@ bool frame_rule_at(struct module_symbols *module, uint64_t address, struct unwin
     if (table.rt3_cfa_rule.dw_value_type != DW_EXPR_OFFSET || table.rt3_cfa_rule.dw_regnum >= R_GENERAL_COUNT)
         return rule->is_signal_frame;
     rule->frame_register = dwarf_registers[table.rt3_cfa_rule.dw_regnum];
-    rule->frame_offset = table.rt3_cfa_rule.dw_offset_or_block_len;
+    rule->frame_offset = table.rt3_cfa_rule.dw_offset;
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         bool is_plain = columns[i].dw_value_type == DW_EXPR_OFFSET;
-        rule->saved[dwarf_registers[i]].offset = columns[i].dw_offset_or_block_len;
+        rule->saved[dwarf_registers[i]].offset = columns[i].dw_offset;
         rule->saved[dwarf_registers[i]].kind =
             is_plain && columns[i].dw_regnum == DW_FRAME_CFA_COL3   ? SAVED_ON_STACK
             : is_plain && columns[i].dw_regnum == DW_FRAME_SAME_VAL ? SAVED_UNCHANGED
@@ -120,8 +118,8 @@ bool frame_rule_at(struct module_symbols *module, uint64_t address, struct unwin
 void free_frames(struct module_symbols *module)
 {
     if (module->fde_count)
-        dwarf_fde_cie_list_dealloc(module->frames, module->cies, module->cie_count, module->fdes,
+        dwarf_dealloc_fde_cie_list(module->frames, module->cies, module->cie_count, module->fdes,
                                    module->fde_count);
     if (module->frames)
-        dwarf_finish(module->frames, NULL);
+        close_dwarf(module->frames);
 }

@@ -1,6 +1,4 @@
 /* Source lines from DWARF, read one compilation unit at a time. */
-#include <libdwarf/dwarf.h>
-
 #include "base/util.h"
 #include "symbols/module_symbols.h"
 
@@ -148,7 +146,7 @@ void find_units(struct module_symbols *module)
         return;
     module->has_units = true;
     const struct elf_file *file = module->debug_file.elf ? &module->debug_file : module->file;
-    if (!elf_file_has_dwarf(file) || !(module->lines = open_dwarf(readable_form(module, file))))
+    if (!elf_file_has_dwarf(file) || !(module->lines = open_dwarf(module, readable_form(module, file))))
         return;
     open_common_file(module, file);
     CLEANUP(map_free) struct map units = {0};
@@ -182,7 +180,7 @@ void free_lines(struct module_symbols *module)
     array_free(&module->unit_ranges);
     array_free(&module->file_names);
     if (module->lines)
-        dwarf_finish(module->lines, NULL);
+        close_dwarf(module->lines);
     array_for_each (file, &module->expanded)
         elf_file_close(file);
     array_free(&module->expanded);

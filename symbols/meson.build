@@ -6,6 +6,7 @@ symbols_sources = files(
   'dwarf/scopes.c',
   'dwarf/split.c',
   'dwarf/types.c',
+  'dwarf/versions.c',
   'elf_expand.c',
   'files.c',
   'frames.c',
@@ -18,9 +19,15 @@ symbols_sources = files(
   'unwind.c',
 )
 
+# The versions that are named by a date have no file for pkg-config.
+libdwarf = dependency('libdwarf', method: 'pkg-config', include_type: 'system', required: false)
+if not libdwarf.found()
+  libdwarf = cc.find_library('dwarf', has_headers: 'libdwarf/libdwarf.h')
+endif
+
 symbols_needs = [
   dump_dep,
-  cc.find_library('dwarf', has_headers: 'libdwarf/libdwarf.h'),
+  libdwarf,
   cc.find_library('stdc++'),
 ]
 symbols_dep = declare_dependency(

@@ -1,10 +1,9 @@
 /* What we read from one module's files. Addresses are the file's own. */
 #pragma once
 
-#include <libdwarf/libdwarf.h>
-
 #include "base/map.h"
 #include "dump/contents.h"
+#include "symbols/dwarf/versions.h"
 #include "symbols/symbols.h"
 
 /* libdwarf looks for a split unit's addresses in its skeleton only if it has a place for an error. */
@@ -65,6 +64,7 @@ struct module_symbols {
     symbol_array functions; /* in address order, one for each */
     symbol_array named;     /* in order of name */
 
+    ARRAY(void *) dwarf_sources; /* to be freed last */
     Dwarf_Debug lines;
     struct dwarf_file common; /* dwz's, which DW_FORM_GNU_ref_alt refers into */
     struct elf_file package;  /* the .dwp */
@@ -82,7 +82,7 @@ struct module_symbols {
 };
 
 /* NULL if the file has none. Its errors are only returned, never printed. */
-Dwarf_Debug open_dwarf(const struct elf_file *file);
+Dwarf_Debug open_dwarf(struct module_symbols *module, const struct elf_file *file);
 /* The file itself, or a copy in which libdwarf can read every section. It lasts until the next call. */
 const struct elf_file *readable_form(struct module_symbols *module, const struct elf_file *file);
 void open_common_file(struct module_symbols *module, const struct elf_file *debug);

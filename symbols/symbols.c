@@ -26,6 +26,9 @@ void symbols_close(struct symbols *symbols)
         free_names(&symbols->modules[i]);
         free_lines(&symbols->modules[i]);
         free_frames(&symbols->modules[i]);
+        array_for_each (source, &symbols->modules[i].dwarf_sources)
+            free(*source);
+        array_free(&symbols->modules[i].dwarf_sources);
         elf_file_close(&symbols->modules[i].debug_file);
         elf_file_close(&symbols->modules[i].stand_in);
     }

@@ -1,8 +1,7 @@
 /* DWARF location expressions, run on partly known values. What we cannot run is unknown. */
-#include <libdwarf/dwarf.h>
-
 #include "dataflow/graph/operation.h"
 #include "diagnose/variables/object.h"
+#include "symbols/dwarf/versions.h"
 
 enum {
     STACK_DEPTH = 64,

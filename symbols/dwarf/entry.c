@@ -193,7 +193,7 @@ static void add_old_ranges(struct entry entry, uint64_t offset, uint64_t base, r
         else if (range->dwr_type == DW_RANGES_ENTRY)
             add(context, (struct code_range){base + range->dwr_addr1, base + range->dwr_addr2});
     }
-    dwarf_ranges_dealloc(entry.dwarf, ranges, count);
+    dwarf_dealloc_ranges(entry.dwarf, ranges, count);
 }
 
 void entry_ranges(struct entry entry, uint64_t base, range_adder *add, void *context)
@@ -278,7 +278,7 @@ struct location_list entry_location(struct entry entry, unsigned name)
             is_default ? 0 : range.start, is_default ? UINT64_MAX : range.end, .step_count = step_count};
         list.count += read_steps(entry, expression, &cases[list.count]);
     }
-    dwarf_loc_head_c_dealloc(head);
+    dwarf_dealloc_loc_head_c(head);
     return list;
 }
 

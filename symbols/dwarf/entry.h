@@ -1,8 +1,6 @@
 /* Reading DWARF entries through libdwarf, and the caches of one module's debug information. */
 #pragma once
 
-#include <libdwarf/dwarf.h>
-
 #include "base/util.h"
 #include "symbols/dwarf/info.h"
 #include "symbols/module_symbols.h"

@@ -71,6 +71,8 @@ def find_the_cause(command, bank, folder, **variables):
         "watch -location customer->account", "reverse-continue",
         "python import reverse_gdb; print(reverse_gdb.__file__)"], **options)
     assert "*letter++ = *name++" in answers[1] and str(command.parents[1]) in answers[2]
+    assert "a replay of the whole run" in run(command, "info", "a.dump", **options).stdout
+    assert "in rename_customer" in run(command, "explain", "a.dump", **options).stdout
     assert str(command.parents[1]) in re.search("libreverse.*", run("ldd", command, **options).stdout)[0]
 
 
@@ -80,13 +82,30 @@ def find_the_call(python, dump, **variables):
         import reverse, sys
         with reverse.open(sys.argv[1]) as history:
             print(len(list(history.calls("rename_customer*"))), reverse.__file__)"""
-    count, place = run(*python, "-Bc", script, dump, cwd=dump.parent, env=CLEAN | variables).stdout.split()
+    count, place = run(*python, "-Bc", script, dump, cwd=dump.parent,
+                       env=CLEAN | variables).stdout.split(maxsplit=1)
     assert count == "1"
     return place
 
 
 def test_from_this_checkout(prefix, bank, tmp_path):
     find_the_cause(prefix / "bin" / "reverse", bank, tmp_path)
+
+
+@pytest.mark.long
+def test_relocatable_tarball(bank, tmp_path):
+    run("python3", ROOT / "packaging" / "tarball.py", BUILD, tmp_path / "a.tar.gz")
+    run("tar", "xf", "a.tar.gz", cwd=tmp_path)
+    tree = (tmp_path / "reverse").rename(tmp_path / "moved here")
+    find_the_cause(tree / "bin" / "reverse", bank, tmp_path)
+    find_the_call(["python3"], tmp_path / "a.dump", PYTHONPATH=tree / "share/reverse/python")
+    found = re.findall(r"(\S+) => (.*) \(", run("ldd", tree / "bin" / "reverse", env=CLEAN).stdout)
+    assert {name.split(".")[0] for name, path in found if not path.startswith(str(tree))} <= {
+        "libc", "libm", "libpthread", "libstdc++", "libgcc_s"}
+    assert (tree / "share/doc/reverse/licences/libipt2").exists()
+    if os.confstr("CS_GNU_LIBC_VERSION") == "glibc 2.36":
+        needs = run("objdump", "-p", tree / "bin" / "reverse", *tree.glob("lib/**/*.so*")).stdout
+        assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needs))) <= 34
 
 
 @pytest.mark.long
