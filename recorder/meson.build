@@ -64,6 +64,7 @@ recorder_sources = files(
   'translate/events.c',
   'translate/generate.c',
   'translate/hooks.c',
+  'translate/huge_pages.c',
   'translate/interpreter.c',
   'translate/locks.c',
   'translate/logging.c',

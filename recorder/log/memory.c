@@ -133,6 +133,11 @@ static bool may_forget_reads(uint64_t number)
            system_call_is(number, CALL_SPAWNS);
 }
 
+unsigned memory_interests(const struct log_memory *memory)
+{
+    return 1 | files_are_sampled(memory) << 1 | files_hold_data(memory) << 2 | memory->has_memory_file << 3;
+}
+
 bool memory_wants_before(const struct log_memory *memory, uint64_t number)
 {
     return (may_forget_reads(number) && files_are_sampled(memory)) ||

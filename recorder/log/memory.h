@@ -26,6 +26,8 @@ void memory_free(struct log_memory *memory);
  * only as a call ends. */
 bool memory_wants_before(const struct log_memory *memory, uint64_t number);
 bool memory_wants_after(const struct log_memory *memory, uint64_t number);
+/* Those two want more only when this gains a bit. It always has one. */
+unsigned memory_interests(const struct log_memory *memory);
 void memory_before_call(struct log_memory *memory, struct stream *stream, int tid,
                         const struct made_call *call);
 /* Whether the effects of the thread's call will be whatever has changed since it began. */

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "recorder/translate/huge_pages.h"
 #include "recorder/translate/space.h"
 
 struct injection {
@@ -70,13 +71,10 @@ static int create_file(struct injection *injection, size_t size, int *own)
 
 static void *map_here(struct injection *injection, int file, size_t start, size_t end)
 {
-    void *memory = injection->failed
-                       ? NULL
-                       : mmap(NULL, end - start, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)start);
-    if (memory != MAP_FAILED)
-        return memory;
-    injection->failed = !FAIL(injection->error, "the translator's memory could not be made: %m");
-    return NULL;
+    void *memory = injection->failed ? NULL : map_aligned(file, start, end - start, PROT_READ | PROT_WRITE);
+    if (!memory && !injection->failed)
+        injection->failed = !FAIL(injection->error, "the translator's memory could not be made: %m");
+    return memory;
 }
 
 static int create_code(struct injection *injection, struct cache *cache, struct logging logging)

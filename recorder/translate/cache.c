@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "recorder/translate/huge_pages.h"
+#include "recorder/translate/quick_calls.h"
+
 enum {
     LARGEST_BLOCK_CODE = 64 << 10,
     MOST_VARIANTS = (1 << 24) - 2 * MOST_INSTRUCTIONS,
@@ -13,6 +16,13 @@ enum {
     PLENTY = 32 * MOST_INSTRUCTIONS, /* of anything that one block adds */
 };
 
+/* Moves `end` on past all that the next block may add to the code. */
+static void prepare_pages(const struct cache *cache, const struct code_buffer *code, uint32_t *end)
+{
+    for (; code->at + LARGEST_BLOCK_CODE > *end; *end += HUGE_PAGE)
+        make_huge_page(cache->file, *end);
+}
+
 bool cache_init(struct cache *cache, uint8_t *arena, int file, struct logging logging)
 {
     cache->blocks_end = (struct code_buffer){arena, ARENA_BLOCKS};
@@ -20,7 +30,10 @@ bool cache_init(struct cache *cache, uint8_t *arena, int file, struct logging lo
     cache->file = file;
     cache->source = (struct source){-1, -1, .bytes = calloc(1, SOURCE_BYTES)};
     cache->logging = logging;
+    cache->prepared_stubs = ARENA_STUBS;
+    prepare_pages(cache, &cache->blocks_end, &cache->prepared_blocks);
     memcpy(arena + ARENA_RUNTIME, runtime_start, runtime_offset(runtime_end) - ARENA_RUNTIME);
+    write_quick_calls(arena + ARENA_QUICK_CALLS);
     uint64_t miss = ARENA_ADDRESS + runtime_offset(runtime_miss),
              late = ARENA_ADDRESS + runtime_offset(runtime_late);
     for (size_t i = 0; i < TABLE_ENTRIES; i++) {
@@ -83,36 +96,38 @@ static bool make_room(struct cache *cache)
         !array_reserve(&cache->values, PLENTY) || !array_reserve(&cache->variants, PLENTY) ||
         !array_reserve(&cache->points, PLENTY) || !array_reserve(&cache->heads, PLENTY) ||
         !array_reserve(&cache->links, PLENTY) || !sharing_make_room(cache, PLENTY);
-    return !cache->is_full;
+    if (cache->is_full)
+        return false;
+    prepare_pages(cache, &cache->blocks_end, &cache->prepared_blocks);
+    prepare_pages(cache, &cache->stubs_end, &cache->prepared_stubs);
+    return true;
 }
 
-/* While the cache is shareable, only the current unit is looked at. */
-static struct head *find_head(const struct cache *cache, uint64_t address)
+/* Counting from 1, or 0. While the cache is shareable, only the current unit is looked at. */
+static uint32_t find_head(const struct cache *cache, uint64_t address)
 {
     const struct unit *unit = cache->sharing.current;
-    uint32_t index =
-        unit ? map_get(&unit->head_of, address - unit->start) : map_get(&cache->head_of, address);
-    return index ? &cache->heads.items[index - 1] : NULL;
+    return unit ? map_get(&unit->head_of, address - unit->start) : map_get(&cache->head_of, address);
 }
 
 static struct head *head_of(struct cache *cache, uint64_t address)
 {
-    struct head *head = find_head(cache, address);
-    if (!head) {
+    uint32_t index = find_head(cache, address);
+    if (!index) {
         struct unit *unit = cache->sharing.current;
-        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room has been made
-        *(head = &cache->heads.items[cache->heads.count++]) = (struct head){0};
-        cache->is_full |= unit ? !map_put(&unit->head_of, address - unit->start, cache->heads.count)
-                               : !map_put(&cache->head_of, address, cache->heads.count);
+        cache->heads.items[cache->heads.count] = (struct head){0};
+        index = ++cache->heads.count;
+        cache->is_full |= unit ? !map_put(&unit->head_of, address - unit->start, index)
+                               : !map_put(&cache->head_of, address, index);
     }
-    head->address = address;
-    return head;
+    cache->heads.items[index - 1].address = address;
+    return &cache->heads.items[index - 1];
 }
 
 bool cache_has(const struct cache *cache, uint64_t address)
 {
-    const struct head *head = find_head(cache, address);
-    return head && head->entry;
+    uint32_t index = find_head(cache, address);
+    return index && cache->heads.items[index - 1].entry;
 }
 
 static uint32_t prepend(struct cache *cache, uint32_t value, uint32_t list)
@@ -336,8 +351,8 @@ uint32_t cache_enter(struct cache *cache, uint64_t address, enum arrival arrival
 
 const struct block *cache_block_at(const struct cache *cache, uint64_t address)
 {
-    const struct head *head = find_head(cache, address);
-    return head && head->entry ? &cache->blocks.items[head->current] : NULL;
+    uint32_t index = cache_has(cache, address) ? find_head(cache, address) : 0;
+    return index ? &cache->blocks.items[cache->heads.items[index - 1].current] : NULL;
 }
 
 /* The bytes of a volatile block lie in one range. */

@@ -46,7 +46,8 @@ struct link {
 
 struct cache {
     struct code_buffer blocks_end, stubs_end;
-    int file; /* of the code */
+    int file;                                 /* of the code */
+    uint32_t prepared_blocks, prepared_stubs; /* the ends of their huge pages */
     struct sharing sharing;
     struct source source;
     struct logging logging;

@@ -5,9 +5,9 @@
 #include "recorder/ptrace/tracee.h"
 
 enum {
-    MOST_CACHES = 96,
-    MOST_CODE = 192 << 20, /* in all; the monitor's own tables take about as much again */
-    SMALL_CODE = 4 << 20,
+    MOST_CACHES = 64,
+    MOST_CODE = 256 << 20, /* in all; the monitor's own tables take about as much again */
+    SMALL_CODE = 8 << 20,
     IDLE_SECONDS = 60,
 };
 
@@ -24,7 +24,7 @@ struct cache_user cache_user_of(int tid, bool is_forked)
 
 static size_t code_size(const struct cache *cache)
 {
-    return cache->blocks_end.at + cache->stubs_end.at - ARENA_STUBS;
+    return cache->prepared_blocks + cache->prepared_stubs - ARENA_STUBS;
 }
 
 static struct idle_cache *remove_at(cache_pool *pool, size_t index)

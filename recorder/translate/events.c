@@ -34,7 +34,11 @@ void follow_log(struct space *space)
 
 void watch_logged_calls(struct space *space)
 {
-    for (unsigned number = 0; number < WATCHED_CALL_COUNT && log_is_kept(space->log); number++)
+    unsigned interests = log_is_kept(space->log) ? memory_interests(space->log->memory) : 0;
+    if (!(interests & ~space->watched_interests))
+        return;
+    space->watched_interests |= interests;
+    for (unsigned number = 0; number < WATCHED_CALL_COUNT; number++)
         space->header->watched_calls[number] |=
             memory_wants_before(space->log->memory, number) * WATCH_BEFORE |
             memory_wants_after(space->log->memory, number) * WATCH_AFTER;

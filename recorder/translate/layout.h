@@ -69,6 +69,7 @@
 #define SLOT_IS_THROTTLED 292
 #define SLOT_CLAIMED_END 296
 #define SLOT_OWN_MASK 304
+#define SLOT_PREPARED_END 312
 #define SLOT_AWAITED 320
 #define SLOT_AWAITED_STACK 328
 #define SLOT_AWAITED_KIND 336
@@ -202,8 +203,9 @@ struct slot {
     uint32_t cpu;
     _Atomic uint32_t is_throttled; /* see signal_floods.c */
 
-    uint64_t claimed_end; /* the ring wraps here too, unless it can claim more memory */
-    uint64_t own_mask;    /* of signals, while it is throttled */
+    uint64_t claimed_end;  /* the ring wraps here too, unless it can claim more memory */
+    uint64_t own_mask;     /* of signals, while it is throttled */
+    uint64_t prepared_end; /* from here on, a checkpoint asks for a huge page */
 
     /* In a function that takes a lock, `awaited_stack` is rsp as that began, and every indirect branch uses
      * the late table. So the runtime sees it return. */
@@ -311,6 +313,7 @@ AGREES(header, free_bytes, HEADER_FREE_BYTES);
 AGREES(slot, claimed_end, SLOT_CLAIMED_END);
 AGREES(slot, is_throttled, SLOT_IS_THROTTLED);
 AGREES(slot, own_mask, SLOT_OWN_MASK);
+AGREES(slot, prepared_end, SLOT_PREPARED_END);
 AGREES(slot, target, SLOT_TARGET);
 AGREES(slot, table_base, SLOT_TABLE_BASE);
 AGREES(slot, xsave_due, SLOT_XSAVE_DUE);

@@ -221,6 +221,7 @@ void answer_request(struct translated_thread *thread)
         answer_branch(thread, !slot->site               ? ARRIVE_INDIRECTLY
                               : site.kind == SITE_STALE ? ARRIVE_STALE
                                                         : ARRIVE_DIRECTLY);
+    ring_prepare_pages(thread, slot->cursor);
     drain_events(thread);
     forget_loads(thread);
     follow_log(space);

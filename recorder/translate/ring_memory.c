@@ -5,6 +5,7 @@
  * pages above back to the kernel. They then read as zeros, which the ring's reader takes for its start. */
 #include <sys/mman.h>
 
+#include "recorder/translate/huge_pages.h"
 #include "recorder/translate/space.h"
 
 enum {
@@ -51,7 +52,22 @@ void ring_prepare(struct translated_thread *thread)
     thread->cursor = slot->ring_start = ring_start(thread);
     slot->ring_end = slot->ring_start + thread->ring_size;
     slot->claimed_end = slot->ring_start + smallest_size(space);
+    slot->prepared_end = slot->ring_start + RING_STEP;
     space->header->free_bytes -= (int64_t)smallest_size(space);
+}
+
+void ring_prepare_pages(struct translated_thread *thread, uint64_t cursor)
+{
+    const struct space *space = thread->space;
+    struct slot *slot = thread->slot;
+    if (cursor < slot->prepared_end)
+        return;
+    uint64_t start = (cursor + RING_STEP) & -(uint64_t)HUGE_PAGE, end = start + HUGE_PAGE;
+    bool is_shared = thread->slot_index && start < slot_address(thread);
+    bool can_afford = end <= ring_start(thread) + offset_in_ring(thread, &slot->ring_end) &&
+                      space->header->free_bytes > (int64_t)space->total_size / 2;
+    bool goes_on = is_shared || (can_afford && make_huge_page(space->file, start - ARENA_ADDRESS));
+    slot->prepared_end = goes_on ? end - RING_STEP : UINT64_MAX;
 }
 
 void ring_refund(const struct translated_thread *thread)

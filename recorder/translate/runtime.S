@@ -393,9 +393,13 @@ runtime_checkpoint:
 .Lunwatched:
     cmp word ptr [rdx + SITE_KIND], SITE_BEFORE_CALL
     je .Lenter_call
+    cmp r11, gs:[SLOT_PREPARED_END]
+    jae .Lask_about_site
     jmp .Lleave_call
 
 .Lcheck_turn:
+    cmp r11, gs:[SLOT_PREPARED_END]
+    jae .Lask_for_target
     mov rax, gs:[SLOT_TIME]
     cmp word ptr [rdx + SITE_SPINS], 0 /* or is a stop */
     je 1f

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "recorder/translate/events.h"
+#include "recorder/translate/huge_pages.h"
 
 enum {
     AFTER_RING = EVENT_BUFFER_SIZE + LOAD_CACHE_SIZE,
@@ -94,6 +95,9 @@ struct space *space_create(struct tracee *tracee, bool is_forked, struct error *
         MIN(growth * checkpoint_intervals[logging.policy], space->ring_size / FEWEST_CHECKPOINTS);
     prepare_ordering(space, tracee->tid);
     if (arena_map(space, tracee, slot_offset(space, 1), error)) {
+        /* Loading the C library alone fills much of one. */
+        if (!is_forked && space->ring_size >= 2 * (size_t)HUGE_PAGE)
+            make_huge_page(space->file, ARENA_HEADER);
         space->header->turn_end = TURN_IS_ENDLESS;
         space->header->free_bytes = (int64_t)space->total_size;
         cache_serve(&space->cache, tracee->tid, tracee->process->memory);
@@ -202,7 +206,9 @@ static void free_slot(struct translated_thread *thread)
     end_stream(thread, count_at_site(thread));
     ring_refund(thread);
     space->threads.items[thread->slot_index] = NULL;
-    madvise(thread->slot, slot_size_at(space, thread->slot_index), MADV_REMOVE);
+    /* The whole file goes with the last thread, which is quicker than splitting a huge page. */
+    if (space->users > 2 || space->has_strays)
+        madvise(thread->slot, slot_size_at(space, thread->slot_index), MADV_REMOVE);
     munmap(thread->slot, slot_size_at(space, thread->slot_index));
 }
 

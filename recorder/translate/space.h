@@ -83,7 +83,8 @@ struct space {
     struct cache_user cache_user;
     struct code_log code_log;
     struct log *log;
-    span_array marked; /* what it or its parents ever kept out of cores */
+    unsigned watched_interests; /* of its memory */
+    span_array marked;          /* what it or its parents ever kept out of cores */
     struct pacing pacing;
     int pid; /* of the process that it was made for */
     struct turns turns;
@@ -141,8 +142,10 @@ static inline uint8_t *ring_before(const struct translated_thread *thread, uint6
                                                                      : NULL;
 }
 
-/* The memory of rings. These three need the lock. */
+/* The memory of rings. These four need the lock. */
 void ring_prepare(struct translated_thread *thread);
+/* Gives the ring a huge page for what follows the cursor, if that is due. */
+void ring_prepare_pages(struct translated_thread *thread, uint64_t cursor);
 void ring_refund(const struct translated_thread *thread);
 /* Returns the seconds until it is due again, or 0 while there is enough for all. */
 double rings_ration(struct space *space);

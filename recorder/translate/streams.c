@@ -3,7 +3,6 @@
 #include <sys/syscall.h>
 
 #include "recorder/translate/events.h"
-#include "recorder/translate/quick_calls.h"
 
 static void append_lead(struct stream *stream, unsigned kind, uint64_t count)
 {
@@ -121,7 +120,6 @@ bool begin_stream(struct translated_thread *thread, enum origin origin, struct t
         append_registers(thread->stream, thread->tracee->registers,
                          origin == ORIGIN_FORK ? 0 : thread->tracee->tid);
     if (is_first) {
-        write_quick_calls(space->arena + ARENA_QUICK_CALLS);
         watch_logged_calls(space);
     } else {
         parent->vfork_child = thread->tracee->tid;
