@@ -74,7 +74,9 @@ void report_result(struct generator *generator)
         restore(generator, R_RAX);
     }
     swap_cursor(generator, false);
-    uint32_t offset =
-        cache_add_site(generator->cache, code, site, form->writes_memory ? runtime_ask : runtime_result);
+    uint32_t offset = cache_add_site(generator->cache, code, site,
+                                     site.kind == SITE_RESULT          ? runtime_result
+                                     : site.kind == SITE_STORED_RESULT ? runtime_stored_result
+                                                                       : runtime_ask);
     ((struct stub_site *)(code->arena + offset))->resume = code->at;
 }

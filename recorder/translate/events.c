@@ -174,7 +174,13 @@ static unsigned xsave_size(uint64_t components)
 
 void log_store(struct translated_thread *thread, struct stub_site site)
 {
-    const struct slot *slot = thread->slot;
+    struct slot *slot = thread->slot;
+    uint64_t components = slot->saved[R_RDX] << 32 | (uint32_t)slot->saved[R_RAX];
+    unsigned size = site.count ?: xsave_size(components);
+    if (!site.count) {
+        slot->saved_components = components;
+        slot->saved_size = size;
+    }
     if (!is_logged(thread))
         return;
     uint64_t count = count_at_site(thread);
@@ -183,8 +189,7 @@ void log_store(struct translated_thread *thread, struct stub_site site)
     else
         stream_append(thread->stream, &(struct event_result){{{.kind = LOGGED_RESULT}, count - 1}},
                       sizeof(struct event_result), NULL, 0);
-    log_bytes(thread, slot->operand,
-              site.count ?: xsave_size(slot->saved[R_RDX] << 32 | (uint32_t)slot->saved[R_RAX]));
+    log_bytes(thread, slot->operand, size);
 }
 
 void log_broken_call(struct translated_thread *thread)

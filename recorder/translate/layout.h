@@ -84,6 +84,8 @@
 #define SLOT_OPERAND 728
 #define SLOT_CALL_IS_DUE 736
 #define SLOT_TURN 740
+#define SLOT_SAVED_COMPONENTS 744
+#define SLOT_SAVED_SIZE 752
 #define SLOT_LOADS 768
 #define SLOT_LOCKS 1024
 #define SLOT_RING 69632
@@ -223,6 +225,8 @@ struct slot {
     uint64_t operand;     /* the address that an unpredictable instruction wrote to */
     uint32_t call_is_due; /* the latest system call has yet to be logged */
     uint32_t turn;
+    uint64_t saved_components; /* by the program's latest xsave */
+    uint32_t saved_size;       /* the most that it wrote, or 0 */
     _Alignas(64) struct thread_loads loads;
 };
 
@@ -327,6 +331,7 @@ AGREES(header, turn_end, HEADER_TURN_END);
 AGREES(slot, turn, SLOT_TURN);
 AGREES(slot, counters, SLOT_COUNTERS);
 AGREES(slot, call_is_due, SLOT_CALL_IS_DUE);
+AGREES(slot, saved_components, SLOT_SAVED_COMPONENTS);
 AGREES(slot, events.limit, SLOT_EVENTS_LIMIT);
 AGREES(header, volatile_ranges, HEADER_VOLATILE_RANGES);
 AGREES(slot, loads.granule, LOADS_GRANULE);
@@ -343,8 +348,8 @@ AGREES(stub_site, uncounted, SITE_UNCOUNTED);
 extern const uint8_t runtime_start[], runtime_end[];
 extern const uint8_t runtime_checkpoint[], runtime_ask[], runtime_miss[], runtime_late[], runtime_parked[],
     runtime_unparked[], runtime_lock[], runtime_unlock[];
-extern const uint8_t runtime_result[], runtime_logging[], runtime_logged[], runtime_give_up[],
-    runtime_await_turn[];
+extern const uint8_t runtime_result[], runtime_stored_result[], runtime_logging[], runtime_logged[],
+    runtime_give_up[], runtime_await_turn[];
 extern const uint8_t runtime_access[], runtime_bypass[], runtime_commit[], runtime_undo[];
 
 static inline uint32_t runtime_offset(const uint8_t *label)

@@ -63,7 +63,7 @@ void ring_prepare_pages(struct translated_thread *thread, uint64_t cursor)
     if (cursor < slot->prepared_end)
         return;
     uint64_t start = (cursor + RING_STEP) & -(uint64_t)HUGE_PAGE, end = start + HUGE_PAGE;
-    bool is_shared = thread->slot_index && start < slot_address(thread);
+    bool is_shared = start < slot_address(thread);
     bool can_afford = end <= ring_start(thread) + offset_in_ring(thread, &slot->ring_end) &&
                       space->header->free_bytes > (int64_t)space->total_size / 2;
     bool goes_on = is_shared || (can_afford && make_huge_page(space->file, start - ARENA_ADDRESS));

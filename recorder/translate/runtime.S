@@ -33,6 +33,7 @@
     .globl runtime_start, runtime_end, runtime_checkpoint, runtime_ask, runtime_miss, runtime_late
     .globl runtime_access, runtime_bypass, runtime_commit, runtime_undo
     .globl runtime_parked, runtime_unparked, runtime_lock, runtime_unlock
+    .globl runtime_stored_result
     .globl runtime_result, runtime_logging, runtime_logged, runtime_give_up, runtime_await_turn
     .globl runtime_safe_point, runtime_in_safe_point, runtime_past_safe_point
 

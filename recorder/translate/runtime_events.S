@@ -65,6 +65,25 @@ runtime_result:
     jb .Lresume
     jmp .Lask_about_site
 
+/* It has written memory instead. Each lazy binding of a function does, with the same xsave. */
+runtime_stored_result:
+    save_scratch
+    save_arguments
+    find_site
+    movzx ecx, word ptr [rdx + SITE_COUNT]
+    test ecx, ecx
+    jnz .Llog_stored_result
+    mov eax, RAX
+    xor eax, gs:[SLOT_SAVED_COMPONENTS]
+    mov ecx, RDX
+    xor ecx, gs:[SLOT_SAVED_COMPONENTS + 4]
+    or eax, ecx
+    jnz runtime_give_up
+    mov ecx, gs:[SLOT_SAVED_SIZE]
+    test ecx, ecx
+    jnz .Llog_stored_result
+    jmp runtime_give_up
+
 /* These two are reached with the arguments saved and the site in rdx, if the monitor has no other reason to
  * see the call. */
 .Lenter_call:
@@ -172,6 +191,8 @@ runtime_logging:
     add rcx, rsi
     jz .Lnext_buffer
 
+/* Adds the rcx bytes at r8 to the events at rdi. */
+.Llog_bytes:
     lea rdx, [rdi + rcx + 16 + EVENT_ALIGNMENT - 1]
     and rdx, -EVENT_ALIGNMENT
     cmp rdx, gs:[SLOT_EVENTS_LIMIT]
@@ -193,6 +214,23 @@ runtime_logging:
     add gs:[LOADS_EPOCH + 4], eax
     mov rdi, rdx
     jmp .Lnext_buffer
+
+.Llog_stored_result:
+    mov rdi, gs:[SLOT_EVENTS_AT]
+    cmp rdi, gs:[SLOT_EVENTS_LIMIT]
+    jae runtime_give_up
+    mov dword ptr [rdi], 32
+    begin_event rdi, LOGGED_RESULT, 1
+    rdtsc
+    mov [rdi + 16], eax
+    mov [rdi + 20], edx
+    mov qword ptr [rdi + 24], 0
+    add rdi, 32
+    mov r8, gs:[SLOT_OPERAND]
+    lea r9, [rip + .Lno_buffer - OUTPUT_RULE_SIZE]
+    jmp .Llog_bytes
+.Lno_buffer:
+    .fill OUTPUT_RULE_SIZE
 
 .Lcommit:
     mov gs:[SLOT_EVENTS_AT], rdi

@@ -10,11 +10,17 @@
 
 /* Waking an idle CPU takes several times as long as translating, so while the two sides are on different CPUs
  * they spin for each other. On the same one that would only keep the other waiting. These are ticks of the
- * TSC. */
+ * TSC.
+ *
+ * On a busy machine the other side may have no CPU. Once spinning has been in vain, all spaces do without it
+ * for some requests. */
 enum {
     THREAD_PATIENCE = 250000,
     SERVER_PATIENCE = 100000,
+    UNSPUN_REQUESTS = 100,
 };
+
+static _Atomic int unspun_requests;
 
 static void wake(_Atomic uint32_t *word)
 {
@@ -24,7 +30,8 @@ static void wake(_Atomic uint32_t *word)
 void server_let_go(struct translated_thread *thread)
 {
     struct space *space = thread->space;
-    space->header->patience = (int)thread->slot->cpu == sched_getcpu() ? 0 : THREAD_PATIENCE;
+    bool is_busy = unspun_requests > 0 && unspun_requests-- > 0;
+    space->header->patience = is_busy || (int)thread->slot->cpu == sched_getcpu() ? 0 : THREAD_PATIENCE;
     /* It waits, or it could fill the log before the main loop comes round. */
     if (!thread->ptrace_request && thread->tracee->process->pid == space->pid &&
         pacing_is_urgent(&space->pacing, space->log))
@@ -47,6 +54,8 @@ static double answer_all(struct space *space)
             thread->taker.is_waiting)
             continue;
         bool may_run = turn_is_held(thread) && !turn_awaits_scheduler(thread);
+        if (may_run && space->header->patience && thread->slot->state == STATE_ASLEEP)
+            unspun_requests = UNSPUN_REQUESTS;
         if (may_run)
             answer_request(thread);
         if (may_run && !turn_is_over(thread))

@@ -49,7 +49,7 @@ static size_t slot_size_at(const struct space *space, size_t index)
 
 static size_t slot_offset(const struct space *space, size_t index)
 {
-    size_t offset = ARENA_SLOTS + (space->ordering.has_room ? sizeof(struct commons) : 0);
+    size_t offset = roundup(ARENA_SLOTS + (space->ordering.has_room ? sizeof(struct commons) : 0), HUGE_PAGE);
     for (size_t i = 0, first = 0; first < index; first = tiers[i++].end)
         offset += (MIN(index, tiers[i].end) - first) * slot_size_at(space, first);
     return offset;
@@ -97,7 +97,7 @@ struct space *space_create(struct tracee *tracee, bool is_forked, struct error *
     if (arena_map(space, tracee, slot_offset(space, 1), error)) {
         /* Loading the C library alone fills much of one. */
         if (!is_forked && space->ring_size >= 2 * (size_t)HUGE_PAGE)
-            make_huge_page(space->file, ARENA_HEADER);
+            make_huge_page(space->file, slot_offset(space, 0));
         space->header->turn_end = TURN_IS_ENDLESS;
         space->header->free_bytes = (int64_t)space->total_size;
         cache_serve(&space->cache, tracee->tid, tracee->process->memory);

@@ -25,11 +25,13 @@ static uint64_t saved_components(void)
 void choose_xsave_area(struct space *space)
 {
     space->xsave_components = logs_values(space->cache.logging) ? saved_components() : 0;
-    unsigned size, offset, unused;
-    if (space->xsave_components &&
+    /* `cpuid` is slow in a virtual machine. */
+    static unsigned size, offset;
+    unsigned unused;
+    if (space->xsave_components && !size)
         __get_cpuid_count(XSAVE_LEAF, 63 - __builtin_clzll(space->xsave_components), &size, &offset, &unused,
-                          &unused))
-        space->xsave_size = offset + size;
+                          &unused);
+    space->xsave_size = offset + size;
 }
 
 void log_xsave(struct translated_thread *thread)
