@@ -158,7 +158,7 @@ enum {
     LARGEST_USUAL_RECORD = 256,
     /* A branch forwards within a region needs no check of the ring's limit, if its record is small for the
      * way that it goes. So the cursor is never as much as RING_SLACK from its limit, on either side. */
-    UNCHECKED_REGION = 8192,
+    UNCHECKED_REGION = 4096, /* a page, since blocks move by pages (sharing.h) */
     UNCHECKED_BYTES_A_BYTE = 7,
     RING_SLACK = TABLE_ENTRIES,
 };
