@@ -15,7 +15,8 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
-from overhead import ENVIRONMENT, REVERSE, ROOT, print_heading, print_row, write_inputs
+from overhead_workloads import write_inputs
+from overhead import ENVIRONMENT, REVERSE, ROOT, print_heading, print_row
 
 PYTHON_SUITES = ["test_threading", "test_signal", "test_subprocess", "test_ctypes"]
 PROGRAMS = {

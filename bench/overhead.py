@@ -3,7 +3,6 @@
 import argparse
 import ctypes
 import os
-import random
 import re
 import resource
 import signal
@@ -11,47 +10,17 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+
+from overhead_workloads import KINDS, STARTS, Workload, write_inputs, write_projects
 
 ROOT = Path(__file__).resolve().parent.parent
 REVERSE = str(Path(os.environ.get("REVERSE_BUILD", ROOT / "build")).resolve() / "cli" / "reverse")
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "PYTHONHASHSEED": "1", "PERL_HASH_SEED": "1"}
 PR_SET_CHILD_SUBREAPER = 36
-
-SQL = """
-create table t as with recursive c(x) as (select 1 union all select x + 1 from c where x < 400000)
-    select x, x * 7919 % 10007 as k, printf('row%d', x * 31 % 100003) as s from c;
-create index i on t(s);
-select count(*), sum(a.k) from t a join t b on a.s = b.s where a.k < 5000;
-select k, count(*) from t group by k order by 2 desc, 1 limit 3;
-"""
-PYTHON = """
-import collections, json, re
-def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
-counts = collections.Counter()
-for line in open('records.json'):
-    record = json.loads(line)
-    counts.update(word.upper() for word in re.findall('[a-m]+', record['text']))
-print(fib(31), counts.most_common(3))
-"""
-PERL = r"""
-my %count;
-while (<>) { $count{lc $_}++ for split; $count{$1}++ if /(\w+) \w*q/ }
-print join(' ', (sort { $count{$b} <=> $count{$a} or $a cmp $b } keys %count)[0 .. 2]), "\n";
-"""
-WORKLOADS = {
-    "sqlite3": ["sqlite3", ":memory:", SQL],
-    "gzip": ["gzip", "-c", "text"],
-    "python3": ["python3", "-c", PYTHON],
-    "perl": ["perl", "-e", PERL, "text"],
-    "jq": ["jq", "-sc", 'map({group, n: (.text | split(" ") | length)}) | group_by(.group) | map(length)',
-           "records.json"],
-    "zstd -T2": ["zstd", "-T2", "-10", "-B4M", "-c", "text"],
-}
-SHORT_COMMANDS = [["true"], ["ls", "-l", "/usr"], ["perl", "-e", "1"], ["python3", "-c", "pass"]]
-RECORDERS = {f"`--values {policy}`": [REVERSE, "record", "--backend", "translate", "--values", policy, "--"]
-             for policy in ("none", "loads", "all")}
+RECORD = [REVERSE, "record", "--backend", "translate"]
 VALGRIND = {"Valgrind, no tool": ["valgrind", "-q", "--tool=none"]}
 
 
@@ -61,42 +30,38 @@ class Run(NamedTuple):
     output: bytes
 
 
-def write_inputs(folder: Path) -> None:
-    chance = random.Random(1)
-    letters = "abcdefghijklmnopqrstuvwxyz"
-    words = ["".join(chance.choices(letters, k=chance.randint(2, 9))) for _ in range(20000)]
-    lines = [" ".join(words[int(len(words) ** chance.random()) - 1] for _ in range(12))
-             for _ in range(200000)]
-    (folder / "text").write_text("\n".join(lines))
-    (folder / "records.json").write_text("".join(
-        f'{{"id": {i}, "group": {i * 7 % 100}, "text": "{line}"}}\n' for i, line in enumerate(lines[:60000])))
-
-
 def children_cpu() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(command: list[str]) -> Run:
+def measure(command: list[str], load: Callable[[], bytes] | None = None) -> Run:
     """The monitor is an orphan that comes back to this process, so its time is counted too."""
     cpu, start = children_cpu(), time.monotonic()
-    result = subprocess.run(command, env=ENVIRONMENT, capture_output=True, check=True)
+    with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE) as process:
+        try:
+            reply = load() if load else b""
+        finally:
+            if load:
+                process.terminate()
+        output, errors = process.communicate()
     elapsed = time.monotonic() - start
-    if result.stderr:
-        raise SystemExit(f"{command[0]}: {result.stderr.decode()}")
+    if errors or process.returncode:
+        raise SystemExit(f"{' '.join(command)} ended with {process.returncode}: {errors.decode()}")
     try:
         while True:
             os.wait()
     except ChildProcessError:
-        return Run(children_cpu() - cpu, elapsed, result.stdout)
+        return Run(children_cpu() - cpu, elapsed, reply or output)
 
 
-def best_runs(command: list[str], prefixes: list[list[str]], repeats: int) -> list[Run]:
+def best_runs(workload: Workload, prefixes: list[list[str]], repeats: int) -> list[Run]:
     """The native run and one for each prefix. They take turns, so that all meet the same noise."""
-    commands = [command, *(prefix + command for prefix in prefixes)]
-    rounds = [[measure(each) for each in commands] for _ in range(repeats)]
+    rounds = [[measure(prefix + workload.command, workload.load) for prefix in [[], *prefixes]]
+              for _ in range(repeats)]
     if len({run.output for runs in rounds for run in runs}) != 1:
-        raise SystemExit(f"{command[0]}: its output differs between runs")
+        raise SystemExit(f"{workload.name}: its output differs between runs")
     return [Run(min(run.cpu for run in runs), min(run.elapsed for run in runs), b"") for runs in zip(*rounds)]
 
 
@@ -137,45 +102,52 @@ def ratio_text(ratio: float) -> str:
     return f"{ratio:.2f}" if ratio < 1000 else f"{round(ratio, -3):,.0f}"
 
 
-def report_workloads(names: list[str], repeats: int, with_peers: bool) -> None:
-    tools = RECORDERS | (VALGRIND if with_peers else {})
-    print_heading("Program", "Native", *tools, *["GDB `record full`"] * with_peers)
+def report_kind(workloads: list[Workload], tools: dict[str, list[str]], repeats: int, with_gdb: bool) -> None:
+    print_heading("Program", "Native", *tools, *["GDB `record full`"] * with_gdb)
     table = []
-    for name in names:
-        command = WORKLOADS[name]
-        native, *others = best_runs(command, list(tools.values()), repeats)
+    for workload in workloads:
+        native, *others = best_runs(workload, list(tools.values()), repeats)
         seconds = [run.cpu for run in others]
-        if with_peers:
-            seconds.append(count_instructions(command) / gdb_rate(command))
+        if with_gdb:
+            seconds.append(count_instructions(workload.command) / gdb_rate(workload.command))
         table.append([each / native.cpu for each in seconds])
-        print_row(name, f"{native.cpu:.2f} s", *map(ratio_text, table[-1]))
+        print_row(workload.name + " (held out)" * workload.is_held_out, f"{native.cpu:.2f} s",
+                  *map(ratio_text, table[-1]))
     print_row("Geometric mean", "", *(ratio_text(statistics.geometric_mean(each)) for each in zip(*table)))
+    print()
 
 
-def report_short_commands(repeats: int) -> None:
+def report_starts(repeats: int) -> None:
     print_heading("Command", "Native", "CPU time added", "Elapsed time added")
-    for command in SHORT_COMMANDS:
-        native, recorded = best_runs(command, [[REVERSE, "record", "--backend", "translate", "--"]], repeats)
+    for command in STARTS:
+        native, recorded = best_runs(Workload(command[0], command), [[*RECORD, "--"]], repeats)
         times = native.cpu, recorded.cpu - native.cpu, recorded.elapsed - native.elapsed
         print_row(f"`{' '.join(command)}`", *(f"{1000 * each:.0f} ms" for each in times))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", action="append", choices=[*WORKLOADS, "short"], help="may be repeated")
-    parser.add_argument("--repeats", type=int, default=3, help="the best of this many runs counts")
-    parser.add_argument("--no-peers", action="store_true", help="leave out Valgrind and GDB")
+    names = [workload.name for workloads in KINDS.values() for workload in workloads]
+    parser.add_argument("--only", action="append", choices=[*KINDS, "starts", *names], help="may be repeated")
+    parser.add_argument("--repeats", type=int, default=2, help="the best of this many runs counts")
+    parser.add_argument("--values", action="append", default=[], help="measure this policy too")
+    parser.add_argument("--peers", action="store_true", help="and Valgrind and GDB, for single threads")
     options = parser.parse_args()
     if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
         raise SystemExit("cannot adopt the monitor, so its time would be missed")
+    wanted = set(options.only or [*KINDS, "starts"])
+    tools = {"Default": [*RECORD, "--"]}
+    tools |= {f"`--values {policy}`": [*RECORD, "--values", policy, "--"] for policy in options.values}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        if names := [name for name in WORKLOADS if name in (options.only or WORKLOADS)]:
-            write_inputs(Path(folder))
-            report_workloads(names, options.repeats, not options.no_peers)
-            print()
-        if "short" in (options.only or ["short"]):
-            report_short_commands(3 * options.repeats)
+        write_inputs(Path(folder))
+        write_projects(Path(folder))
+        for kind, workloads in KINDS.items():
+            with_peers = options.peers and kind == "single"
+            if chosen := [workload for workload in workloads if wanted & {kind, workload.name}]:
+                report_kind(chosen, tools | (VALGRIND if with_peers else {}), options.repeats, with_peers)
+        if "starts" in wanted:
+            report_starts(3 * options.repeats)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from overhead import (ENVIRONMENT, PR_SET_CHILD_SUBREAPER, REVERSE, measure, print_heading, print_row,
-                      write_inputs)
+from overhead_workloads import write_inputs
+from overhead import ENVIRONMENT, PR_SET_CHILD_SUBREAPER, REVERSE, measure, print_heading, print_row
 
 CHECK_REPLAY = Path(REVERSE).parent.parent / "tests" / "replay" / "check_replay"
 RECORD = [REVERSE, "record", "--backend", "translate"]
