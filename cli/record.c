@@ -22,6 +22,8 @@ static const char help[] =
     "  --backend NAME       auto (default), pt, translate or step\n"
     "  --history SIZE       the most that the log for replaying a process may take\n"
     "                       (translate; default: 512M); off keeps the rings alone\n"
+    "  --code-cache SIZE    the most that translated code may take in ~/.cache/reverse,\n"
+    "                       where it shortens later starts (default: 512M); or off\n"
     "  --buffer SIZE        bytes of the ring of each thread, such as 16M\n"
     "  --total-buffer SIZE  and for all the threads of a process (translate; default: 256M)\n"
     "  --values WHICH       what is logged beside the path: none, loads, all, or\n"
@@ -52,6 +54,7 @@ static const char default_output[] = "%e.%p.dump";
 enum {
     BACKEND = 256,
     HISTORY,
+    CODE_CACHE,
     BUFFER,
     TOTAL_BUFFER,
     VALUES,
@@ -78,6 +81,7 @@ static const struct option known_options[] = {
     {"output", required_argument, NULL, 'o'},
     {"backend", required_argument, NULL, BACKEND},
     {"history", required_argument, NULL, HISTORY},
+    {"code-cache", required_argument, NULL, CODE_CACHE},
     {"buffer", required_argument, NULL, BUFFER},
     {"total-buffer", required_argument, NULL, TOTAL_BUFFER},
     {"values", required_argument, NULL, VALUES},
@@ -146,6 +150,11 @@ static void take_option(int option, struct record_options *options, struct choic
         options->history_size = strcmp(optarg, "off") == 0
                                     ? 0
                                     : parse_size("record", "--history", optarg, 4 << 10, UINT64_C(1) << 40);
+        break;
+    case CODE_CACHE:
+        options->code_cache_size = strcmp(optarg, "off") == 0 ? 0
+                                                              : parse_size("record", "--code-cache", optarg,
+                                                                           1 << 20, UINT64_C(1) << 40);
         break;
     case BUFFER:
         options->buffer_size = parse_size("record", "--buffer", optarg, 4 << 10, UINT64_C(16) << 30);
@@ -233,8 +242,10 @@ static char *absolute_pattern(const char *pattern, const char *suffix)
 
 int command_record(int argc, char **argv)
 {
-    struct record_options options = {
-        .output = default_output, .quota = UINT64_C(16) << 30, .history_size = DEFAULT_HISTORY_SIZE};
+    struct record_options options = {.output = default_output,
+                                     .quota = UINT64_C(16) << 30,
+                                     .history_size = DEFAULT_HISTORY_SIZE,
+                                     .code_cache_size = DEFAULT_CODE_CACHE_SIZE};
     struct choices choices = {"auto"};
     for (int option; (option = next_option(argc, argv, "+o:", known_options, help)) != -1;)
         take_option(option, &options, &choices);

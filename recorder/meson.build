@@ -55,6 +55,7 @@ recorder_sources = files(
   'translate/arena.c',
   'translate/arithmetic.c',
   'translate/cache.c',
+  'translate/cache_file.c',
   'translate/cache_pool.c',
   'translate/chaos.c',
   'translate/checks.c',

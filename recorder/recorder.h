@@ -9,6 +9,7 @@
 
 enum {
     DEFAULT_HISTORY_SIZE = 512 << 20,
+    DEFAULT_CODE_CACHE_SIZE = 512 << 20,
 };
 
 enum threads_mode {
@@ -26,6 +27,7 @@ struct record_options {
     size_t buffer_size;       /* a thread; 0 for the back end's default */
     size_t total_buffer_size; /* a process's living threads together, under translation; or 0 */
     uint64_t history_size;    /* of each process's event log, compressed; or 0 for none */
+    uint64_t code_cache_size; /* of the translations on disk; likewise */
     enum logging_policy policy;
     bool has_policy;      /* otherwise the back end chooses */
     chosen_values chosen; /* for LOG_CHOSEN */

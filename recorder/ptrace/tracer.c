@@ -130,6 +130,8 @@ static void follow(struct tracer *tracer)
         else
             wait_for_requests(tracer, 0);
     }
+    if (tracer->engine->conclude)
+        tracer->engine->conclude(tracer);
 }
 
 static bool seize(struct tracer *tracer, int pid, int tid, struct error *error)

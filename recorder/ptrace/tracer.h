@@ -15,6 +15,8 @@ struct engine {
     const char *name;
     /* Optional: in the monitor, before the program starts. */
     bool (*prepare)(struct tracer *tracer, struct error *error);
+    /* Optional: there too, once the last process has ended. */
+    void (*conclude)(struct tracer *tracer);
     /* If this fails, the process goes on natively. `parent` may be NULL. */
     bool (*start)(struct tracee *tracee, enum origin origin, struct tracee *parent, struct error *error);
     /* `signal` is 0, or has no handler. */

@@ -105,17 +105,33 @@ static int open_our_file(struct injection injection, int own)
     return open_in_process(&injection, "open", SYS_open, path, O_RDONLY | O_CLOEXEC);
 }
 
-static int open_code(struct injection *injection, struct space *space)
+/* The descriptor of an idle cache, or -1. */
+static int reuse_code(const struct injection *injection, struct space *space, bool may_borrow)
 {
     struct translator *translator = space->tracer->own;
-    if (pool_take(&translator->idle_caches, space->cache_user, &space->cache)) {
-        int file = open_our_file(*injection, space->cache.file);
-        if (file >= 0)
-            return file;
+    if (!pool_take(&translator->idle_caches, space->cache_user, may_borrow, &space->cache))
+        return -1;
+    int file = open_our_file(*injection, space->cache.file);
+    if (file < 0) {
         cache_free(&space->cache);
         space->cache = (struct cache){0};
     }
-    return create_code(injection, &space->cache, translator->logging);
+    return file;
+}
+
+static int open_code(struct injection *injection, struct space *space)
+{
+    const struct translator *translator = space->tracer->own;
+    struct cache_user user = space->cache_user;
+    int file = reuse_code(injection, space, false);
+    AUTO_CLOSE int stored =
+        file < 0 && user.owner == geteuid() ? cache_file_open(&translator->cache_files, user.program) : -1;
+    if (file >= 0 || (stored < 0 && (file = reuse_code(injection, space, true)) >= 0))
+        return file;
+    file = create_code(injection, &space->cache, translator->logging);
+    if (stored >= 0 && file >= 0 && !injection->failed && !space->cache.sharing.has_ended)
+        cache_file_read(&translator->cache_files, user.program, stored, &space->cache);
+    return file;
 }
 
 bool arena_map(struct space *space, struct tracee *tracee, size_t size, struct error *error)

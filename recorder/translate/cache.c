@@ -13,6 +13,7 @@ enum {
     GUESSED_BLOCKS = 16,
     SHORT_BRANCH = 128,
     LOOP_ALIGNMENT = 32,
+    FEW_STUBS = 256 << 10,           /* bytes, which are not worth a huge page */
     PLENTY = 32 * MOST_INSTRUCTIONS, /* of anything that one block adds */
 };
 
@@ -23,6 +24,13 @@ static void prepare_pages(const struct cache *cache, const struct code_buffer *c
         make_huge_page(cache->file, *end);
 }
 
+void cache_prepare_pages(struct cache *cache)
+{
+    prepare_pages(cache, &cache->blocks_end, &cache->prepared_blocks);
+    if (cache->stubs_end.at > ARENA_STUBS + FEW_STUBS)
+        prepare_pages(cache, &cache->stubs_end, &cache->prepared_stubs);
+}
+
 bool cache_init(struct cache *cache, uint8_t *arena, int file, struct logging logging)
 {
     cache->blocks_end = (struct code_buffer){arena, ARENA_BLOCKS};
@@ -31,7 +39,7 @@ bool cache_init(struct cache *cache, uint8_t *arena, int file, struct logging lo
     cache->source = (struct source){-1, -1, .bytes = calloc(1, SOURCE_BYTES)};
     cache->logging = logging;
     cache->prepared_stubs = ARENA_STUBS;
-    prepare_pages(cache, &cache->blocks_end, &cache->prepared_blocks);
+    cache_prepare_pages(cache);
     memcpy(arena + ARENA_RUNTIME, runtime_start, runtime_offset(runtime_end) - ARENA_RUNTIME);
     write_quick_calls(arena + ARENA_QUICK_CALLS);
     uint64_t miss = ARENA_ADDRESS + runtime_offset(runtime_miss),
@@ -62,18 +70,12 @@ bool cache_leave(struct cache *cache)
     return true;
 }
 
-void cache_free(struct cache *cache)
+void cache_forget_all(struct cache *cache)
 {
-    if (!cache->blocks_end.arena)
-        return;
-    munmap(cache->blocks_end.arena, ARENA_HEADER);
-    close_descriptor(&cache->file);
+    cache->blocks_end.at = ARENA_BLOCKS;
+    cache->stubs_end.at = ARENA_STUBS;
     sharing_free(&cache->sharing);
-    source_free(&cache->source);
-    free(cache->source.bytes);
     array_free(&cache->blocks);
-    forms_free(&cache->forms);
-    stops_free(&cache->stops);
     array_free(&cache->originals);
     array_free(&cache->bytes);
     array_free(&cache->values);
@@ -81,6 +83,18 @@ void cache_free(struct cache *cache)
     array_free(&cache->points);
     array_free(&cache->heads);
     array_free(&cache->links);
+}
+
+void cache_free(struct cache *cache)
+{
+    if (!cache->blocks_end.arena)
+        return;
+    munmap(cache->blocks_end.arena, ARENA_HEADER);
+    close_descriptor(&cache->file);
+    cache_forget_all(cache);
+    source_free(&cache->source);
+    free(cache->source.bytes);
+    forms_free(&cache->forms);
     map_free(&cache->head_of);
     map_free(&cache->blocks_on);
 }
@@ -96,11 +110,9 @@ static bool make_room(struct cache *cache)
         !array_reserve(&cache->values, PLENTY) || !array_reserve(&cache->variants, PLENTY) ||
         !array_reserve(&cache->points, PLENTY) || !array_reserve(&cache->heads, PLENTY) ||
         !array_reserve(&cache->links, PLENTY) || !sharing_make_room(cache, PLENTY);
-    if (cache->is_full)
-        return false;
-    prepare_pages(cache, &cache->blocks_end, &cache->prepared_blocks);
-    prepare_pages(cache, &cache->stubs_end, &cache->prepared_stubs);
-    return true;
+    if (!cache->is_full)
+        cache_prepare_pages(cache);
+    return !cache->is_full;
 }
 
 /* Counting from 1, or 0. While the cache is shareable, only the current unit is looked at. */

@@ -129,7 +129,12 @@ static inline const uint8_t *bytes_of(const struct cache *cache, const struct bl
     return cache->bytes.items + block->first_byte + original->offset;
 }
 
-/* For sharing.c. */
+/* For sharing.c and cache_file.c. */
+
+/* Makes huge pages for the code, and for what the next block may add. */
+void cache_prepare_pages(struct cache *cache);
+/* Only while no process has used it. */
+void cache_forget_all(struct cache *cache);
 
 static inline uint64_t *table_place(const struct cache *cache, uint64_t address)
 {

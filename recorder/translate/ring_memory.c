@@ -13,6 +13,7 @@ enum {
     RESERVED_SHARE = 4, /* one part in so many is left for threads that become busy between two rounds */
     IDLE_SECONDS = 3,   /* after which a thread's share is divided */
     IDLE_DIVISOR = 8,
+    HUGE_PAGE_RESERVE = 128 << 20, /* they take more than is claimed, so only while this much is free */
 };
 
 static const double busy_period = 0.02, idle_period = 0.25;
@@ -56,6 +57,11 @@ void ring_prepare(struct translated_thread *thread)
     space->header->free_bytes -= (int64_t)smallest_size(space);
 }
 
+bool rings_afford_huge_pages(const struct space *space)
+{
+    return space->ring_size >= 2 * (size_t)HUGE_PAGE && space->header->free_bytes >= HUGE_PAGE_RESERVE;
+}
+
 void ring_prepare_pages(struct translated_thread *thread, uint64_t cursor)
 {
     const struct space *space = thread->space;
@@ -64,8 +70,8 @@ void ring_prepare_pages(struct translated_thread *thread, uint64_t cursor)
         return;
     uint64_t start = (cursor + RING_STEP) & -(uint64_t)HUGE_PAGE, end = start + HUGE_PAGE;
     bool is_shared = start < slot_address(thread);
-    bool can_afford = end <= ring_start(thread) + offset_in_ring(thread, &slot->ring_end) &&
-                      space->header->free_bytes > (int64_t)space->total_size / 2;
+    bool can_afford =
+        end <= ring_start(thread) + offset_in_ring(thread, &slot->ring_end) && rings_afford_huge_pages(space);
     bool goes_on = is_shared || (can_afford && make_huge_page(space->file, start - ARENA_ADDRESS));
     slot->prepared_end = goes_on ? end - RING_STEP : UINT64_MAX;
 }

@@ -99,7 +99,7 @@ static struct unit *begin_unit(struct cache *cache, uint64_t address)
     if (!mapping || unit_within(&cache->sharing, mapping->start, mapping->end) ||
         !describe_unit(cache, mapping, &wanted) || !(unit = find_unit(cache, &wanted)))
         return NULL;
-    unit->is_in_use = true;
+    unit->is_in_use = unit->was_used = true;
     unit->module = module_log_find(&cache->source.modules, address);
     return unit;
 }

@@ -24,7 +24,8 @@ struct unit {
     struct stat stamp;                 /* zeroed for the vDSO */
     bool counts, filters;              /* how it was translated */
     bool is_told_by_stamp;             /* or else its bytes are compared at each use */
-    bool is_in_use;
+    bool is_in_use,
+        was_used;       /* by this process, and by any of this monitor's; a file has what comes before */
     uint32_t module;    /* in this process's log */
     struct map head_of; /* by offset */
     relocation_array relocations;

@@ -22,6 +22,8 @@ static const size_t default_ring_sizes[] = {
 static const size_t checkpoint_intervals[] = {
     [LOG_NONE] = 32 << 10, [LOG_LOADS] = 56 << 10, [LOG_ALL] = 56 << 10, [LOG_CHOSEN] = 32 << 10};
 
+static_assert((ARENA_SLOTS + sizeof(struct commons)) % HUGE_PAGE == 0, "the slots follow at once");
+
 /* The arena has room for some 340 GiB of addresses, so threads beyond the first few get smaller rings. */
 static const struct {
     size_t end, largest_ring;
@@ -95,11 +97,11 @@ struct space *space_create(struct tracee *tracee, bool is_forked, struct error *
         MIN(growth * checkpoint_intervals[logging.policy], space->ring_size / FEWEST_CHECKPOINTS);
     prepare_ordering(space, tracee->tid);
     if (arena_map(space, tracee, slot_offset(space, 1), error)) {
-        /* Loading the C library alone fills much of one. */
-        if (!is_forked && space->ring_size >= 2 * (size_t)HUGE_PAGE)
-            make_huge_page(space->file, slot_offset(space, 0));
         space->header->turn_end = TURN_IS_ENDLESS;
         space->header->free_bytes = (int64_t)space->total_size;
+        /* Loading the C library alone fills much of one. */
+        if (!is_forked && rings_afford_huge_pages(space))
+            make_huge_page(space->file, slot_offset(space, 0));
         cache_serve(&space->cache, tracee->tid, tracee->process->memory);
         choose_xsave_area(space);
         if ((space->has_server = server_start(space)))
@@ -143,8 +145,9 @@ void space_leave(struct space *space)
     if (space->log)
         memory_free(space->log->memory);
     log_free(space->log);
-    if (space->has_server && !space->has_strays)
-        pool_give(&((struct translator *)space->tracer->own)->idle_caches, space->cache_user, &space->cache);
+    if (space->has_server)
+        pool_give(&((struct translator *)space->tracer->own)->idle_caches, space->cache_user,
+                  space->has_strays, &space->cache);
     else
         cache_free(&space->cache);
     code_log_free(&space->code_log);

@@ -100,6 +100,7 @@ struct translator {
     struct logging logging;
     struct log_store store;
     cache_pool idle_caches;
+    struct cache_files cache_files;
     _Atomic bool has_ptrace_requests;
     bool has_scheduled; /* a process */
 };
@@ -142,8 +143,9 @@ static inline uint8_t *ring_before(const struct translated_thread *thread, uint6
                                                                      : NULL;
 }
 
-/* The memory of rings. These four need the lock. */
+/* The memory of rings. These five need the lock. */
 void ring_prepare(struct translated_thread *thread);
+bool rings_afford_huge_pages(const struct space *space);
 /* Gives the ring a huge page for what follows the cursor, if that is due. */
 void ring_prepare_pages(struct translated_thread *thread, uint64_t cursor);
 void ring_refund(const struct translated_thread *thread);

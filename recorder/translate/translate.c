@@ -21,7 +21,14 @@ static bool prepare(struct tracer *tracer, struct error *error)
     translator->logging = (struct logging){policy, policy == LOG_CHOSEN ? &options->chosen : NULL,
                                            tracer->truth, options->threads, .noticers = tracer->noticers};
     store_init(&translator->store, options->history_size, options->output);
+    cache_files_init(&translator->cache_files, options, translator->logging);
     return true;
+}
+
+static void conclude(struct tracer *tracer)
+{
+    const struct translator *translator = tracer->own;
+    pool_save(&translator->idle_caches, &translator->cache_files);
 }
 
 static bool start_logging(struct translated_thread *thread, enum origin origin, const struct tracee *parent)
@@ -359,6 +366,7 @@ static void free_process(struct process *process)
 const struct engine translate_engine = {
     .name = "translate",
     .prepare = prepare,
+    .conclude = conclude,
     .start = start,
     .resume = resume,
     .absorb = absorb,

@@ -1,5 +1,7 @@
 """Translations that pass from one process to the next."""
+import os
 import shutil
+import sys
 
 import pytest
 
@@ -7,6 +9,15 @@ import logs
 import support
 
 SOURCE = "awkward/successors.c"
+# It adopts the monitor, which outlives the program.
+WAIT_FOR_ALL = """
+import contextlib, ctypes, os, subprocess, sys
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
+subprocess.run(sys.argv[1:])
+with contextlib.suppress(ChildProcessError):
+    while os.wait():
+        pass
+"""
 
 
 def run_script(script, folder, *flags, **programs):
@@ -50,3 +61,47 @@ def test_a_successor_may_have_an_rseq_area_where_the_first_had_none(compiled, tm
                       a=compiled(SOURCE, "-O2", "-static-pie"))
     assert runs[0] == runs[1]
     assert logs.verdict(tmp_path / "a.dump").startswith("reproduced")
+
+
+def record_with_disk(program, folder, *flags):
+    """Returns the files of translations, once the monitor has ended."""
+    dump = folder / "a.dump"
+    dump.unlink(missing_ok=True)
+    environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
+    result = support.run(sys.executable, "-c", WAIT_FOR_ALL, support.REVERSE, "record", "--backend",
+                         "translate", "-o", dump, *flags, "--", program, "crash", env=environment)
+    assert result.stdout.split()[2] == "7" and logs.verdict(dump).startswith("reproduced")
+    return list(folder.glob("cache/reverse/code-*/*"))
+
+
+def test_translations_on_disk_serve_a_later_recording(compiled, tmp_path):
+    program = compiled(SOURCE, "-O2", "-pie")
+    assert not record_with_disk(program, tmp_path, "--code-cache", "off")
+    file, = record_with_disk(program, tmp_path)
+    assert not (file.stat().st_mode | file.parent.stat().st_mode) & 0o077
+    inode = file.stat().st_ino
+    os.utime(file, (0, 0))
+    assert record_with_disk(program, tmp_path) == [file]
+    assert file.stat().st_ino == inode and file.stat().st_mtime > 0
+
+
+@pytest.mark.parametrize("place", [0, 0.3, 0.999, None])
+def test_a_damaged_file_of_translations_is_replaced(compiled, tmp_path, place):
+    program = compiled(SOURCE, "-O2", "-static-pie")
+    file, = record_with_disk(program, tmp_path)
+    damaged = bytearray(file.read_bytes())
+    if place is None:
+        del damaged[len(damaged) // 2:]
+    else:
+        start = int(place * len(damaged))
+        damaged[start:start + 64] = bytes(byte ^ 0xcc for byte in damaged[start:start + 64])
+    file.write_bytes(damaged)
+    assert record_with_disk(program, tmp_path) == [file] and file.read_bytes() != damaged
+
+
+def test_the_oldest_translations_make_room(compiled, tmp_path):
+    file, = record_with_disk(compiled(SOURCE, "-O2", "-static-pie"), tmp_path)
+    old = file.with_name("old")
+    old.write_bytes(bytes(4 << 20))
+    os.utime(old, (0, 0))
+    assert record_with_disk(compiled(SOURCE, "-O2", "-static-pie"), tmp_path, "--code-cache", "4M") == [file]

@@ -114,6 +114,7 @@ struct commons {
         mapping_lock;                        /* from before a call that maps or unmaps until it is logged */
     _Alignas(64) _Atomic uint32_t fork_lock; /* all threads rest until that is logged */
     _Alignas(4096) volatile uint32_t directory[GRANULE_COUNT];
+    uint8_t padding[(2 << 20) - 2 * 4096]; /* so that the first slot begins a huge page */
 };
 
 struct access {
