@@ -66,14 +66,20 @@ static uint64_t address_of(struct machine *machine, const ZydisDecodedOperand *o
     return base + (offset & low_bits(machine->decoded.instruction.address_width));
 }
 
+static bool lies_within(uint64_t offset, size_t size, size_t room)
+{
+    return size <= room && offset <= room - size;
+}
+
 /* Where the monitor has those bytes too, or NULL. */
 static uint8_t *in_shared_memory(const struct machine *machine, uint64_t address, size_t size)
 {
     const struct translated_thread *thread = machine->thread;
     uint64_t in_slot = address - slot_address(thread), in_header = address - (ARENA_ADDRESS + ARENA_HEADER);
-    return in_slot <= thread->slot_size - size         ? (uint8_t *)thread->slot + in_slot
-           : in_header <= sizeof(struct header) - size ? (uint8_t *)thread->space->header + in_header
-                                                       : NULL;
+    return lies_within(in_slot, size, thread->slot_size) ? (uint8_t *)thread->slot + in_slot
+           : lies_within(in_header, size, sizeof(struct header))
+               ? (uint8_t *)thread->space->header + in_header
+               : NULL;
 }
 
 static void load(struct machine *machine, uint64_t address, void *into, size_t size)
