@@ -35,11 +35,12 @@ static bool describe_unit(struct cache *cache, const struct proc_mapping *mappin
 {
     *unit = (struct unit){mapping->start, mapping->end - mapping->start, mapping->file_offset,
                           .counts = cache->counts, cache->watching.filters};
-    if (mapping->writable || mapping->shared ||
-        proc_has_private_pages(cache->source.page_map, mapping->start, mapping->end))
+    if (mapping->writable || mapping->shared)
         return false;
-    if (strcmp(mapping->path, "[vdso]") == 0)
-        return unit->is_told_by_stamp = true;
+    if (is_vdso(mapping))
+        return true;
+    if (proc_has_private_pages(cache->source.page_map, mapping->start, mapping->end))
+        return false;
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "/proc/%d/root%s", cache->source.tid, mapping->path);
     if (!mapping->has_file || stat(path, &unit->stamp) || unit->stamp.st_ino != mapping->inode)

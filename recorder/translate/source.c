@@ -32,8 +32,8 @@ bool source_load_page(struct source *source, uint64_t address)
     source->has_volatile_pages |= page->is_volatile;
     page->is_valid = mapping && pread(source->memory, source->bytes + index * PAGE_BYTES, PAGE_BYTES,
                                       address) == PAGE_BYTES;
-    source->has_private_code =
-        source->has_private_code || proc_has_private_pages(source->page_map, address, address + PAGE_BYTES);
+    if (!source->has_private_code && !(mapping && is_vdso(mapping)))
+        source->has_private_code = proc_has_private_pages(source->page_map, address, address + PAGE_BYTES);
     return page->is_valid;
 }
 

@@ -26,6 +26,12 @@ struct source {
     uint8_t *bytes; /* SOURCE_BYTES, which are its owner's */
 };
 
+/* Its pages are private, since the monitor's stub has been there (injection.c). */
+static inline bool is_vdso(const struct proc_mapping *mapping)
+{
+    return strcmp(mapping->path, "[vdso]") == 0;
+}
+
 /* The mapping of code that is about to run, or NULL. Its module is noted. */
 const struct proc_mapping *source_identify(struct source *source, uint64_t address);
 /* False if it cannot be executed. */

@@ -56,6 +56,12 @@ def test_a_process_cannot_write_its_translations(compiled, tmp_path):
     assert len(run_script("./a unprotect; ./a unprotect", tmp_path, a=compiled(SOURCE, "-O2", "-pie"))) == 2
 
 
+def test_a_process_that_calls_the_vdso_leaves_its_translations(compiled, tmp_path):
+    runs = run_script("export GLIBC_TUNABLES=glibc.pthread.rseq=0; ./a; ./a", tmp_path,
+                      a=compiled(SOURCE, "-O2", "-pie"))
+    assert runs[0] == runs[1]
+
+
 def test_a_successor_may_have_an_rseq_area_where_the_first_had_none(compiled, tmp_path):
     runs = run_script("GLIBC_TUNABLES=glibc.pthread.rseq=0 ./a; ./a crash", tmp_path,
                       a=compiled(SOURCE, "-O2", "-static-pie"))
