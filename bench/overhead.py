@@ -140,6 +140,7 @@ def main() -> None:
     tools |= {f"`--values {policy}`": [*RECORD, "--values", policy, "--"] for policy in options.values}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
+        ENVIRONMENT["XDG_CACHE_HOME"] = folder
         write_inputs(Path(folder))
         write_projects(Path(folder))
         for kind, workloads in KINDS.items():

@@ -116,10 +116,11 @@ int main(int argc, char **argv)
         printf("reproduced: %lu steps, %zu threads, %zu runs, %zu signals\n", survey->step_count,
                survey->threads.count, survey->runs.count, survey->signals.count);
     for (long round = argc > 2 && !has_failed ? strtol(argv[2], NULL, 0) : 0; round > 0; round--) {
-        uint64_t step =
-            survey->signals.count && round % 2
-                ? survey->signals.items[random_below(survey->signals.count)].step - random_below(3)
-                : random_below(survey->step_count);
+        uint64_t step = random_below(survey->step_count);
+        if (survey->signals.count && round % 2) {
+            step = survey->signals.items[random_below(survey->signals.count)].step;
+            step -= random_below(MIN(step + 1, 3));
+        }
         check_path(step, MIN(MIN(step + STRETCH, survey->step_count), roundup(step + 1, SPAN_STEPS)));
         check_breakpoint(step);
         check_watchpoint(step);
