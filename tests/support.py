@@ -19,6 +19,8 @@ MOCK_PT = BUILD / "tests" / "mock_pt" / "reverse"
 
 def run(*command, status=0, timeout=300, **options):
     """Runs a command, and checks its exit status unless `status` is None."""
+    if options.get("env") is not None and "XDG_CACHE_HOME" in os.environ:  # or it would fill the user's cache
+        options["env"] = {"XDG_CACHE_HOME": os.environ["XDG_CACHE_HOME"], **options["env"]}
     result = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace",
                             timeout=timeout, **options)
     assert status is None or result.returncode == status, (result.returncode, result.stdout, result.stderr)

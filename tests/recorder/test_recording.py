@@ -51,8 +51,9 @@ def public(record):
 
 
 def as_nobody(public, *arguments, **options):
-    return run(public / "reverse", *arguments, cwd=public, env={"LD_LIBRARY_PATH": str(public)},
-               **NOBODY, **options)
+    """That user is left no place for a cache."""
+    return run(public / "reverse", *arguments, cwd=public,
+               env={"LD_LIBRARY_PATH": str(public), "TMPDIR": "/nonexistent"}, **NOBODY, **options)
 
 
 def dumps():
