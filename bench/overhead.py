@@ -58,8 +58,8 @@ def measure(command: list[str], load: Callable[[], bytes] | None = None) -> Run:
 
 def best_runs(workload: Workload, prefixes: list[list[str]], repeats: int) -> list[Run]:
     """The native run and one for each prefix. They take turns, so that all meet the same noise."""
-    rounds = [[measure(prefix + workload.command, workload.load) for prefix in [[], *prefixes]]
-              for _ in range(repeats)]
+    commands = [workload.command, *(prefix + workload.command for prefix in prefixes)]
+    rounds = [[measure(command, workload.load) for command in commands] for _ in range(repeats)]
     if len({run.output for runs in rounds for run in runs}) != 1:
         raise SystemExit(f"{workload.name}: its output differs between runs")
     return [Run(min(run.cpu for run in runs), min(run.elapsed for run in runs), b"") for runs in zip(*rounds)]
