@@ -144,7 +144,7 @@ def judge(builder: Builder, number: int, slip: Slip, tally: Tally, options: argp
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", default="", help="a regular expression for the names of packages")
-    parser.add_argument("--cases", type=int, default=10)
+    parser.add_argument("--cases", type=int, default=11)
     parser.add_argument("--runs", type=int, default=1, help="of each case, to count its buckets")
     parser.add_argument("--peers", action="store_true", help="also AddressSanitizer and Valgrind")
     parser.add_argument("--list", action="store_true")

@@ -8,7 +8,7 @@
 #include "cli/resources.h"
 #include "cli/scheduling.h"
 #include "recorder/occurrences.h"
-#include "recorder/verify.h"
+#include "recorder/shrink.h"
 
 static const char help[] =
     "Usage: reverse reproduce DUMP... -o DIR [OPTIONS]\n"
@@ -20,6 +20,7 @@ static const char help[] =
     "With a CORE and a PROGRAM, run that to find an order of threads that fails as the core did.\n\n"
     "  -o, --output DIR    the folder to write\n"
     "  --verify            run the script, and say whether it fails in the same place\n"
+    "  --shrink            first cut the inputs and the environment down while it does, for up to 30 s\n"
     "  --unconfined        let that run change files outside DIR, and use the network\n"
     "  --last N            solve only positions -N to 0\n"
     "  --occurrences N     record the PROGRAM at most this often (default: 10)\n"
@@ -29,6 +30,7 @@ static const char help[] =
 
 enum {
     OPTION_VERIFY = FIRST_SOLVING_OPTION,
+    OPTION_SHRINK,
     OPTION_UNCONFINED,
     OPTION_OCCURRENCES,
     OPTION_SEARCH,
@@ -38,7 +40,7 @@ enum {
 struct request {
     struct solving solving;
     struct scheduling scheduling;
-    bool verifies, is_unconfined;
+    bool verifies, shrinks, is_unconfined;
     unsigned most_occurrences, occurrences;
     rv_reproduction result;
     rv_error error;
@@ -123,20 +125,41 @@ static void print_solution(const struct request *request, const struct native_ru
     else if (!request->scheduling.is_wanted)
         print_line("Native:", "not tried; pass --verify, or run the script");
     if (run && !run->is_same && !request->is_unconfined)
-        print_line("Note:",
-                   "the run could not change your files or use the network; --unconfined allows that");
+        print_line(
+            "Note:",
+            "the run could not read or change your files, or use the network; --unconfined allows that");
     if (!request->scheduling.is_wanted && (run ? !run->is_same : !result->signal))
         print_line("Note:", "if the failure depends on the order of threads, pass --schedule");
 }
 
-static int conclude(const struct request *request, bool is_solved)
+/* Any exit is like any other, and so is any hang, so only a signal shows that the failure is the same. */
+static bool shrink_inputs(struct request *request, struct error *error)
+{
+    enum {
+        SHRINKING_SECONDS = 30
+    };
+    struct shrinking shrinking = {request->solving.output, &request->result, !request->is_unconfined,
+                                  SHRINKING_SECONDS};
+    if (!request->result.signal) {
+        notice("only a failure that ends in a signal is shrunk");
+        return true;
+    }
+    if (!shrink(&shrinking, error))
+        return false;
+    request->result.input_bytes -= shrinking.old_bytes - shrinking.bytes;
+    notice("shrunk from %lu bytes to %lu, in %lu runs", shrinking.old_bytes, shrinking.bytes, shrinking.runs);
+    return true;
+}
+
+static int conclude(struct request *request, bool is_solved)
 {
     const rv_reproduction *result = &request->result;
     const char *folder = request->solving.output;
     struct native_run run = {0};
     bool has_run = is_solved && request->verifies && !request->scheduling.is_wanted;
     struct error error;
-    if (has_run && !verify(folder, result, !request->is_unconfined, &run, &error))
+    if (has_run && ((request->shrinks && !shrink_inputs(request, &error)) ||
+                    !verify(folder, result, !request->is_unconfined, 0, &run, &error)))
         return failure("%s", error.message);
     if (request->solving.json)
         print_json(request, is_solved, has_run ? &run : NULL);
@@ -168,6 +191,8 @@ static void take_option(struct request *request, int option)
     rv_solver_options *options = &request->solving.options;
     if (option == OPTION_VERIFY)
         request->verifies = true;
+    else if (option == OPTION_SHRINK)
+        request->verifies = request->shrinks = true;
     else if (option == OPTION_UNCONFINED)
         request->is_unconfined = true;
     else if (option == OPTION_LAST)
@@ -185,6 +210,7 @@ static void take_option(struct request *request, int option)
 int command_reproduce(int argc, char **argv)
 {
     static const struct option known[] = {{"verify", no_argument, NULL, OPTION_VERIFY},
+                                          {"shrink", no_argument, NULL, OPTION_SHRINK},
                                           {"unconfined", no_argument, NULL, OPTION_UNCONFINED},
                                           {"last", required_argument, NULL, OPTION_LAST},
                                           {"occurrences", required_argument, NULL, OPTION_OCCURRENCES},

@@ -3,12 +3,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/audit.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -46,17 +49,46 @@ static void allow(int rules, const char *path, uint64_t access)
             &(struct landlock_path_beneath_attr){access, place}, 0);
 }
 
+static void add_place(struct confined_view *view, const char *path)
+{
+    char *real = realpath(path, NULL);
+    if (real && !array_push(&view->places, real))
+        free(real);
+}
+
+/* Inputs that are still in their old places must not stand in for those that were written. */
+struct confined_view find_confined_view(void)
+{
+    static const char *const places[] = {".",    "/bin",  "/dev",  "/etc", "/lib", "/lib64",
+                                         "/opt", "/proc", "/sbin", "/sys", "/usr"};
+    struct confined_view view = {0};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        add_place(&view, places[i]);
+    FILE *binaries = fopen("binaries", "re");
+    for (char path[PATH_MAX]; binaries && fgets(path, sizeof path, binaries);) {
+        path[strcspn(path, "\n")] = '\0';
+        add_place(&view, path);
+    }
+    if (binaries)
+        fclose(binaries);
+    return view;
+}
+
 static bool guard_files(const char *writable_folder)
 {
     long version = landlock_version();
     struct {
         uint64_t files, network, scopes;
-    } handled = {CHANGES | (version >= VERSION_WITH_MOVES ? LANDLOCK_ACCESS_FS_REFER : 0), 0,
-                 version >= VERSION_WITH_SCOPES ? SCOPE_SIGNALS : 0};
+    } handled = {CHANGES | LANDLOCK_ACCESS_FS_READ_FILE |
+                     (version >= VERSION_WITH_MOVES ? LANDLOCK_ACCESS_FS_REFER : 0),
+                 0, version >= VERSION_WITH_SCOPES ? SCOPE_SIGNALS : 0};
     AUTO_CLOSE int rules = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     if (rules < 0)
         return false;
     allow(rules, writable_folder, handled.files);
+    struct confined_view view = find_confined_view();
+    array_for_each (place, &view.places)
+        allow(rules, *place, LANDLOCK_ACCESS_FS_READ_FILE);
     static const char *const sinks[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/stdout"};
     for (size_t i = 0; i < COUNT_OF(sinks); i++)
         allow(rules, sinks[i], LANDLOCK_ACCESS_FS_WRITE_FILE);

@@ -1,8 +1,17 @@
-/* For running a program on made-up input. It can read what its user can, but change only one folder, and it
- * has no network. */
+/* For running a program on made-up input. It can read only the system's files, the working folder, and what
+ * the file `binaries` there lists. It can change only one folder, and it has no network. */
 #pragma once
 
+#include "base/array.h"
 #include "base/error.h"
+
+/* What it can read, by real paths. The working folder comes first. */
+struct confined_view {
+    ARRAY(char *) places;
+};
+
+/* For a process that is about to become the run, so it is never freed. */
+struct confined_view find_confined_view(void);
 
 bool confinement_probe(struct error *error);
 /* For good, and with its children. The folder need not exist. */

@@ -10,9 +10,9 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "recorder/confinement.h"
 #include "recorder/ptrace/proc.h"
 #include "recorder/ptrace/tracer.h"
+#include "recorder/redirection.h"
 
 enum {
     STACK_SEARCH = 1 << 16, /* words */
@@ -26,7 +26,8 @@ struct verification {
     struct engine engine; /* first, so that the hooks find the rest */
     const rv_reproduction *expected;
     bool is_confined;
-    int signal; /* on its way to the thread that is resumed next */
+    struct confined_view view; /* only for the monitor */
+    int signal;                /* on its way to the thread that is resumed next */
     bool has_started;
     int cause; /* an errno, if it has not */
     struct native_run run;
@@ -99,6 +100,8 @@ static bool start(struct tracee *tracee, enum origin origin UNUSED, struct trace
 static bool absorb(struct tracee *tracee)
 {
     struct verification *verification = verification_of(tracee);
+    if (WSTOPSIG(tracee->status) == SYSTEM_CALL_STOP)
+        redirect_paths(tracee, &verification->view);
     if (!is_signal_stop(tracee->status))
         return false;
     verification->signal = WSTOPSIG(tracee->status);
@@ -113,8 +116,13 @@ static bool absorb(struct tracee *tracee)
 static void resume(struct tracee *tracee, int signal)
 {
     struct verification *verification = verification_of(tracee);
-    tracee_resume(tracee, PTRACE_CONT, signal ?: verification->signal);
+    tracee_resume(tracee, verification->view.places.count ? PTRACE_SYSCALL : PTRACE_CONT,
+                  signal ?: verification->signal);
     verification->signal = 0;
+}
+
+static void forget(struct tracee *tracee UNUSED)
+{
 }
 
 static _Noreturn void run_script(const char *folder, struct verification *verification)
@@ -123,6 +131,8 @@ static _Noreturn void run_script(const char *folder, struct verification *verifi
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     int output = chdir(folder) ? -1 : open("output", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (verification->is_confined)
+        verification->view = find_confined_view();
     if (output >= 0 && dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0)
         tracer_record(&verification->engine,
                       &(struct record_options){(char *[]){"/bin/sh", "./run", NULL}, .output = "",
@@ -133,7 +143,7 @@ static _Noreturn void run_script(const char *folder, struct verification *verifi
 }
 
 /* False if it had to be ended. What it leaves behind is ended either way. */
-static bool wait_for_end(pid_t child, unsigned seconds, int *status)
+static bool wait_for_end(pid_t child, double seconds, int *status)
 {
     pid_t ended;
     for (double deadline = read_seconds() + seconds;
@@ -145,12 +155,12 @@ static bool wait_for_end(pid_t child, unsigned seconds, int *status)
     return ended;
 }
 
-static bool watch(const char *folder, struct verification *verification, struct native_run *run,
-                  struct error *error)
+static bool watch(const char *folder, struct verification *verification, double seconds,
+                  struct native_run *run, struct error *error)
 {
     const rv_reproduction *expected = verification->expected;
     bool is_hang = !expected->signal && !expected->has_exited;
-    unsigned seconds = is_hang ? HANG_SECONDS : NATIVE_SECONDS;
+    seconds = seconds ?: is_hang ? HANG_SECONDS : NATIVE_SECONDS;
     pid_t child = fork();
     if (!child)
         run_script(folder, verification);
@@ -167,7 +177,7 @@ static bool watch(const char *folder, struct verification *verification, struct 
         return true;
     run->is_same = has_ended ? expected->has_exited && WIFEXITED(status) : is_hang;
     if (!has_ended)
-        snprintf(run->ending, sizeof run->ending, "was still running after %u s", seconds);
+        snprintf(run->ending, sizeof run->ending, "was still running after %.0f s", seconds);
     else if (WIFEXITED(status))
         snprintf(run->ending, sizeof run->ending, "exited with status %d", WEXITSTATUS(status));
     else if (WTERMSIG(status) == SIGKILL)
@@ -175,8 +185,8 @@ static bool watch(const char *folder, struct verification *verification, struct 
     return true;
 }
 
-bool verify(const char *folder, const rv_reproduction *expected, bool is_confined, struct native_run *run,
-            struct error *error)
+bool verify(const char *folder, const rv_reproduction *expected, bool is_confined, double seconds,
+            struct native_run *run, struct error *error)
 {
     if (!tracer_probe(error) || (is_confined && !confinement_probe(error)))
         return false;
@@ -185,8 +195,10 @@ bool verify(const char *folder, const rv_reproduction *expected, bool is_confine
     if (verification == MAP_FAILED)
         return FAIL_NO_MEMORY(error);
     *verification = (struct verification){
-        {"none", .start = start, .resume = resume, .absorb = absorb}, expected, is_confined};
-    bool has_run = watch(folder, verification, run, error);
+        {"none", .start = start, .resume = resume, .absorb = absorb, .free_thread = forget},
+        expected,
+        is_confined};
+    bool has_run = watch(folder, verification, seconds, run, error);
     munmap(verification, sizeof *verification);
     return has_run;
 }

@@ -9,7 +9,7 @@ struct native_run {
     char ending[400]; /* such as "got SIGSEGV at parser+0x1234" */
 };
 
-/* The program's output goes to FOLDER/output. If confined, it can change only FOLDER/files. False if it could
- * not be run. */
-bool verify(const char *folder, const rv_reproduction *expected, bool is_confined, struct native_run *run,
-            struct error *error);
+/* The program's output goes to FOLDER/output. If confined, it can change only FOLDER/files. `seconds` limits
+ * it, or is 0 for the default. False if it could not be run. */
+bool verify(const char *folder, const rv_reproduction *expected, bool is_confined, double seconds,
+            struct native_run *run, struct error *error);

@@ -30,6 +30,7 @@ enum message_kind {
                     (kind) */
     ASK_SEARCH,  /* struct replay_search, its code ranges in order, and any struct sent_condition -> (step) */
     ASK_EFFECTS, /* (step) -> ranges */
+    ASK_CALLS,   /* (step) -> (the step that it got to) struct replayed_call for each */
     ASK_HEAP,    /* struct allocator_entry for each -> struct replayed_misuse for each */
     ASK_BLOCK,   /* (address, step) -> struct replayed_allocation, or nothing */
     ASK_ACCESSES,      /* (span) -> a struct replayed_access for each */

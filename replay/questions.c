@@ -217,3 +217,22 @@ bool replay_effects(struct replay *replay, uint64_t step, const struct replay_ra
             return replayer_distrust(&replay->replayer, error);
     return true;
 }
+
+bool replay_system_calls(struct replay *replay, uint64_t *step, const struct replayed_call **calls,
+                         size_t *count, struct error *error)
+{
+    struct message message = {ASK_CALLS, 0, {*step}};
+    if (!ask(replay, &message, NULL, error))
+        return false;
+    struct replayed_call *listed = (struct replayed_call *)replay->answer.items;
+    uint64_t end = message.arguments[0];
+    bool is_sound = end > *step && end <= replay->replayer.survey.step_count;
+    *calls = listed;
+    *count = replay->answer.count / sizeof *listed;
+    for (size_t i = 0; i < *count; i++) {
+        listed[i].made.has_result = true;
+        is_sound &= listed[i].step < end;
+    }
+    *step = end;
+    return is_sound || replayer_distrust(&replay->replayer, error);
+}

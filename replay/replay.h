@@ -8,6 +8,7 @@
 
 #include "base/registers.h"
 #include "dump/dump.h"
+#include "linux/ranges.h"
 #include "replay/survey.h"
 
 struct replay;
@@ -142,6 +143,16 @@ bool replay_find(struct replay *replay, const struct replay_search *search, uint
  * unpredictable instruction stored. It lasts until the next question. */
 bool replay_effects(struct replay *replay, uint64_t step, const struct replay_range **ranges, size_t *count,
                     struct error *error);
+
+struct replayed_call {
+    uint64_t step;
+    struct made_call made;
+};
+
+/* Lists the next system calls from `*step` on, and moves that past them: to the step count if there are no
+ * more. The list lasts until the next question. */
+bool replay_system_calls(struct replay *replay, uint64_t *step, const struct replayed_call **calls,
+                         size_t *count, struct error *error);
 
 /* An *excursion* runs one thread on from a step in a way of the caller's choosing, on a copy of the process,
  * as when a debugger calls a function. replay_register and replay_read tell of the latest when they are given

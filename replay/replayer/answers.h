@@ -12,6 +12,7 @@ struct message answer_memory(struct message question);
 struct message answer_effects(struct message question);
 struct message answer_accesses(struct message question);
 struct message answer_search(struct message question);
+struct message answer_calls(struct message question);
 struct message answer_heap(struct message question);
 struct message answer_block(struct message question);
 struct message answer_excursion(struct message question);

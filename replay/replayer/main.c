@@ -62,6 +62,7 @@ static struct message (*const answers[])(struct message question) = {
     [ASK_SEARCH] = answer_search,
     [ASK_EFFECTS] = answer_effects,
     [ASK_ACCESSES] = answer_accesses,
+    [ASK_CALLS] = answer_calls,
     [ASK_HEAP] = answer_heap,
     [ASK_BLOCK] = answer_block,
     [ASK_EXCURSION] = answer_excursion,

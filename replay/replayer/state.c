@@ -125,3 +125,26 @@ struct message answer_effects(struct message question)
         advance(wanted_step + 1, &(struct observer){.before_change = keep_effect});
     return (struct message){ANSWER, ADD_ARRAY(0, &effects)};
 }
+
+static ARRAY(struct replayed_call) calls;
+
+static void list_call(struct thread *thread, const struct event_lead *lead)
+{
+    const struct event_call *call = (const void *)lead;
+    if (lead->event.kind != LOGGED_CALL)
+        return;
+    SURELY(array_push(&calls, (struct replayed_call){
+                                  run.step, call_in_registers(call->number, thread->processor.registers)}));
+    array_last(&calls).made.result = call->result;
+    run.must_stop = calls.count == PAYLOAD_SIZE / sizeof *calls.items;
+}
+
+struct message answer_calls(struct message question)
+{
+    calls.count = 0;
+    progress.total = setup.instruction_count;
+    progress.done = question.arguments[0];
+    if (seek(question.arguments[0]))
+        advance(UINT64_MAX, &(struct observer){.before_event = list_call});
+    return (struct message){ANSWER, ADD_ARRAY(0, &calls), {run.step}};
+}

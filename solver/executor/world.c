@@ -118,7 +118,13 @@ const struct installed *world_module(struct world *world, const struct launch_mo
     return NULL;
 }
 
-static bool belongs_to_system(const char *path)
+bool belongs_to_kernel(const char *path)
+{
+    return strncmp(path, "/proc/", 6) == 0 || strncmp(path, "/sys/", 5) == 0 ||
+           (strncmp(path, "/dev/", 5) == 0 && strncmp(path, "/dev/shm/", 9) != 0);
+}
+
+bool belongs_to_system(const char *path)
 {
     static const char *const prefixes[] = {
         "/usr/",
@@ -143,16 +149,20 @@ static bool belongs_to_system(const char *path)
 }
 
 /* The loader opens a library by a link, such as libz.so.1 for libz.so.1.2.13, and perhaps from elsewhere. */
+bool may_link_to_library(const char *path, const char *library)
+{
+    const char *name = base_name(path), *its = base_name(library);
+    return strstr(name, ".so") && strncmp(its, name, strlen(name)) == 0 && strchr(".", its[strlen(name)]);
+}
+
 static const struct launch_module *module_named(const struct world *world, const char *path)
 {
-    const char *name = base_name(path);
     AUTO_FREE char *real = realpath(path, NULL);
     const struct launch_module *similar = NULL;
     array_for_each (module, &world->launch->modules) {
-        const char *its = base_name(module->path);
         if (strcmp(module->path, real ?: path) == 0)
             return module;
-        if (strstr(name, ".so") && strncmp(its, name, strlen(name)) == 0 && strchr(".", its[strlen(name)]))
+        if (may_link_to_library(path, module->path))
             similar = module;
     }
     return similar;

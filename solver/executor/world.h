@@ -82,3 +82,9 @@ void classify_instruction(struct lifted_code *code, const struct instruction *in
 const struct installed *world_installed(struct world *world, const char *path);
 const struct installed *world_module(struct world *world, const struct launch_module *module,
                                      struct error *error);
+
+/* Files that are no input, by their paths. */
+bool belongs_to_system(const char *path);
+bool belongs_to_kernel(const char *path);
+/* As libz.so.1 does to libz.so.1.2. */
+bool may_link_to_library(const char *path, const char *library);

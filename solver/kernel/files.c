@@ -107,9 +107,7 @@ static enum channel_kind kind_of_path(const char *path)
         return CHANNEL_STDIN;
     if (strcmp(path, "/dev/urandom") == 0 || strcmp(path, "/dev/random") == 0)
         return CHANNEL_CHANCE;
-    bool is_kernels = strncmp(path, "/proc/", 6) == 0 || strncmp(path, "/sys/", 5) == 0 ||
-                      (strncmp(path, "/dev/", 5) == 0 && strncmp(path, "/dev/shm/", 9) != 0);
-    return is_kernels ? CHANNEL_OTHER : CHANNEL_FILE;
+    return belongs_to_kernel(path) ? CHANNEL_OTHER : CHANNEL_FILE;
 }
 
 /* A path that was opened before names the same bytes. */

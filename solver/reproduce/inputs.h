@@ -1,7 +1,43 @@
-/* Writing a solved state's inputs into a folder, with a script that runs the program on them. */
+/* The inputs of a run, and writing them into a folder with a script that runs the program on them. */
 #pragma once
 
-#include "solver/executor/state.h"
+#include "base/array.h"
+#include "base/error.h"
+
+enum {
+    LARGEST_INPUT = 1 << 30
+};
+
+enum input_kind {
+    INPUT_STDIN,
+    INPUT_FILE,
+    INPUT_FOLDER,
+    INPUT_OUTPUT, /* a file that the program makes, which needs only its folder */
+    INPUT_SOCKET,
+};
+
+struct input {
+    enum input_kind kind;
+    char *path; /* or NULL */
+    byte_array bytes;
+    ARRAY(uint64_t) read_sizes; /* of a socket */
+};
+
+typedef ARRAY(char *) string_array;
+
+/* It owns all that it points to. */
+struct inputs {
+    ARRAY(struct input) list;
+    string_array arguments, environment;
+    string_array binaries; /* where they are on this machine: the program, and then what else it must read */
+};
+
+/* These are false or NULL if memory ran out. */
+struct input *inputs_add(struct inputs *inputs, enum input_kind kind, const char *path);
+bool strings_add(string_array *strings, const char *text);
+/* Makes it at least so long, and returns its bytes from there on. */
+uint8_t *input_reach(struct input *input, uint64_t offset, uint64_t size);
+void inputs_free(struct inputs *inputs);
 
 struct written_inputs {
     uint64_t bytes; /* of standard input, files and sockets */
@@ -9,8 +45,14 @@ struct written_inputs {
     char elsewhere[256]; /* an input that the program opens by a fixed absolute path, or "" */
 };
 
-/* Makes the folder unless it is there. It may not hold a reproduction already. */
+/* folder.c. Makes the folder unless it is there. It may not hold a reproduction already. */
 bool prepare_folder(const char *folder, struct error *error);
 /* `socket_library` is the file to preload if the program read from sockets, or NULL. */
-bool write_inputs(struct state *state, const char *folder, const char *socket_library,
+bool write_inputs(const struct inputs *inputs, const char *folder, const char *socket_library,
                   struct written_inputs *written, struct error *error);
+
+/* solved_inputs.c and replayed_inputs.c. Each adds all but the binaries. */
+struct state;
+struct history;
+bool inputs_of_state(struct inputs *inputs, struct state *state, struct error *error);
+bool inputs_of_replay(struct inputs *inputs, struct history *history, struct error *error);

@@ -30,6 +30,16 @@ struct failure failure_of_dump(struct dump *dump)
     return failure;
 }
 
+struct failure failure_of_history(struct history *history)
+{
+    const struct thread *first = history->timeline.threads.items;
+    struct failure failure = failure_of_dump(history->dump);
+    if (history->timeline.threads.count && first->step_count)
+        failure.pc = failure.is_wild ? thread_address_at(&history->timeline, first, first->step_count - 1)
+                                     : first->path.next_address ?: failure.pc;
+    return failure;
+}
+
 /* The schedule */
 
 struct scheduler {
@@ -326,18 +336,14 @@ bool recording_open(struct recording *recording, struct history *history, step_i
                     struct error *error)
 {
     const struct timeline *timeline = &history->timeline;
-    *recording = (struct recording){{.failure = failure_of_dump(history->dump),
+    *recording = (struct recording){{.failure = failure_of_history(history),
                                      .approach = approach,
                                      .follow = follow,
                                      .most_retreats = MOST_RETREATS},
                                     history,
                                     .first_step = first_step};
-    const struct thread *first = timeline->threads.items;
-    struct failure *failure = &recording->follower.failure;
-    if (!timeline->threads.count || !first->step_count)
+    if (!timeline->threads.count || !timeline->threads.items->step_count)
         return FAIL(error, "the dump holds no path");
-    failure->pc = failure->is_wild ? thread_address_at(timeline, first, first->step_count - 1)
-                                   : first->path.next_address ?: failure->pc;
     return build_schedule(recording) || FAIL_NO_MEMORY(error);
 }
 

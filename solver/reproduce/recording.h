@@ -75,6 +75,8 @@ enum {
 /* Whether the window holds the whole life of the process. */
 bool recording_is_whole(const struct history *history);
 struct failure failure_of_dump(struct dump *dump);
+/* The same, with the instruction that the path shows. */
+struct failure failure_of_history(struct history *history);
 
 /* From `first_step` on. */
 bool recording_open(struct recording *recording, struct history *history, step_id first_step,

@@ -42,11 +42,11 @@ static bool open_world(struct job *job, struct error *error)
     return is_open;
 }
 
-static bool open_dump(struct job *job, const char *path, struct error *error)
+static bool open_dump(struct job *job, const char *path, bool replays, struct error *error)
 {
     const struct budget *budget = &job->budget;
     struct history_options options = {job->options->sysroot, job->options->last, .progress = budget->progress,
-                                      .progress_context = budget->progress_context};
+                                      .progress_context = budget->progress_context, .replays = replays};
     return (job->history = history_open(path, &options, error));
 }
 
@@ -120,7 +120,7 @@ static bool walk(struct job *job, const char *path, struct reproduction *result,
     bool is_scrubbed = is_report(&file);
     if (!is_scrubbed)
         file_close(&file);
-    if (!is_scrubbed && !open_dump(job, path, error))
+    if (!is_scrubbed && !open_dump(job, path, false, error))
         return false;
     bool is_walked = is_scrubbed                        ? walk_report(job, &file, error)
                      : needs_search(job)                ? search_core(job, result, error)
@@ -177,9 +177,70 @@ static void describe_failure(const struct job *job, struct reproduction *result)
             launch, job->state->world->code.items[job->state->unmodelled_code - 1]->lifted->address);
 }
 
+static bool write_solution(struct job *job, const char *folder, struct reproduction *result,
+                           struct error *error)
+{
+    CLEANUP(inputs_free) struct inputs inputs = {0};
+    struct world *world = job->state->world;
+    array_for_each (module, &world->launch->modules) {
+        const struct installed *file = module->path[0] == '/' ? world_module(world, module, error) : NULL;
+        if (!strings_add(&inputs.binaries, (file ? file->elf.path : NULL) ?: module->path))
+            return FAIL_NO_MEMORY(error);
+    }
+    return inputs_of_state(&inputs, job->state, error) &&
+           write_inputs(&inputs, folder, job->options->socket_library, &result->written, error);
+}
+
+/* Whether the dump replays from the start of its process, so that nothing has to be solved. */
+static bool opens_as_whole_replay(struct job *job, const char *path)
+{
+    if (job->options->last || !open_dump(job, path, true, &(struct error){0}))
+        return false;
+    if (history_is_replayed(job->history) && recording_is_whole(job->history))
+        return true;
+    history_close(TAKE(job->history));
+    return false;
+}
+
+static void describe_replayed_failure(struct job *job, struct reproduction *result)
+{
+    struct history *history = job->history;
+    struct failure failure = failure_of_history(history);
+    struct stack_frame frames[MOST_PLACES];
+    size_t count =
+        failure.is_wild ? 0 : history_stack(history, 0, history->timeline.step_count, frames, MOST_PLACES);
+    *result = (struct reproduction){FROM_THE_START,
+                                    failure.signal,
+                                    failure.has_exited,
+                                    failure.is_wild,
+                                    .place_count = MAX(count, 1),
+                                    .steps = history->timeline.step_count};
+    for (size_t i = 0; i < result->place_count; i++)
+        result->places[i] = launch_name_place(&job->report.launch, i ? frames[i].pc : failure.pc);
+}
+
+static bool write_replayed(struct job *job, const char *folder, struct reproduction *result,
+                           struct error *error)
+{
+    CLEANUP(inputs_free) struct inputs inputs = {0};
+    struct dump *dump = job->history->dump;
+    if (!launch_from_dump(&job->report.launch, dump, false, error))
+        return false;
+    describe_replayed_failure(job, result);
+    const struct launch_module *program = job->report.launch.modules.items;
+    bool is_listed = strings_add(&inputs.binaries, program->file ?: program->path);
+    const struct dump_module *module;
+    for (size_t i = 0; (module = dump_module_numbered(dump, i)); i++)
+        is_listed = is_listed && (module->is_program || strings_add(&inputs.binaries, module->path));
+    return (is_listed || FAIL_NO_MEMORY(error)) && inputs_of_replay(&inputs, job->history, error) &&
+           write_inputs(&inputs, folder, job->options->socket_library, &result->written, error);
+}
+
 static bool reproduce_one(struct job *job, const char *path, const char *folder, bool explains,
                           struct reproduction *result, struct error *error)
 {
+    if (opens_as_whole_replay(job, path))
+        return write_replayed(job, folder, result, error);
     if (!walk(job, path, result, error))
         return false;
     result->steps = job->state->steps;
@@ -194,7 +255,7 @@ static bool reproduce_one(struct job *job, const char *path, const char *folder,
     if (result->reach != WITHIN_A_WINDOW)
         constraints_tidy(&job->state->constraints);
     describe_failure(job, result);
-    return write_inputs(job->state, folder, job->options->socket_library, &result->written, error);
+    return write_solution(job, folder, result, error);
 }
 
 bool reproduce(const char *const *paths, size_t count, const char *folder,
@@ -222,7 +283,7 @@ bool reproduce(const char *const *paths, size_t count, const char *folder,
 
 static bool make_report(struct job *job, const char *dump, struct error *error)
 {
-    if (!open_dump(job, dump, error))
+    if (!open_dump(job, dump, false, error))
         return false;
     bool is_walked = (recording_is_whole(job->history) ||
                       FAIL(error, "its window does not reach the start of the process, which a report needs; "

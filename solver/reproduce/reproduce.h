@@ -3,6 +3,7 @@
 
 #include "solver/kernel/launch.h"
 #include "solver/reproduce/inputs.h"
+#include "solver/terms/budget.h"
 
 enum {
     MOST_PLACES = 8

@@ -55,7 +55,7 @@ static void assert_run(const char *way, bool expects_exit, bool is_same, const c
     snprintf(expected.places[1], RV_PLACE_SIZE, "test_verify+0x%tx", in_first_caller - __ehdr_start);
     struct native_run run;
     struct error error;
-    bool has_run = verify(folder, &expected, false, &run, &error);
+    bool has_run = verify(folder, &expected, false, 0, &run, &error);
     unlink(path);
     snprintf(path, sizeof path, "%s/output", folder);
     unlink(path);

@@ -1,0 +1,55 @@
+"""`reverse reproduce` of a dump that replays, and what it takes to be confirmed."""
+import random
+import shutil
+
+import pytest
+
+from failures import record_input, record_server, reproduce
+
+CHANCE = random.Random(1)
+FILLER = b"".join(b"%x\n" % CHANCE.getrandbits(80) for _ in range(400))
+NOTES, GIVEN = FILLER + b"a boom here\n" + FILLER, b"ready\nsteady\ngo\n"
+
+
+@pytest.fixture
+def home(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    (home / "notes").write_bytes(NOTES)
+    return home
+
+
+@pytest.fixture
+def dump(compiled, tmp_path, home):
+    return record_input(tmp_path, [compiled("reading.c", "-O2")], GIVEN, "--buffer", "256K",
+                        env={"FOLDER": str(home), "SPARE": "1"})
+
+
+def copy_of_notes(folder, home):
+    return folder / "files" / home.relative_to("/") / "notes"
+
+
+def test_inputs_come_from_the_log_and_are_found_at_their_own_paths(dump, tmp_path, home):
+    shutil.rmtree(home)
+    result = reproduce(out := tmp_path / "out", dump)
+    assert result["verified"] and result["queries"] == 0
+    assert (copy_of_notes(out, home).read_bytes(), (out / "stdin").read_bytes()) == (NOTES, GIVEN)
+
+
+def test_an_original_that_is_still_there_confirms_nothing(compiled, tmp_path, home):
+    (home / "notes").write_bytes(b"boom")
+    command = ["sh", "-c", f"echo go | FOLDER={home} $0", compiled("reading.c", "-O2")]
+    dump = record_input(tmp_path, command, b"")
+    result = reproduce(tmp_path / "out", dump, "--last", 1000, status=1)
+    assert result["solved"] and result["verified"] is False and result["native"] == "exited with status 1"
+
+
+def test_shrinking_leaves_what_the_failure_needs(dump, tmp_path, home):
+    assert reproduce(out := tmp_path / "out", dump, "--shrink")["verified"]
+    assert (copy_of_notes(out, home).read_bytes(), (out / "stdin").read_bytes()) == (b"boom", b"go")
+    assert "FOLDER=" in (script := (out / "run").read_text()) and "SPARE" not in script
+
+
+def test_connections_are_played_again(compiled, tmp_path):
+    server = compiled("inputs.c", "-O2", "-w", "-Wl,-z,now", "-DCASE=server")
+    result = reproduce(tmp_path / "out", record_server(tmp_path, server, 200, "--buffer", "256K"))
+    assert result["verified"] and result["queries"] == 0 and len(list(tmp_path.glob("out/socket-*"))) == 201
