@@ -57,6 +57,6 @@ int command_doctor(int argc, char **argv)
         }
     }
     if (any_works)
-        printf("\n`reverse record` takes %s.\n", preferred_backend(&(struct record_options){0})->name);
+        printf("\n`reverse record` takes %s.\n", choose_backend("auto")->name);
     return any_works && all_pass ? 0 : STATUS_FAILURE;
 }

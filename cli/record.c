@@ -39,7 +39,7 @@ static const char help[] =
     "  --on-exit            dump a clean exit too\n"
     "  --quota SIZE         disk space for all dumps of this name (default: 16G)\n"
     "  --allow-secrets      also dump what the kernel would keep out of a core\n"
-    "  --pid PID            record a running process, instead of a PROGRAM (pt and step)\n"
+    "  --pid PID            record a running process, instead of a PROGRAM, until stopped\n"
     "  --schedule FILE      run the threads one at a time, in this order; a deadlock is dumped\n"
     "                       and killed\n"
     "  --truth FILE         also save every true register, for scoring\n\n"
@@ -260,10 +260,10 @@ int command_record(int argc, char **argv)
     if ((starts_late || options.max_steps) && !options.schedule_path && strcmp(name, "step") != 0)
         return usage_error("record", "the --start options and --max-steps need --backend step");
     if (options.threads != THREADS_PARALLEL &&
-        (options.attach_pid || options.schedule_path || strcmp(name, "pt") == 0 || strcmp(name, "step") == 0))
+        (options.schedule_path || strcmp(name, "pt") == 0 || strcmp(name, "step") == 0))
         return usage_error(
             "record",
-            "--threads serial and chaos need the translate back end, and do not go with --pid or --schedule");
+            "--threads serial and chaos need the translate back end, and do not go with --schedule");
     if (options.dump_at.count &&
         (options.schedule_path || strcmp(name, "pt") == 0 || strcmp(name, "step") == 0))
         return usage_error("record",
@@ -297,7 +297,7 @@ int command_record(int argc, char **argv)
     }
     if (options.schedule_path)
         return play_schedule(options.schedule_path, &options, &error) ? 0 : failure("%s", error.message);
-    const struct backend *backend = choose_backend(name, &options);
+    const struct backend *backend = choose_backend(name);
     if (choices.repeats)
         return record_until_failure(backend, options, choices.repeats);
     return backend->record(&options, &error) ? 0 : failure("%s", error.message);

@@ -234,12 +234,11 @@ void dump_and_end_all(struct tracer *tracer)
             note_end(about, SIGKILL);
         }
     }
-    for (size_t i = tracer->processes.count; i--;) {
-        if (tracer->options->attach_pid)
-            release_process(tracer->processes.items[i], NULL);
-        else
+    if (tracer->options->attach_pid)
+        begin_leaving(tracer);
+    else
+        for (size_t i = tracer->processes.count; i--;)
             end_process(tracer->processes.items[i]);
-    }
 }
 
 void dump_before_exit(struct tracee *tracee)

@@ -62,7 +62,8 @@ struct backend {
     /* Whether it works on this machine. If not, the error gives the cause and the remedy. */
     bool (*probe)(struct error *error);
     /* Replaces the calling process by the program, which so keeps its pid and ends as it would have. Returns
-     * false if nothing was started, and true only after attaching, once that process has ended. */
+     * false if nothing was started, and true only after attaching, once that process has ended or been let
+     * go. */
     bool (*record)(const struct record_options *options, struct error *error);
 };
 
@@ -71,7 +72,5 @@ extern const struct backend pt_backend, translate_backend, step_backend;
 /* Ends with NULL. */
 extern const struct backend *const recorder_backends[];
 
-/* Of those that can do what the options ask, the one that gives the most history. */
-const struct backend *preferred_backend(const struct record_options *options);
-/* For "auto", takes the preferred one. */
-const struct backend *choose_backend(const char *name, const struct record_options *options);
+/* For "auto", takes the one that gives the most history. */
+const struct backend *choose_backend(const char *name);

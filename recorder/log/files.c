@@ -114,6 +114,18 @@ static uint32_t add_name(const struct change *change, const char *path)
     return number;
 }
 
+/* Only root can open a library that has been replaced since it was loaded. */
+static uint32_t add_copy(const struct change *change, const struct new_mapping *mapping, const char *path)
+{
+    struct kept_file *file = kept_file_from_memory(path, mapping->offset, change->memory->descriptor,
+                                                   (struct span){mapping->start, mapping->end});
+    need_memory(change, file);
+    uint32_t number = file ? add_use(change, file, true) : 0;
+    if (number)
+        close_use(&change->memory->files.items[number - 1]);
+    return number;
+}
+
 /* What is no file, or cannot be opened again, is known only by what is loaded from it. */
 static uint32_t add_unreadable(const struct change *change, struct new_mapping *mapping,
                                const struct stat *stamp)
@@ -124,7 +136,7 @@ static uint32_t add_unreadable(const struct change *change, struct new_mapping *
     if (S_ISCHR(stamp->st_mode))
         GIVE_UP(change, "it mapped the device %s", path);
     else if (mapping->is_loaded)
-        GIVE_UP(change, "%s cannot be read", length > 0 ? path : mapping->link);
+        return add_copy(change, mapping, path);
     mapping->flags |= REGION_VOLATILE;
     return add_name(change, path);
 }

@@ -84,6 +84,26 @@ struct kept_file *kept_file_name(const char *path)
     return file->path ? TAKE(file) : NULL;
 }
 
+struct kept_file *kept_file_from_memory(const char *path, uint64_t offset, int memory, struct span range)
+{
+    struct kept_file *file = kept_file_name(path);
+    if (!file)
+        return NULL;
+    size_t size = range.end - range.start;
+    uint8_t *copy = array_reserve(&file->copies, 1) ? malloc(size) : NULL;
+    if (copy) {
+        file->copies.items[file->copies.count++] = copy;
+        /* The mapping may reach beyond the file's end. */
+        ssize_t got = pread(memory, copy, size, (off_t)range.start);
+        file->stamp.st_size = (off_t)offset + MAX(got, 0);
+    }
+    if (copy &&
+        spans_put(&file->copied, (struct span){offset, file->stamp.st_size, 1, (uintptr_t)copy - offset}))
+        return file;
+    kept_file_release(file);
+    return NULL;
+}
+
 struct kept_file *kept_file_open(const char *link, const struct stat *stamp)
 {
     LOCK_FILES();

@@ -25,7 +25,9 @@ struct kept_file {
 struct kept_file *kept_file_open(const char *link, const struct stat *stamp);
 /* One with only a name. */
 struct kept_file *kept_file_name(const char *path);
-/* Each user may hold it open, as the first two functions' caller does. */
+/* One with only a part, from that offset on: what the process whose /proc/PID/mem this is has in `range`. */
+struct kept_file *kept_file_from_memory(const char *path, uint64_t offset, int memory, struct span range);
+/* Each user may hold it open, as the first three functions' caller does. */
 void kept_file_share(struct kept_file *file, bool holds_open);
 bool kept_file_reopen(struct kept_file *file, const char *link);
 void kept_file_close(struct kept_file *file);

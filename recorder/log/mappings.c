@@ -103,10 +103,12 @@ uint32_t permissions_of_listed(const struct proc_mapping *mapping)
 void log_listed_mapping(const struct change *change, const struct proc_mapping *mapping, bool is_loaded)
 {
     char link[PATH_MAX + 32];
-    bool has_file = mapping->has_file && !mapping->shared;
+    /* Others may write what is shared, but for such files as the C library's list of character sets. */
+    bool is_volatile = mapping->shared && (mapping->writable || !is_system_path(mapping->path));
+    bool has_file = mapping->has_file && !is_volatile;
     if (has_file)
         find_link(change->tid, mapping, link);
-    uint32_t flags = permissions_of_listed(mapping) | mapping->shared * REGION_VOLATILE;
+    uint32_t flags = permissions_of_listed(mapping) | is_volatile * REGION_VOLATILE;
     log_mapping(change, (struct new_mapping){mapping->start, mapping->end, mapping->file_offset, flags,
                                              has_file ? link : NULL, mapping->shared, is_loaded});
 }

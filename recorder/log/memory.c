@@ -18,7 +18,7 @@ enum {
     LARGEST_STACK = 1 << 30,
 };
 
-static struct log_memory *create(int descriptor)
+struct log_memory *memory_create(int descriptor)
 {
     struct log_memory *memory = malloc(sizeof *memory);
     if (memory)
@@ -70,19 +70,26 @@ static void log_stack(const struct change *change, struct proc_mapping stack, ui
     log_bytes(change, stack_pointer, stack.end);
 }
 
-static void log_first_mapping(const struct change *change, const struct proc_mapping *mapping)
+bool log_kernel_mapping(const struct change *change, const struct proc_mapping *mapping)
 {
     if (strncmp(mapping->path, "[vvar", 5) == 0) {
         log_mapping(change, (struct new_mapping){mapping->start, mapping->end,
                                                  .flags = REGION_READ | REGION_VOLATILE});
         set_trait(change, TRAIT_VOLATILE, (struct span){mapping->start, mapping->end, VOLATILE_IN_VDSO});
-        return;
+        return true;
     }
+    if (strcmp(mapping->path, "[vdso]") != 0)
+        return false;
     log_listed_mapping(change, mapping, true);
-    if (strcmp(mapping->path, "[vdso]") == 0) {
-        log_bytes(change, mapping->start, mapping->end);
-        change->memory->volatility.vdso = (struct span){mapping->start, mapping->end};
-    }
+    log_bytes(change, mapping->start, mapping->end);
+    change->memory->volatility.vdso = (struct span){mapping->start, mapping->end};
+    return true;
+}
+
+static void log_first_mapping(const struct change *change, const struct proc_mapping *mapping)
+{
+    if (!log_kernel_mapping(change, mapping))
+        log_listed_mapping(change, mapping, true);
     /* The kernel has zeroed the rest of a segment's last page. */
     if (mapping->has_file && mapping->writable)
         log_bytes(change, mapping->end - PAGE_BYTES, mapping->end);
@@ -90,7 +97,7 @@ static void log_first_mapping(const struct change *change, const struct proc_map
 
 struct log_memory *memory_begin(struct stream *stream, int tid, int descriptor, uint64_t stack_pointer)
 {
-    struct change change = {create(descriptor), stream, tid};
+    struct change change = {memory_create(descriptor), stream, tid};
     CLEANUP(proc_free_mappings) proc_mappings mappings = {0};
     if (!change.memory)
         return NULL;
@@ -107,7 +114,7 @@ struct log_memory *memory_begin(struct stream *stream, int tid, int descriptor, 
 
 struct log_memory *memory_fork(struct log_memory *parent, struct stream *stream, int tid, int descriptor)
 {
-    struct log_memory *child = create(descriptor);
+    struct log_memory *child = memory_create(descriptor);
     if (!child)
         return NULL;
     struct change change = {child, stream, tid};
@@ -235,13 +242,10 @@ static bool is_thread_pointer(const struct change *change, uint64_t address)
 }
 
 /* The kernel rewrites the area whenever the thread has been preempted. */
-static void after_rseq(const struct change *change, const struct made_call *call)
+void note_rseq(const struct change *change, uint64_t address)
 {
-    struct span area = {call->arguments[1], call->arguments[1] + sizeof(struct rseq),
-                        VOLATILE_BY_THREAD_POINTER};
+    struct span area = {address, address + sizeof(struct rseq), VOLATILE_BY_THREAD_POINTER};
     struct volatility *volatility = &change->memory->volatility;
-    if (call->arguments[3] & RSEQ_FLAG_UNREGISTER)
-        return;
     /* The C library's lies beside the thread pointer, and is reached through %fs. */
     int64_t offset = (int64_t)(area.start - change->memory->thread_pointer);
     if (!volatility->rseq_offset && llabs(offset) < PAGE_BYTES)
@@ -262,8 +266,8 @@ static void after_success(const struct change *change, const struct made_call *c
         after_fork(change);
     else if (known->traits & CALL_STARTS_IO && call->result)
         GIVE_UP(change, "it used %s", call->number == SYS_io_submit ? "AIO" : "io_uring");
-    else if (call->number == SYS_rseq)
-        after_rseq(change, call);
+    else if (call->number == SYS_rseq && !(call->arguments[3] & RSEQ_FLAG_UNREGISTER))
+        note_rseq(change, call->arguments[1]);
     else if (call->number == SYS_arch_prctl && (uint32_t)call->arguments[1] == ARCH_SET_FS)
         change->memory->thread_pointer = call->arguments[2];
     else if (change->memory->has_memory_file && is_plain_write(call->number) &&

@@ -19,6 +19,13 @@ struct stream;
 struct log_memory *memory_begin(struct stream *stream, int tid, int descriptor, uint64_t stack_pointer);
 /* For a forked child that has not run yet, with the effects in which its memory differs from its parent's. */
 struct log_memory *memory_fork(struct log_memory *parent, struct stream *stream, int tid, int descriptor);
+/* For a process that has run without us, whose log must have no interval. The mappings are all the program's,
+ * with details. Then the last is for each thread. */
+struct log_memory *memory_create(int descriptor);
+void memory_attach(struct log_memory *memory, struct stream *stream, int tid, const proc_mappings *mappings,
+                   uint64_t program_break);
+void memory_attach_thread(struct log_memory *memory, struct stream *stream, int tid, uint64_t thread_pointer,
+                          uint64_t rseq_address);
 void memory_free(struct log_memory *memory);
 
 /* Whether the two below must be told of such a call, which then cannot be logged inside the process. One

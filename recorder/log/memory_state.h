@@ -77,6 +77,12 @@ static inline uint64_t whole_pages(uint64_t size)
     return roundup(size, PAGE_BYTES);
 }
 
+/* memory.c */
+
+/* False, with nothing done, unless it is the vDSO or its data. */
+bool log_kernel_mapping(const struct change *change, const struct proc_mapping *mapping);
+void note_rseq(const struct change *change, uint64_t address);
+
 /* mappings.c */
 
 /* A range that is being mapped. */

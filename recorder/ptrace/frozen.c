@@ -23,27 +23,14 @@ bool frozen_can_use(const struct tracee *tracee)
     return tracee->is_held && tracee->state == TRACEE_STOPPED && WSTOPSIG(tracee->status) != SYSTEM_CALL_STOP;
 }
 
-/* The kernel restarts a system call that was broken off only on its way out of such a stop. */
-static void stop_again(struct tracee *tracee)
-{
-    if (stop_event(tracee->status) || WSTOPSIG(tracee->status) != SYSTEM_CALL_STOP)
-        return;
-    ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
-    tracee_resume(tracee, PTRACE_CONT, 0);
-    if (!tracee_wait(tracee))
-        tracee->is_held = false;
-    else
-        tracee->was_in_group_stop = WSTOPSIG(tracee->status) != SIGTRAP;
-}
-
-void frozen_reap(struct tracee *tracee, bool waits)
+void frozen_reap(struct tracee *tracee)
 {
     frozen_children *children = &tracee->process->frozen;
     uint64_t instruction = children->count ? process_find_system_call(tracee->process) : 0;
     for (size_t i = instruction ? children->count : 0; i--;)
-        if (CALL(tracee, instruction, wait4, children->items[i], 0, __WCLONE | (waits ? 0 : WNOHANG)))
+        if (CALL(tracee, instruction, wait4, children->items[i], 0, __WCLONE | WNOHANG))
             children->items[i] = children->items[--children->count];
-    stop_again(tracee);
+    tracee_stop_again(tracee);
 }
 
 static ino_t namespace_of(int tid, const char *name)
@@ -114,10 +101,10 @@ struct frozen *frozen_create(struct tracee *tracee, struct error *error)
     AUTO_FREE struct frozen *frozen = malloc(sizeof *frozen);
     if (!(frozen || FAIL(error, "the monitor ran out of memory")) || !can_fork(tracee, error))
         return NULL;
-    frozen_reap(tracee, false);
+    frozen_reap(tracee);
     uint64_t instruction = process_find_system_call(process);
     int64_t child = instruction ? CALL(tracee, instruction, clone, CLONE_FILES) : -ENOSYS;
-    stop_again(tracee);
+    tracee_stop_again(tracee);
     if (child < 0) {
         error_set(error, "it could not be forked: %s", strerror((int)-child));
         return NULL;

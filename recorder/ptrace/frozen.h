@@ -27,7 +27,7 @@ bool frozen_can_use(const struct tracee *tracee);
 /* Forks the thread's process, all of which is held. If it is NULL, the error completes "since ...". */
 struct frozen *frozen_create(struct tracee *tracee, struct error *error);
 /* Has the thread reap those that have been released. */
-void frozen_reap(struct tracee *tracee, bool waits);
+void frozen_reap(struct tracee *tracee);
 
 /* Any of the monitor's threads may call these. The first two allow NULL. The last user kills it. */
 void frozen_share(struct frozen *frozen);

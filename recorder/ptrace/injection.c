@@ -64,6 +64,8 @@ static void remove_stub(const struct process *process, int memory, const uint8_t
 int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const uint64_t arguments[6])
 {
     static const uint8_t carriers[] = {R_RDI, R_RSI, R_RDX, R_R10, R_R8, R_R9};
+    if (!old_filters_allow(&tracee->process->tracer->old_filters, number, arguments))
+        return -EPERM;
     struct user_regs_struct saved = tracee->registers;
     uint64_t blocked = tracee_blocked_signals(tracee);
     uint8_t before[STUB_ROOM];
@@ -96,4 +98,16 @@ int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const 
     if (postponed == SIGSTOP)
         kill(tracee->process->pid, SIGSTOP);
     return result;
+}
+
+void tracee_stop_again(struct tracee *tracee)
+{
+    if (stop_event(tracee->status) || WSTOPSIG(tracee->status) != SYSTEM_CALL_STOP)
+        return;
+    ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+    tracee_resume(tracee, PTRACE_CONT, 0);
+    if (!tracee_wait(tracee))
+        tracee->is_held = false;
+    else
+        tracee->was_in_group_stop = WSTOPSIG(tracee->status) != SIGTRAP;
 }

@@ -19,7 +19,6 @@ enum {
     SMALLEST_KEPT = 64 << 10, /* what each counts for at least */
     SMALLEST_CUT = 512 << 10,
     USUAL_KEPT = 1 << 20, /* where the engine does not say */
-    CODE_SEGMENT_64 = 0x33,
 };
 
 static struct process *process_of(const struct tracer *tracer, int pid)

@@ -1,5 +1,6 @@
 #include "recorder/ptrace/proc.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -92,6 +93,22 @@ bool proc_is_own_memory(int pid, int descriptor)
     snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
     return access(thread, F_OK) == 0 || stat(path, &theirs) || stat("/proc/self/ns/pid", &ours) ||
            ours.st_ino != theirs.st_ino;
+}
+
+bool proc_holds_own_memory(int pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *folder = opendir(path);
+    bool holds = false;
+    for (struct dirent *entry; folder && !holds && (entry = readdir(folder));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        holds = proc_is_own_memory(pid, descriptor) &&
+                proc_descriptor_detail(pid, descriptor, "flags:", 8) & O_ACCMODE;
+    }
+    if (folder)
+        closedir(folder);
+    return holds;
 }
 
 /* The kernel's struct pm_scan_arg, of Linux 6.7. */
@@ -190,9 +207,13 @@ static void add_detail(struct proc_mapping *mapping, const char *line)
         return;
     bool is_device = strstr(line, " io") || strstr(line, " pf");
     mapping->has_huge_pages = strstr(line, " ht");
+    mapping->is_unforked = strstr(line, " dc");
+    mapping->is_wiped = strstr(line, " wf");
+    mapping->is_droppable = strstr(line, " dp");
     mapping->is_undumpable = is_device || strstr(line, " dd");
     /* The kernel marks its own mappings, which cannot grow, and those whose pages it may drop. */
-    mapping->is_marked = mapping->is_undumpable && !is_device && !strstr(line, " de") && !strstr(line, " dp");
+    mapping->is_marked =
+        mapping->is_undumpable && !is_device && !strstr(line, " de") && !mapping->is_droppable;
 }
 
 bool proc_read_mappings(int pid, bool with_details, proc_mappings *mappings)

@@ -9,7 +9,8 @@ struct proc_mapping {
     char *path;
     /* Only with details. */
     bool is_resident, has_private_pages, has_huge_pages;
-    bool is_undumpable, is_marked; /* the second, if the program asked for that */
+    bool is_undumpable, is_marked;            /* the second, if the program asked for that */
+    bool is_unforked, is_wiped, is_droppable; /* MADV_DONTFORK, MADV_WIPEONFORK and MAP_DROPPABLE */
 };
 
 typedef ARRAY(struct proc_mapping) proc_mappings;
@@ -41,6 +42,8 @@ void proc_descriptor_path(int pid, int descriptor, char *path, size_t size);
 uint64_t proc_descriptor_detail(int pid, int descriptor, const char *label, int base);
 /* Whether it may be the process's own /proc/PID/mem, or that of one of its threads. */
 bool proc_is_own_memory(int pid, int descriptor);
+/* Whether it has such a file open to write. */
+bool proc_holds_own_memory(int pid);
 
 /* Tells `visit` of the runs of pages in the range that are present or swapped. False if that does, or if the
  * process's pagemap cannot be read. */

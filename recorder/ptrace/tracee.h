@@ -7,6 +7,7 @@
 #include "base/user_registers.h"
 #include "recorder/failures/marks.h"
 #include "recorder/ptrace/frozen.h"
+#include "recorder/ptrace/old_filters.h"
 #include "recorder/truth_writer.h"
 #include "recorder/writers/writers.h"
 
@@ -84,6 +85,9 @@ struct tracer {
     struct truth_writer *truth; /* or NULL */
     struct clock_reading start;
     struct noticers *noticers;
+    int leash;            /* see attach.c; or -1 */
+    double leaving_since; /* or 0 */
+    old_filters old_filters;
     struct family *family; /* with --on-failure, or else NULL */
     void *own;
 };
@@ -91,6 +95,7 @@ struct tracer {
 enum {
     SYSTEM_CALL_STOP = SIGTRAP | 0x80,
     RED_ZONE = 128,
+    CODE_SEGMENT_64 = 0x33,
 };
 
 static inline int stop_event(int status)
@@ -141,6 +146,10 @@ uint64_t process_find_system_call(const struct process *process);
 /* Has a stopped thread make a system call, and returns the result. The instruction at `address` serves if the
  * vDSO cannot be written. */
 int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const uint64_t arguments[6]);
+
+/* After such calls in a held thread. The kernel restarts a call of its own that was broken off only on its
+ * way out of an interruption. */
+void tracee_stop_again(struct tracee *tracee);
 
 /* Takes it to the start of the signal's handler, and says where the thread was to go on. False if it stopped
  * for another reason, which the main loop will then handle. */

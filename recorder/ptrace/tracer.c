@@ -1,7 +1,6 @@
 /* The monitor's main loop. */
 #include "recorder/ptrace/tracer.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -13,8 +12,6 @@
 #include "recorder/monitor.h"
 
 enum {
-    OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE |
-              PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD,
     STOPS_BETWEEN_POLLS = 256,
     LONGEST_SLEEP_MS = 1000,
 };
@@ -91,7 +88,7 @@ static bool handle_next_stop(struct tracer *tracer)
 static void wait_for_requests(struct tracer *tracer, int timeout_ms)
 {
     size_t count = tracer->processes.count;
-    AUTO_FREE struct pollfd *sources = calloc(count + 3, sizeof *sources);
+    AUTO_FREE struct pollfd *sources = calloc(count + 4, sizeof *sources);
     if (!sources)
         return;
     for (size_t i = 0; i < count; i++)
@@ -99,7 +96,10 @@ static void wait_for_requests(struct tracer *tracer, int timeout_ms)
     sources[count] = (struct pollfd){tracer->child_signals, POLLIN};
     sources[count + 1] = (struct pollfd){tracer->attention, POLLIN};
     sources[count + 2] = (struct pollfd){tracer->engine_events, POLLIN};
-    poll(sources, count + 3, timeout_ms);
+    sources[count + 3] = (struct pollfd){tracer->leaving_since ? -1 : tracer->leash, POLLIN};
+    poll(sources, count + 4, timeout_ms);
+    if (sources[count + 3].revents)
+        begin_leaving(tracer);
     struct signalfd_siginfo ignored;
     for (size_t i = 0; i < count + 2; i++)
         if (sources[i].revents && i < count)
@@ -108,9 +108,10 @@ static void wait_for_requests(struct tracer *tracer, int timeout_ms)
             continue;
 }
 
-static void follow(struct tracer *tracer)
+void tracer_follow(struct tracer *tracer)
 {
     double deadline = tracer->options->timeout ? read_seconds() + tracer->options->timeout : 0;
+    double leave_time = 0;
     for (unsigned handled = 0; tracer->processes.count; drop_finished(tracer)) {
         bool is_busy = handle_next_stop(tracer) || collect_stop(tracer);
         if (tracer->engine->attend)
@@ -120,10 +121,13 @@ static void follow(struct tracer *tracer)
         double now = read_seconds(),
                wake = tracer->wake_time > now ? tracer->wake_time : now + LONGEST_SLEEP_MS / 1e3;
         wake = MIN(wake, tracer->look_time ?: wake);
-        if (deadline && now >= deadline) {
+        if (deadline && now >= deadline && !tracer->leaving_since) {
             dump_and_end_all(tracer);
             deadline = 0;
         }
+        if (tracer->leaving_since && now >= leave_time)
+            leave_time = go_on_leaving(tracer);
+        wake = MIN(wake, leave_time ?: wake);
         /* Attending may have collected stops, or taken the signal that tells of one. */
         if (!is_busy && !handle_next_stop(tracer) && !collect_stop(tracer))
             wait_for_requests(tracer, 1 + 1000 * MAX(MIN(deadline ?: wake, wake) - now, 0));
@@ -134,9 +138,9 @@ static void follow(struct tracer *tracer)
         tracer->engine->conclude(tracer);
 }
 
-static bool seize(struct tracer *tracer, int pid, int tid, struct error *error)
+bool tracer_seize(struct tracer *tracer, int pid, int tid, long options, struct error *error)
 {
-    if (ptrace(PTRACE_SEIZE, tid, 0, OPTIONS))
+    if (ptrace(PTRACE_SEIZE, tid, 0, options))
         return FAIL(error, "cannot trace process %d: %m; " PTRACE_REMEDY, pid);
     struct tracee *tracee = add_tracee(tracer, pid, tid);
     if (!tracee)
@@ -147,7 +151,7 @@ static bool seize(struct tracer *tracer, int pid, int tid, struct error *error)
     return true;
 }
 
-static bool open_tracer(struct tracer *tracer, struct error *error)
+bool tracer_open(struct tracer *tracer, struct error *error)
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -173,7 +177,7 @@ static int pid_at(void *context, size_t index)
 static void run_monitor(struct monitor *monitor, pid_t program, void *context, struct error *error)
 {
     struct tracer *tracer = context;
-    if (!open_tracer(tracer, error) || !seize(tracer, program, program, error))
+    if (!tracer_open(tracer, error) || !tracer_seize(tracer, program, program, TRACING_OPTIONS, error))
         return;
     let_go_of_standard_error(pid_at, tracer);
     /* Until it has executed the program, it is still `reverse`. */
@@ -181,46 +185,18 @@ static void run_monitor(struct monitor *monitor, pid_t program, void *context, s
     for (int status; waitpid(program, &status, __WALL) > 0 && WIFSTOPPED(status);) {
         if (stop_event(status) == PTRACE_EVENT_EXEC) {
             handle_exec(tracer, program);
-            follow(tracer);
+            tracer_follow(tracer);
             break;
         }
         ptrace(PTRACE_CONT, program, 0, (long)(is_signal_stop(status) ? WSTOPSIG(status) : 0));
     }
 }
 
-/* Threads that are born meanwhile are traced already, as their parent's children. */
-static bool attach(struct tracer *tracer, int pid, struct error *error)
-{
-    if (!open_tracer(tracer, error) || !seize(tracer, pid, pid, error))
-        return false;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    for (bool found_more = true; found_more;) {
-        found_more = false;
-        DIR *folder = opendir(path);
-        for (struct dirent *entry; folder && (entry = readdir(folder));) {
-            int tid = (int)strtol(entry->d_name, NULL, 10);
-            found_more |= tid && !tracee_of(tracer, tid) && seize(tracer, pid, tid, error);
-        }
-        if (folder)
-            closedir(folder);
-    }
-    struct process *process = tracer->processes.items[0];
-    process->unlisted_threads_until = read_clock();
-    hold_process(process);
-    array_for_each (thread, &process->threads)
-        if (!tracer->engine->start(*thread, ORIGIN_ATTACH, NULL, error))
-            return false;
-    resume_held(process);
-    follow(tracer);
-    return true;
-}
-
 bool tracer_record(const struct engine *engine, const struct record_options *options, struct error *error)
 {
-    struct tracer tracer = {options, engine, .engine_events = -1, .start = read_both_clocks()};
+    struct tracer tracer = {options, engine, .engine_events = -1, .leash = -1, .start = read_both_clocks()};
     if (options->attach_pid)
-        return attach(&tracer, options->attach_pid, error);
+        return tracer_attach(&tracer, error);
     if (!monitor_start(run_monitor, &tracer, error))
         recorder_say("%s runs WITHOUT BEING RECORDED: %s", options->command[0], error->message);
     if (options->confined_to && !confine_self(options->confined_to, error))

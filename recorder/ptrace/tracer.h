@@ -11,6 +11,12 @@ enum origin {
     ORIGIN_FORK,
 };
 
+enum {
+    TRACING_OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+                      PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT |
+                      PTRACE_O_TRACESYSGOOD,
+};
+
 struct engine {
     const char *name;
     /* Optional: in the monitor, before the program starts. */
@@ -43,11 +49,27 @@ struct engine {
     size_t (*retire)(struct tracee *tracee, size_t most);
     /* Optional: after `finish`, the thread has been let go, and is dying. */
     void (*bury)(struct tracee *tracee);
+    /* Optional: takes the place of `start` for the held threads of a process that has run without us. */
+    bool (*attach)(struct process *process, struct error *error);
+    /* Optional: before a release, takes all that is ours out of the process. False if that must be tried
+     * again. It may hold the process. */
+    bool (*withdraw)(struct process *process);
 };
 
 /* As a back end's `record` and `probe`. */
 bool tracer_record(const struct engine *engine, const struct record_options *options, struct error *error);
 bool tracer_probe(struct error *error);
+
+/* In the monitor. The last returns when no process is left. */
+bool tracer_open(struct tracer *tracer, struct error *error);
+bool tracer_seize(struct tracer *tracer, int pid, int tid, long options, struct error *error);
+void tracer_follow(struct tracer *tracer);
+
+/* For --pid. It returns once the process has ended or has been let go. */
+bool tracer_attach(struct tracer *tracer, struct error *error);
+/* Lets all processes go on natively. The main loop calls the second again at the time that it returns. */
+void begin_leaving(struct tracer *tracer);
+double go_on_leaving(struct tracer *tracer);
 
 /* Holding stops every thread of a process. A thread that is seen to exit meanwhile is not held. */
 bool hold_thread(struct tracee *tracee);
@@ -73,7 +95,7 @@ void dump_before_exit(struct tracee *tracee);
 void dump_before_kill(struct tracee *sender, int target);
 /* The thread is dying of a signal that no stop has shown. */
 void dump_after_kill(struct tracee *tracee, int signal);
-/* Dumps every process, and kills it. */
+/* Dumps every process, and kills it, or after attaching lets it go. */
 void dump_and_end_all(struct tracer *tracer);
 void answer_snap(struct process *process);
 

@@ -15,7 +15,7 @@ static void find_stack(struct translated_thread *thread, const struct translated
         slot->stack_size = LARGEST_MAIN_STACK;
         return;
     }
-    if (parent->tracee->registers.rsp == rsp) {
+    if (parent != thread && parent->tracee->registers.rsp == rsp) {
         slot->stack_top = parent->slot->stack_top;
         slot->stack_size = parent->slot->stack_size;
         return;
@@ -23,7 +23,9 @@ static void find_stack(struct translated_thread *thread, const struct translated
     CLEANUP(proc_free_mappings) proc_mappings mappings = {0};
     proc_read_mappings(thread->tracee->tid, false, &mappings);
     const struct proc_mapping *stack = array_find_range(&mappings, rsp - 1);
-    slot->stack_size = stack ? rsp - stack->start : 0;
+    if (stack && parent == thread)
+        slot->stack_top = stack->end;
+    slot->stack_size = stack ? slot->stack_top - stack->start : 0;
 }
 
 void prepare_locks(struct translated_thread *thread, const struct translated_thread *parent)

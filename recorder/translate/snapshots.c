@@ -53,10 +53,10 @@ static void describe_thread(struct translated_thread *thread, uint64_t time)
     append_registers(thread->stream, registers, thread->tracee->tid);
 }
 
-static bool read_own_mappings(const struct space *space, int tid, proc_mappings *mappings)
+bool read_own_mappings(const struct space *space, int tid, bool with_details, proc_mappings *mappings)
 {
     size_t kept = 0;
-    if (!proc_read_mappings(tid, false, mappings))
+    if (!proc_read_mappings(tid, with_details, mappings))
         return false;
     array_for_each (mapping, mappings) {
         if ((mapping->start >= ARENA_ADDRESS && mapping->end <= space_end(space)) ||
@@ -82,7 +82,7 @@ static void describe(struct space *space, int tid, struct interval interval)
         first = first && first->stream->index < thread->stream->index ? first : thread;
     }
     CLEANUP(proc_free_mappings) proc_mappings mappings = {0};
-    if (!first || !read_own_mappings(space, tid, &mappings))
+    if (!first || !read_own_mappings(space, tid, false, &mappings))
         return;
     memory_prepare_snapshot(log->memory, first->stream, tid, &mappings);
     memory_forget_past(log->memory, log);

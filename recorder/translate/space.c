@@ -112,24 +112,28 @@ struct space *space_create(struct tracee *tracee, bool is_forked, struct error *
     return NULL;
 }
 
-void space_unmap(struct tracee *tracee)
+bool space_unmap(struct tracee *tracee)
 {
     struct space *space = tracee->process->own;
     hold_process(tracee->process);
     unsigned users = 1;
     array_for_each (other, &tracee->process->threads) {
         users += (*other)->own != NULL;
-        if ((*other)->state == TRACEE_EXITED)
+        if ((*other)->state != TRACEE_EXITED && !(*other)->is_held)
+            return false;
+    }
+    if (users != space->users)
+        return false;
+    array_for_each (other, &tracee->process->threads) {
+        if ((*other)->state == TRACEE_EXITED || !(*other)->own)
             continue;
-        if (!(*other)->is_held || !(*other)->own)
-            return;
         take_out(*other);
         if (is_in_arena((*other)->registers.rip))
-            return;
+            return true;
     }
-    if (users == space->users)
-        tracee_call(tracee, process_find_system_call(tracee->process), SYS_munmap,
-                    (const uint64_t[6]){ARENA_ADDRESS, slot_offset(space, space->threads.count)});
+    tracee_call(tracee, process_find_system_call(tracee->process), SYS_munmap,
+                (const uint64_t[6]){ARENA_ADDRESS, space->arena_size});
+    return true;
 }
 
 void space_leave(struct space *space)

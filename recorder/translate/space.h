@@ -120,8 +120,9 @@ struct translated_thread *space_add_thread(struct space *space, struct tracee *t
 /* For those two: arena.c. The first gives the space its cache too. */
 bool arena_map(struct space *space, struct tracee *tracee, size_t size, struct error *error);
 bool arena_extend(struct space *space, struct tracee *tracee, size_t size, struct error *error);
-/* Before a release: takes the arena out of the process, unless something may still run in it. */
-void space_unmap(struct tracee *tracee);
+/* Before a release: takes the arena out of the process, unless something may still run in it. False, with
+ * nothing done, if that may yet pass. */
+bool space_unmap(struct tracee *tracee);
 
 /* As the engine's `retire`. */
 size_t space_retire_thread(struct translated_thread *thread, size_t most);
@@ -207,12 +208,19 @@ void throttling_end_in_call(struct translated_thread *thread);
 /* Stops the threads whose throttling is over. */
 void floods_attend(struct tracer *tracer);
 
+/* As the engine's `attach` and `withdraw`. */
+bool attach_process(struct process *process, struct error *error);
+bool withdraw_from_process(struct process *process);
+uint64_t read_program_break(struct tracee *tracee);
+
+/* Those of the program, without the arena. */
+bool read_own_mappings(const struct space *space, int tid, bool with_details, proc_mappings *mappings);
 /* Takes one, or has it tried again later. Any thread that was held is resumed. */
 void take_snapshot(struct process *process);
 /* Takes those that are due, and drops those that cost too much. */
 void snapshots_attend(struct tracer *tracer);
 
-/* `parent` is NULL after an exec. */
+/* `parent` is NULL after an exec, and the thread itself after attaching. */
 void prepare_locks(struct translated_thread *thread, const struct translated_thread *parent);
 void describe_locks(const struct translated_thread *thread, struct snapshot *snapshot);
 

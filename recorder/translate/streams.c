@@ -26,7 +26,21 @@ static bool add_stream(struct translated_thread *thread)
     return true;
 }
 
-static bool begin_log(struct translated_thread *thread)
+/* A replay of a process that has run without us starts at its first snapshot. */
+static void attach_log(struct translated_thread *thread)
+{
+    struct space *space = thread->space;
+    struct log *log = space->log;
+    int tid = thread->tracee->tid;
+    CLEANUP(proc_free_mappings) proc_mappings mappings = {0};
+    log_break(log, "recording began then");
+    if (!read_own_mappings(space, tid, true, &mappings))
+        log_abandon(log, "its mappings could not be read");
+    else if ((log->memory = memory_create(space->cache.source.memory)))
+        memory_attach(log->memory, thread->stream, tid, &mappings, read_program_break(thread->tracee));
+}
+
+static bool begin_log(struct translated_thread *thread, enum origin origin)
 {
     struct space *space = thread->space;
     struct tracee *tracee = thread->tracee;
@@ -38,6 +52,8 @@ static bool begin_log(struct translated_thread *thread)
         log_abandon(log, "it was recorded with --history off");
     else if (!logs_values(space->cache.logging))
         log_abandon(log, "it was recorded with --values %s", space->cache.logging.chosen ? "FILE" : "none");
+    else if (origin == ORIGIN_ATTACH)
+        attach_log(thread);
     else
         log->memory =
             memory_begin(thread->stream, tracee->tid, space->cache.source.memory, tracee->registers.rsp);
@@ -104,14 +120,32 @@ static bool join_log(struct translated_thread *thread, struct translated_thread 
     return add_stream(thread);
 }
 
+/* No thread waits in a call that has made the others, so the first too is ordered before it is put in. */
+static bool attach_stream(struct translated_thread *thread)
+{
+    struct space *space = thread->space;
+    const struct tracee *tracee = thread->tracee;
+    if (!(space->log ? add_stream(thread) : begin_log(thread, ORIGIN_ATTACH)))
+        return false;
+    if (is_logged(thread))
+        memory_attach_thread(space->log->memory, thread->stream, tracee->tid, tracee->registers.fs_base,
+                             tracee->rseq_address);
+    if (tracee->process->threads.count > 1) {
+        begin_ordering(thread, false);
+        turns_add_thread(thread, thread);
+    }
+    return true;
+}
+
 bool begin_stream(struct translated_thread *thread, enum origin origin, struct translated_thread *parent)
 {
     struct space *space = thread->space;
     bool is_first = !space->log;
     drain_events(thread);
-    if (!(!is_first               ? join_log(thread, parent)
+    if (!(origin == ORIGIN_ATTACH ? attach_stream(thread)
+          : !is_first             ? join_log(thread, parent)
           : origin == ORIGIN_FORK ? inherit_log(thread, parent)
-                                  : begin_log(thread))) {
+                                  : begin_log(thread, origin))) {
         if (space->log)
             log_abandon(space->log, "the monitor ran out of memory for its log");
         return space->log;
@@ -121,7 +155,7 @@ bool begin_stream(struct translated_thread *thread, enum origin origin, struct t
                          origin == ORIGIN_FORK ? 0 : thread->tracee->tid);
     if (is_first) {
         watch_logged_calls(space);
-    } else {
+    } else if (parent) {
         parent->vfork_child = thread->tracee->tid;
         turns_add_thread(thread, parent);
     }

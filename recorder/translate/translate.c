@@ -61,15 +61,16 @@ static bool start(struct tracee *tracee, enum origin origin, struct tracee *pare
         return false;
     if (inherited && origin == ORIGIN_FORK && !inherit_marks(process->own, inherited))
         return FAIL_NO_MEMORY(error);
-    if (process->threads.count == 1) {
+    if (tracee == process->threads.items[0]) {
         writers_watch_calls(process->writers, tracee->tid, false);
         watch_calls(process->own, process->writers);
     }
     struct translated_thread *thread = tracee->own = space_add_thread(process->own, tracee, error);
     if (!thread)
         return false;
-    thread->start_flags = CHUNK_THREAD_START | (origin == ORIGIN_EXEC ? CHUNK_PROCESS_START : 0);
-    prepare_locks(thread, parent ? parent->own : NULL);
+    if (origin != ORIGIN_ATTACH)
+        thread->start_flags = CHUNK_THREAD_START | (origin == ORIGIN_EXEC ? CHUNK_PROCESS_START : 0);
+    prepare_locks(thread, origin == ORIGIN_ATTACH ? thread : parent ? parent->own : NULL);
     if (!start_logging(thread, origin, parent))
         return FAIL_NO_MEMORY(error);
     put_in(tracee, 0, 0);
@@ -380,6 +381,8 @@ const struct engine translate_engine = {
     .free_thread = free_thread,
     .free_process = free_process,
     .retire = retire,
+    .attach = attach_process,
+    .withdraw = withdraw_from_process,
 };
 
 static bool probe(struct error *error)
@@ -392,10 +395,6 @@ static bool probe(struct error *error)
 
 static bool record(const struct record_options *options, struct error *error)
 {
-    if (options->attach_pid)
-        return FAIL(error,
-                    "the translate back end cannot attach to a running process; start the program under "
-                    "`reverse record`, or use --backend pt or step");
     return tracer_record(&translate_engine, options, error);
 }
 

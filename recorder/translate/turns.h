@@ -45,7 +45,7 @@ struct turns {
 
 bool call_keeps_turn(uint32_t number, uint32_t command);
 
-/* `parent` is in the call that has made `thread`. */
+/* `parent` is in the call that has made `thread`, or after attaching is `thread` itself. */
 void turns_add_thread(struct translated_thread *thread, struct translated_thread *parent);
 /* Whether it may run. If so, it is no longer taken to be in a system call. */
 bool turn_is_held(struct translated_thread *thread);

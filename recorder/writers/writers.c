@@ -1,6 +1,4 @@
 /* The list of exposures, and the events that add to it. */
-#include <dirent.h>
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -83,22 +81,6 @@ void writers_free(struct writers *writers)
     free(writers);
 }
 
-static bool holds_memory_file(int tid)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/fd", tid);
-    DIR *folder = opendir(path);
-    bool holds = false;
-    for (struct dirent *entry; folder && !holds && (entry = readdir(folder));) {
-        int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        holds = proc_is_own_memory(tid, descriptor) &&
-                proc_descriptor_detail(tid, descriptor, "flags:", 8) & O_ACCMODE;
-    }
-    if (folder)
-        closedir(folder);
-    return holds;
-}
-
 void writers_watch_calls(struct writers *writers, int tid, bool is_late)
 {
     LOCK(writers);
@@ -108,7 +90,7 @@ void writers_watch_calls(struct writers *writers, int tid, bool is_late)
     if (!is_late)
         return;
     mappings_scan(writers, tid);
-    writers->has_memory_file = holds_memory_file(tid);
+    writers->has_memory_file = proc_holds_own_memory(tid);
     array_for_each (mapping, &writers->mappings)
         if (is_ring_of_requests(mapping->path))
             expose(writers, all_memory(0, FOREVER));
@@ -276,7 +258,7 @@ bool writers_list(struct writers *writers, int tid, struct exposure_list *list)
     vforks_list(writers, &all);
     array_for_each (word, &writers->exit_words)
         add_exposure(writers, &all, word->exposure);
-    if (!writers->watches_calls && holds_memory_file(tid))
+    if (!writers->watches_calls && proc_holds_own_memory(tid))
         add_exposure(writers, &all, all_memory(0, FOREVER));
     *list = (struct exposure_list){{all.items, all.count, all.capacity}, writers->watches_calls};
     return !writers->has_failed &&

@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -77,6 +78,7 @@ static void *warm_up(void *unused)
 
 int main(int argc, char **argv)
 {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     requests = atol(argv[1]);
     rate = atol(argv[2]);
     delay = atol(argv[3]);

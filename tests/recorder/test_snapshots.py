@@ -6,6 +6,7 @@ import pytest
 import logs
 import reverse
 import support
+from services import assert_finds_the_store
 
 SMALL = ("--backend", "translate", "--buffer", "256K")
 MEBIBYTE = 1 << 20
@@ -51,14 +52,6 @@ def test_goes_on_after_an_unknown_call(rolled):
     assert replay["used"] and "what ioctl 0x7777 writes is not known" in replay["cut"]
 
 
-def assert_finds_the_store(dump, output):
-    pointer, served, token, checksum = output.splitlines()[1].split()
-    stop, *values = support.debug(dump, "watch session", "reverse-continue", "print session", "print served",
-                                  "print token", "print checksum")[1:]
-    assert f"service.c:{support.line_of('service.c', 'drop')}" in stop
-    assert [value.split()[-1] for value in values] == [pointer, served, token, checksum]
-
-
 @pytest.fixture(scope="module")
 def crashed(compiled, tmp_path_factory):
     dump = tmp_path_factory.mktemp("service") / "a.dump"
@@ -71,7 +64,7 @@ def test_a_service_keeps_its_last_requests(crashed):
     assert 3 * MEBIBYTE < sum(map(len, logs.chunks(dump))) < 6.5 * MEBIBYTE
     assert "a replay from a snapshot, which reproduced the core; it begins there since its log outgrew " \
            "--history 6M" in support.reverse("info", dump).stdout
-    assert_finds_the_store(dump, output)
+    assert_finds_the_store(dump, output.splitlines()[1])
 
 
 def test_a_failure_in_one_interval_leaves_the_later_ones(crashed, tmp_path):
@@ -91,4 +84,4 @@ def test_a_minute_at_25_megabytes_a_second(compiled, tmp_path):
     output = support.reverse("record", "--backend", "translate", "-o", dump, "--",
                              compiled("service.c", "-O0"), 60 * rate, rate, 2 * rate, status=None).stdout
     assert dump.stat().st_size < 700_000_000 and support.info(dump)["replay"]["seconds"] >= 10
-    assert_finds_the_store(dump, output)
+    assert_finds_the_store(dump, output.splitlines()[1])
