@@ -80,7 +80,7 @@ def test_attaches_again_after_the_monitor_was_killed(program):
 
 
 def test_a_stopped_process_stays_stopped(program):
-    with running(program, "waiting") as service:
+    with running(program, "busy") as service:
         service.send_signal(signal.SIGSTOP)
         os.waitpid(service.pid, os.WUNTRACED)
         with attached(service, *SMALL) as recorder:
