@@ -45,8 +45,9 @@ __attribute__((noinline)) static void expire(uint64_t token)
 static void serve(int counts)
 {
     uint64_t request[WORDS], sum = 0;
-    if (read(source, request, sizeof request) != sizeof request)
-        exit(1);
+    for (ssize_t done = 0, got; done < (ssize_t)sizeof request; done += got)
+        if ((got = read(source, (char *)request + done, sizeof request - done)) <= 0)
+            exit(1);
     for (int i = 0; i < WORDS; i += 16)
         sum = sum * 31 + request[i];
     pthread_mutex_lock(&lock);

@@ -35,8 +35,9 @@ def assert_is_native(service):
     assert not (tasks[0] / "children").read_text()
 
 
-@pytest.mark.parametrize("case, mode", [("memories", "parallel"), ("waiting", "parallel"), ("busy", "parallel"),
-                                        ("waiting", "serial"), ("busy", "serial"), ("forking", "parallel")])
+@pytest.mark.parametrize("case, mode", [
+    ("memories", "parallel"), ("waiting", "parallel"), ("busy", "parallel"), ("forking", "parallel"),
+    ("waiting", "serial"), ("busy", "serial")])
 def test_replays_from_the_moment_of_attaching(program, case, mode):
     with running(program, case) as service, attached(service, *SMALL, "--threads", mode) as recorder:
         rounds(service)
