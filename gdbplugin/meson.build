@@ -25,6 +25,7 @@ gdbplugin_sources = files(
   'server/solving.c',
   'server/stride.c',
   'server/switches.c',
+  'server/thread_locals.c',
   'server/unwinding.c',
   'server/writes.c',
 )

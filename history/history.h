@@ -165,5 +165,6 @@ bool history_unwind_frame(struct history *history, step_id step, struct partial_
 /* The address of a thread-local variable, or 0. */
 uint64_t history_thread_local(struct history *history, uint32_t thread, step_id step,
                               const struct dump_module *module, uint64_t offset);
+uint64_t history_thread_local_number(struct history *history, const struct dump_module *module);
 
 bool history_describe(struct history *history, uint32_t assumption, char *text, size_t size);

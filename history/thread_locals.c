@@ -53,6 +53,12 @@ static uint64_t static_distance(struct history *history, const struct dump_modul
     return block && block != UINT64_MAX ? known(history_register(history, 0, R_FS_BASE, end)) - block : 0;
 }
 
+uint64_t history_thread_local_number(struct history *history, const struct dump_module *module)
+{
+    bool is_static = module->is_program && !module->link_map;
+    return is_static ? 1 : field_of_link_map(history, module, "_thread_db_link_map_l_tls_modid");
+}
+
 uint64_t history_thread_local(struct history *history, uint32_t thread, step_id step,
                               const struct dump_module *module, uint64_t offset)
 {
@@ -65,7 +71,7 @@ uint64_t history_thread_local(struct history *history, uint32_t thread, step_id 
     uint64_t distance = static_distance(history, module);
     if (distance)
         return base.value - distance + offset;
-    uint64_t id = field_of_link_map(history, module, "_thread_db_link_map_l_tls_modid");
+    uint64_t id = history_thread_local_number(history, module);
     uint64_t block =
         id ? listed_block(history, thread, step, id) ?: listed_block(history, thread, end, id) : 0;
     return block && block != UINT64_MAX ? block + offset : 0;

@@ -118,6 +118,11 @@ uint64_t rv_thread_local_at(rv_history *handle, rv_position position, int tid, c
                : 0;
 }
 
+uint64_t rv_thread_local_number(rv_history *handle, const rv_module *module)
+{
+    return module ? history_thread_local_number(handle->history, module_behind(handle, module)) : 0;
+}
+
 void rv_each_function(rv_history *handle, const rv_module *module,
                       void (*visit)(void *context, uint64_t start, uint64_t end), void *context)
 {

@@ -475,6 +475,8 @@ uint64_t rv_thread_local(rv_history *history, int tid, const rv_module *module, 
 /* The same at any position, where the thread or the variable may be one that position 0 lacks. */
 uint64_t rv_thread_local_at(rv_history *history, rv_position position, int tid, const rv_module *module,
                             uint64_t offset);
+/* The module's number in glibc's table of those blocks at position 0, or 0 if it has none. */
+uint64_t rv_thread_local_number(rv_history *history, const rv_module *module);
 /* Calls `visit` for each function in the module's unwind table. */
 void rv_each_function(rv_history *history, const rv_module *module,
                       void (*visit)(void *context, uint64_t start, uint64_t end), void *context);

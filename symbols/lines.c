@@ -2,16 +2,14 @@
 #include "base/util.h"
 #include "symbols/module_symbols.h"
 
-/* In DWARF 5, older releases of libdwarf begin each sequence in file 0, and not in file 1. GCC never means
- * file 0, so its rows can be put right. */
-static char *file_for_0(struct module_symbols *module, Dwarf_Die unit)
+/* DWARF 5's, which count from 0. */
+static char *numbered_file(struct module_symbols *module, Dwarf_Die unit, uint64_t number)
 {
-    char *producer, **names, *name = NULL;
+    char **names;
     Dwarf_Signed count;
-    if (dwarf_die_text(unit, DW_AT_producer, &producer, NULL) != DW_DLV_OK ||
-        strncmp(producer, "GNU", 3) != 0 || dwarf_srcfiles(unit, &names, &count, NULL) != DW_DLV_OK)
+    if (dwarf_srcfiles(unit, &names, &count, NULL) != DW_DLV_OK)
         return NULL;
-    name = count > 1 ? strdup(names[1]) : NULL;
+    char *name = number < (uint64_t)count ? strdup(names[number]) : NULL;
     while (count)
         dwarf_dealloc(module->lines, names[--count], DW_DLA_STRING);
     dwarf_dealloc(module->lines, names, DW_DLA_LIST);
@@ -19,13 +17,15 @@ static char *file_for_0(struct module_symbols *module, Dwarf_Die unit)
 }
 
 static const char *file_name_of(struct module_symbols *module, Dwarf_Die unit, Dwarf_Line line,
-                                struct map *names)
+                                bool is_in_file_1, struct map *names)
 {
     Dwarf_Unsigned number = 0;
     dwarf_line_srcfileno(line, &number, NULL);
+    bool is_mistaken = is_in_file_1 && !number;
+    number += is_mistaken;
     char *name;
     if (!map_get(names, number) && dwarf_linesrc(line, &name, NULL) == DW_DLV_OK) {
-        AUTO_FREE char *copy = (number ? NULL : file_for_0(module, unit)) ?: strdup(name);
+        AUTO_FREE char *copy = is_mistaken ? numbered_file(module, unit, number) : strdup(name);
         dwarf_dealloc(module->lines, name, DW_DLA_STRING);
         if (copy && array_reserve(&module->file_names, 1) &&
             map_put(names, number, module->file_names.count + 1))
@@ -45,7 +45,7 @@ static int by_address(const void *left, const void *right)
 }
 
 static void read_rows(struct module_symbols *module, struct unit *unit, Dwarf_Die entry, Dwarf_Line *lines,
-                      size_t count)
+                      size_t count, struct line_files files)
 {
     CLEANUP(map_free) struct map names = {0};
     bool is_discarded = false, starts_sequence = true;
@@ -53,6 +53,7 @@ static void read_rows(struct module_symbols *module, struct unit *unit, Dwarf_Di
         Dwarf_Addr address = 0;
         Dwarf_Unsigned number = 0;
         Dwarf_Bool ends = false;
+        bool is_in_file_1 = next_line_file(&files) == 1;
         dwarf_lineaddr(lines[i], &address, NULL);
         dwarf_lineno(lines[i], &number, NULL);
         dwarf_lineendsequence(lines[i], &ends, NULL);
@@ -63,9 +64,8 @@ static void read_rows(struct module_symbols *module, struct unit *unit, Dwarf_Di
         if (is_discarded)
             continue;
         unit->rows.count -= repeats;
-        if (!array_push(&unit->rows,
-                        (struct line_row){
-                            address, ends ? NULL : file_name_of(module, entry, lines[i], &names), number, i}))
+        const char *file = ends ? NULL : file_name_of(module, entry, lines[i], is_in_file_1, &names);
+        if (!array_push(&unit->rows, (struct line_row){address, file, number, i}))
             break;
     }
     array_sort(&unit->rows, by_address);
@@ -83,8 +83,12 @@ static void read_unit(struct module_symbols *module, struct unit *unit)
     if (dwarf_srclines_b(entry, &version, &table_count, &table, NULL) == DW_DLV_OK) {
         Dwarf_Line *lines;
         Dwarf_Signed count;
+        Dwarf_Unsigned offset;
+        struct line_files files = {0};
+        if (version == 5 && dwarf_srclines_table_offset(table, &offset, NULL) == DW_DLV_OK)
+            files = begin_line_files(&module->stored_lines, offset);
         if (dwarf_srclines_from_linecontext(table, &lines, &count, NULL) == DW_DLV_OK)
-            read_rows(module, unit, entry, lines, count);
+            read_rows(module, unit, entry, lines, count, files);
         dwarf_srclines_dealloc_b(table);
     }
     dwarf_dealloc(module->lines, entry, DW_DLA_DIE);
@@ -146,8 +150,10 @@ void find_units(struct module_symbols *module)
         return;
     module->has_units = true;
     const struct elf_file *file = module->debug_file.elf ? &module->debug_file : module->file;
-    if (!elf_file_has_dwarf(file) || !(module->lines = open_dwarf(module, readable_form(module, file))))
+    const struct elf_file *readable = elf_file_has_dwarf(file) ? readable_form(module, file) : NULL;
+    if (!readable || !(module->lines = open_dwarf(module, readable)))
         return;
+    module->stored_lines = find_stored_lines(readable);
     open_common_file(module, file);
     CLEANUP(map_free) struct map units = {0};
     read_listed_ranges(module, &units);
@@ -179,6 +185,7 @@ void free_lines(struct module_symbols *module)
     array_free(&module->units);
     array_free(&module->unit_ranges);
     array_free(&module->file_names);
+    array_free(&module->stored_lines.unpacked);
     if (module->lines)
         close_dwarf(module->lines);
     array_for_each (file, &module->expanded)

@@ -3,6 +3,7 @@ symbols_sources = files(
   'dwarf/globals.c',
   'dwarf/info.c',
   'dwarf/package.c',
+  'dwarf/line_files.c',
   'dwarf/scopes.c',
   'dwarf/split.c',
   'dwarf/types.c',
@@ -28,6 +29,7 @@ endif
 symbols_needs = [
   dump_dep,
   libdwarf,
+  dependency('zlib'),
   cc.find_library('stdc++'),
 ]
 symbols_dep = declare_dependency(

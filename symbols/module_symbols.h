@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "dump/contents.h"
+#include "symbols/dwarf/line_files.h"
 #include "symbols/dwarf/versions.h"
 #include "symbols/symbols.h"
 
@@ -66,6 +67,7 @@ struct module_symbols {
 
     ARRAY(void *) dwarf_sources; /* to be freed last */
     Dwarf_Debug lines;
+    struct stored_lines stored_lines;
     struct dwarf_file common; /* dwz's, which DW_FORM_GNU_ref_alt refers into */
     struct elf_file package;  /* the .dwp */
     ARRAY(struct elf_file) expanded;

@@ -23,7 +23,7 @@ static void write_libraries(struct session *session, FILE *stream)
         if (module->is_program && module->link_map)
             fprintf(stream, " main-lm='0x%lx'", module->link_map);
     fputs(">", stream);
-    for (size_t i = 0; (module = rv_get_any_module(session->history, i)); i++) {
+    for (size_t i = 0; (module = module_in_order(session, i)); i++) {
         const char *file = file_of_library(session, module);
         if (!file)
             continue;

@@ -96,6 +96,8 @@ static bool load_libraries_of(struct session *session, rv_position position)
 {
     struct libraries *libraries = &session->libraries;
     bool differ = differ_at(session, position);
+    if (differ)
+        check_module_numbers(session);
     const rv_module *module;
     /* GDB forgets these without a word. */
     for (size_t i = 0; differ && (module = rv_get_any_module(session->history, i)); i++)
@@ -172,8 +174,10 @@ static uint64_t neighbour_of(struct session *session, const rv_module *module, i
 {
     if (module->is_program && direction < 0)
         return 0;
-    size_t index = module->is_program ? SIZE_MAX : (size_t)(module - rv_get_any_module(session->history, 0));
-    while ((module = rv_get_any_module(session->history, index += direction)))
+    size_t place = module->is_program ? SIZE_MAX : 0;
+    while (!module->is_program && (module_in_order(session, place) ?: module) != module)
+        place++;
+    while ((module = module_in_order(session, place += direction)))
         if (file_of_library(session, module))
             return record_of_module(session, module);
     return direction < 0 ? record_of_module(session, program_of(session)) : 0;

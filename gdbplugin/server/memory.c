@@ -29,20 +29,7 @@ static void note_missed_page(struct session *session, uint64_t address)
     (void)array_push(&session->missed_pages, address / PAGE_BYTES);
 }
 
-static bool locates_thread_locals(struct session *session, uint64_t address)
-{
-    enum {
-        MODULES = 64,
-        ENTRY_SIZE = 16
-    };
-    uint64_t pointer = rv_read_register(session->history, 0, session->tid, RV_FS_BASE).bits + 8;
-    uint64_t table = rv_read_value(session->history, 0, pointer, 8).bits;
-    uint64_t count = MIN(rv_read_value(session->history, 0, table - ENTRY_SIZE, 8).bits, MODULES);
-    return address == pointer || (address >= table && address - table <= count * ENTRY_SIZE);
-}
-
-/* From version 17 on, GDB does not ask where a thread-local variable is, and reads glibc's table of them
- * instead. That is inferred to be as in the core, unless it is seen to change. */
+/* The table of thread-local variables is inferred to be as in the core, unless it is seen to change. */
 static rv_value read_word(struct session *session, uint64_t address)
 {
     uint64_t listed;
@@ -63,6 +50,8 @@ void read_memory(struct session *session, char *arguments)
 {
     uint64_t address = strtoull(arguments, &arguments, 16);
     uint64_t size = MIN(strtoull(arguments + !!*arguments, NULL, 16), PACKET_SIZE / 2), done = 0;
+    if (is_mistaken_entry(session, address, size))
+        size = 0;
     if (session->calling.has_copy) {
         uint8_t bytes[PACKET_SIZE / 2];
         reply_hex(&session->link, bytes, done = rv_read_copy_memory(session->history, address, size, bytes));

@@ -119,18 +119,6 @@ static void name_thread(struct session *session, char *arguments)
     reply_hex(&session->link, json_string_value(name), json_string_length(name));
 }
 
-static void find_thread_local(struct session *session, char *arguments)
-{
-    int tid = parse_thread(&arguments);
-    uint64_t offset = strtoull(arguments + !!*arguments, &arguments, 16);
-    uint64_t link_map = strtoull(arguments + !!*arguments, NULL, 16), address = 0;
-    const rv_module *module;
-    for (size_t i = 0; !address && (module = rv_get_module(session->history, i)); i++)
-        if (link_map ? record_of_module(session, module) == link_map : module->is_program)
-            address = rv_thread_local_at(session->history, session->position, tid, module, offset);
-    reply_text(&session->link, address ? "%lx" : "E01", address);
-}
-
 /* GDB forbids running while a trace frame with a real number is selected, and not with a negative one. It
  * asks for the known memory again only if the number changes. */
 static void select_trace_frame(struct session *session, char *arguments)
@@ -285,6 +273,7 @@ bool gdb_serve(const char *dump, rv_options options, rv_trust trust, const char 
     array_free(&session->catching.numbers);
     array_free(&session->catching.signals);
     array_free(&session->libraries.aliases);
+    array_free(&session->thread_locals.order);
     array_free(&session->watchpoints);
     array_free(&session->missed_pages);
     array_free(&session->showing.reads);

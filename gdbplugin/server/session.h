@@ -47,6 +47,17 @@ struct libraries {
     uint64_t debug_entry;             /* the address of the word that leads to our own list, or 0 */
 };
 
+struct numbered_module {
+    uint64_t number; /* in the table of thread-local variables */
+    size_t index;
+};
+
+struct thread_locals {
+    ARRAY(struct numbered_module) order;
+    uint64_t first_mistaken; /* of the numbers that GDB has given to libraries, or 0 */
+    uint64_t last_word_read;
+};
+
 /* The frame that GDB's `finish` is leaving. */
 struct finishing {
     int tid;
@@ -130,6 +141,7 @@ struct session {
     struct stride stride;
     struct unwinding unwinding;
     struct libraries libraries;
+    struct thread_locals thread_locals;
     struct finishing finishing;
     struct showing showing;
     struct calling calling;
@@ -145,7 +157,7 @@ struct session {
 /* A packet's handler gets what follows its name, and leaves the reply in the link. */
 typedef void packet_handler(struct session *session, char *arguments);
 
-packet_handler read_all_registers, read_one_register, read_memory;
+packet_handler read_all_registers, read_one_register, read_memory, find_thread_local;
 packet_handler write_one_register, write_memory, write_signal_information;
 packet_handler insert_point, remove_point, step_back, continue_back, step_forward, continue_forward,
     resume_threads, catch_system_calls;
@@ -235,6 +247,14 @@ uint64_t record_of_module(const struct session *session, const rv_module *module
 void copy_loader_without_probes(struct session *session);
 void use_own_library_list(struct session *session);
 bool read_own_library_list(struct session *session, uint64_t address, uint64_t *word);
+
+/* The modules in the order in which GDB must hear of them, and then NULL. */
+const rv_module *module_in_order(struct session *session, size_t place);
+/* Returns how many it has numbered rightly. It must see each list of libraries that GDB has had. */
+uint64_t check_module_numbers(struct session *session);
+/* Whether this read of memory is GDB's search for thread-local variables, by a wrong number. */
+bool is_mistaken_entry(struct session *session, uint64_t address, uint64_t size);
+bool locates_thread_locals(struct session *session, uint64_t address);
 
 /* What GDB may read the module's symbols from, or NULL. */
 static inline const char *file_for_gdb(struct session *session, const rv_module *module)

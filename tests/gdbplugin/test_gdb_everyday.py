@@ -24,6 +24,22 @@ def test_thread_that_has_ended_has_its_name_and_variables(each_gdb, worker):
     assert [answers[i].split()[-1] for i in (3, 4, 6)] == ["20", "2", "10"]
 
 
+def test_static_program_has_thread_locals(each_gdb, compiled, tmp_path):
+    dump = support.record(tmp_path / "a.dump", [compiled("worker.cpp", "-O0", "-static")])
+    answers = debug(dump, "break mark", "reverse-continue", "print mine", "print (int)errno")
+    assert [answer.split()[-1] for answer in answers[2:]] == ["20", "2"]
+
+
+def test_thread_local_is_never_another_library_s(each_gdb, compiled, tmp_path):
+    """Once the first is unloaded, a current GDB looks for the second's variables in its place."""
+    libraries = [compiled("plugins/local.c", "-shared", "-fPIC", f"-DNAME=local{number}", f"-DVALUE={number}")
+                 for number in (11, 22)]
+    dump = support.record(tmp_path / "a.dump", [compiled("plugins/gap.c"), *libraries])
+    errno, local = debug(dump, "print (int)errno", "print local22")
+    assert errno.split()[-1] == "33"
+    assert local.split()[-1] == "22" or (each_gdb == "current" and "Unable to fetch TLS" in local)
+
+
 def test_printers_do_without_bytes_that_do_not_matter(worker):
     answers = debug(worker, f"break {support.line_of('worker.cpp', 'short')}", "reverse-continue",
                     "print someone.name", "info locals", flags=["--no-replay"])
