@@ -7,6 +7,8 @@
 #include "base/util.h"
 #include "dump/core/elf_file.h"
 #include "recorder/guards.h"
+#include "recorder/ptrace/frozen.h"
+#include "recorder/ptrace/usage.h"
 #include "recorder/secrets.h"
 
 /* A mapped file may be a whole database. */
@@ -14,6 +16,7 @@ enum {
     LARGEST_READ_ONLY_FILE = 1 << 20,
     LARGEST_WRITABLE_FILE = 64 << 20,
     PAGE_BATCH = 512,
+    COPIED_PIECE = 64 << 10,
 };
 
 static void drop_hidden(proc_mappings *mappings, const struct snapshot *snapshot)
@@ -62,14 +65,26 @@ void contents_free(struct contents *contents)
     proc_free_mappings(&contents->mappings);
     array_free(&contents->allowed);
     array_free(&contents->stored);
+    array_free(&contents->copied);
+    array_for_each (copy, &contents->copies)
+        free(*copy);
+    array_free(&contents->copies);
     close_descriptor(&contents->memory);
     close_descriptor(&contents->page_map);
 }
 
 static size_t read_memory(void *context, uint64_t address, void *into, size_t size)
 {
-    ssize_t got = pread(((struct contents *)context)->memory, into, size, address);
-    return MAX(got, 0);
+    const struct contents *contents = context;
+    uint8_t *next = into;
+    for (struct span part;
+         (part = spans_within(&contents->copied, address, address + size)).label && part.start == address;) {
+        next = mempcpy(next, (const void *)(address + part.bias), part.end - address);
+        size -= part.end - address;
+        address = part.end;
+    }
+    ssize_t got = size ? pread(contents->memory, next, size, address) : 0;
+    return next - (uint8_t *)into + MAX(got, 0);
 }
 
 /* Reading a hole of shared memory would fill it. Only root may open the file, and so avoid that. */
@@ -90,6 +105,8 @@ static uint64_t count_zeros(void *context, uint64_t address, uint64_t size)
 {
     const struct contents *contents = context;
     const struct proc_mapping *mapping = array_find_range(&contents->mappings, address);
+    if (spans_within(&contents->copied, address, address + 1).label)
+        return 0;
     if (filter_bit_of(mapping) == FILTER_SHARED)
         return MIN(size_of_hole(contents->tid, mapping, address), size);
     if (mapping->has_file || mapping->shared || strcmp(mapping->path, "[vdso]") == 0)
@@ -233,4 +250,44 @@ void contents_add(struct contents *contents, const struct code_log *code, struct
         writer->out_of_memory |=
             !spans_put(&contents->stored, (struct span){mapping->start, mapping->start + size, 1});
     }
+}
+
+static bool copy_range(struct contents *contents, span_array *copied, uint64_t start, uint64_t size)
+{
+    uint8_t *copy = array_reserve(&contents->copies, 1) ? calloc(1, size) : NULL;
+    if (!copy)
+        return false;
+    contents->copies.items[contents->copies.count++] = copy;
+    uint64_t done = 0;
+    for (size_t got = 1; got && done < size; done += got) {
+        done += count_zeros(contents, start + done, size - done);
+        got = read_memory(contents, start + done, copy + done, MIN(size - done, COPIED_PIECE));
+    }
+    return spans_put(copied, (struct span){start, start + MIN(done, size), 1, (uintptr_t)copy - start});
+}
+
+bool contents_turn_to(struct contents *contents, const struct frozen *frozen)
+{
+    uint64_t room = read_memory_room("", contents->tid) / 4;
+    struct module module = {0};
+    span_array copied = {0};
+    bool fits = true;
+    array_for_each (mapping, &contents->mappings) {
+        if (may_begin_module(contents, mapping))
+            enter_module(contents, NULL, mapping, &module);
+        uint64_t size = is_image(&module, mapping) ? mapping->end - mapping->start
+                                                   : stored_size(contents, &module, mapping);
+        if (!size || frozen_has(&contents->mappings, mapping))
+            continue;
+        fits = fits && size <= room && copy_range(contents, &copied, mapping->start, size);
+        room -= MIN(size, room);
+    }
+    if (!fits) {
+        array_free(&copied);
+        return false;
+    }
+    contents->copied = copied;
+    dup2(frozen->memory, contents->memory);
+    dup2(frozen->page_map, contents->page_map);
+    return true;
 }

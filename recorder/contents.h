@@ -12,11 +12,17 @@ struct contents {
     const char *secrecy; /* see secrecy_of */
     bool has_log;
     span_array stored; /* once they are added: the addresses whose bytes the dump has */
+    span_array copied; /* the bias leads to the copy */
+    ARRAY(void *) copies;
 };
 
 /* It must be freed even if this fails. */
 bool contents_choose(struct contents *contents, const struct snapshot *snapshot, struct error *error);
 void contents_free(struct contents *contents);
+
+/* Has memory be read from the frozen copy from now on, and copies what that lacks. False, with nothing
+ * changed, if there is no room for that. */
+bool contents_turn_to(struct contents *contents, const struct frozen *frozen);
 
 struct memory_source contents_source(struct contents *contents);
 /* Adds the regions and segments. `code` may be NULL. */

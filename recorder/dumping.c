@@ -4,9 +4,9 @@
 #include <sys/uio.h>
 
 #include "base/util.h"
+#include "recorder/log/log.h"
 #include "recorder/monitor.h"
 #include "recorder/ptrace/tracer.h"
-#include "recorder/snap.h"
 
 enum {
     LARGEST_XSAVE = 16384,
@@ -38,13 +38,10 @@ static void view_thread(struct tracee *tracee, struct snapshot_thread *view)
     view->note.clear_tid_address = tracee->clear_tid_address;
 }
 
-void stage_dump(struct tracee *about, enum dump_reason reason, struct pending_dump *dump)
+bool describe_process(struct tracee *about, enum dump_reason reason, struct description *description)
 {
     struct process *process = about->process;
     struct tracer *tracer = process->tracer;
-    *dump = (struct pending_dump){.is_unwanted = !tracer->options->output};
-    if (dump->is_unwanted)
-        return;
     struct snapshot snapshot = {process->pid, reason, .backend = tracer->engine->name};
     if (reason == DUMP_SIGNAL && process->marks.is_doomed)
         snapshot.signal.si_signo = SIGKILL;
@@ -53,20 +50,19 @@ void stage_dump(struct tracee *about, enum dump_reason reason, struct pending_du
     snapshot.exit_status = reason == DUMP_EXIT ? process->marks.exit_status : 0;
     snapshot.noticer = process->marks.noticer;
     hold_process(process);
-    AUTO_FREE struct tracee **threads = calloc(process->threads.count + 1, sizeof(struct tracee *));
-    if (!threads || !array_reserve(&snapshot.threads, process->threads.count)) {
-        *dump = (struct pending_dump){.pid = process->pid, .error = {"out of memory"}};
-        return;
-    }
+    struct tracee **threads = description->threads =
+        calloc(process->threads.count + 1, sizeof(struct tracee *));
+    if (!threads || !array_reserve(&snapshot.threads, process->threads.count))
+        return false;
     size_t count = 0;
     threads[count++] = about;
     array_for_each (thread, &process->threads)
         if (*thread != about && (*thread)->own)
             threads[count++] = *thread;
-    for (snapshot.threads.count = 0; snapshot.threads.count < count; snapshot.threads.count++) {
-        struct snapshot_thread *view = &snapshot.threads.items[snapshot.threads.count];
-        *view = (struct snapshot_thread){0};
-        view_thread(threads[snapshot.threads.count], view);
+    for (size_t i = 0; i < count; i++) {
+        struct snapshot_thread view = {0};
+        view_thread(threads[i], &view);
+        (void)array_push(&snapshot.threads, view); /* There is room. */
     }
     snapshot.unlisted_threads_until = process->unlisted_threads_until;
     struct clock_reading now = read_both_clocks();
@@ -78,11 +74,32 @@ void stage_dump(struct tracee *about, enum dump_reason reason, struct pending_du
     tracer->engine->describe(process, threads, &snapshot);
     if (tracer->truth)
         truth_flush(tracer->truth);
-    output_stage(tracer->options, &snapshot, dump);
-    array_for_each (view, &snapshot.threads)
+    description->snapshot = snapshot;
+    return true;
+}
+
+void description_free(struct description *description)
+{
+    struct snapshot *snapshot = &description->snapshot;
+    array_for_each (view, &snapshot->threads)
         array_free(&view->xsave);
-    array_free(&snapshot.threads);
-    array_free(&snapshot.locks);
+    array_free(&snapshot->threads);
+    array_free(&snapshot->locks);
+    frozen_release(snapshot->frozen);
+    log_free(snapshot->log);
+    free(description->threads);
+}
+
+void stage_dump(struct tracee *about, enum dump_reason reason, struct pending_dump *dump)
+{
+    const struct record_options *options = about->process->tracer->options;
+    CLEANUP(description_free) struct description description = {0};
+    if (!options->output)
+        *dump = (struct pending_dump){.is_unwanted = true};
+    else if (describe_process(about, reason, &description))
+        output_stage(options, &description.snapshot, dump);
+    else
+        *dump = (struct pending_dump){.pid = about->process->pid, .error = {"out of memory"}};
 }
 
 void hand_over(struct tracee *tracee, struct pending_dump *dump, enum evidence evidence)
@@ -94,28 +111,13 @@ void hand_over(struct tracee *tracee, struct pending_dump *dump, enum evidence e
         output_publish(dump);
 }
 
-/* Holds the process. NULL if it has no thread left. */
-static struct tracee *first_living(struct process *process)
+struct tracee *first_living(struct process *process)
 {
     hold_process(process);
     array_for_each (thread, &process->threads)
         if ((*thread)->own && (*thread)->state != TRACEE_EXITED && tracee_get_registers(*thread))
             return *thread;
     return NULL;
-}
-
-void answer_snap(struct process *process)
-{
-    int request = snap_accept(process->snap_listener);
-    if (request < 0)
-        return;
-    struct pending_dump dump = {.error = {"it is no longer recorded"}};
-    struct tracee *about = process->is_released ? NULL : first_living(process);
-    if (about)
-        stage_dump(about, DUMP_SNAP, &dump);
-    bool written = about && output_publish(&dump);
-    resume_held(process);
-    snap_answer(request, &dump, written);
 }
 
 struct user_regs_struct program_registers(struct tracee *tracee)

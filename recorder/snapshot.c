@@ -114,9 +114,12 @@ bool snapshot_stage(struct snapshot *snapshot, const char *path, uint64_t disk_l
     add_summary(&writer, snapshot);
     if (snapshot->cpu)
         writer_add_cpu(&writer, *snapshot->cpu);
-    add_history(&writer, snapshot, &contents);
     if (snapshot->writers)
         add_exposures(&writer, snapshot->writers, contents.tid);
+    bool has_let_go = snapshot->let_go && contents_turn_to(&contents, snapshot->frozen);
+    if (has_let_go)
+        snapshot->let_go(snapshot);
+    add_history(&writer, snapshot, &contents);
     contents.has_log = snapshot->has_log && !contents.secrecy;
     contents_add(&contents, snapshot->code, &writer);
     add_log(&writer, snapshot, &contents);
@@ -124,5 +127,10 @@ bool snapshot_stage(struct snapshot *snapshot, const char *path, uint64_t disk_l
         code_log_write(snapshot->code, &writer);
     if (snapshot->mappings)
         add_past_mappings(&writer, snapshot, &contents.mappings);
-    return writer_stage(&writer, staged);
+    if (!writer_stage(&writer, staged))
+        return false;
+    if (!has_let_go || frozen_lives(snapshot->frozen))
+        return true;
+    staged_discard(staged);
+    return FAIL(error, "the copy of its memory was killed meanwhile");
 }

@@ -1,4 +1,5 @@
-/* Describes a process to a dump writer. All its threads must stand still until the dump is staged. */
+/* Describes a process to a dump writer. All its threads must stand still until the dump is staged, or until
+ * `let_go` is called. */
 #pragma once
 
 #include <signal.h>
@@ -50,8 +51,13 @@ struct snapshot {
     void (*add_chunks)(const struct snapshot *snapshot, struct writer *writer);
     /* Optional: adds the event log, or says why there is none. The dump has the memory in `stored`. */
     void (*add_log)(const struct snapshot *snapshot, const span_array *stored, struct writer *writer);
-    bool has_log; /* so any module may be on the path */
+    bool has_log;    /* so any module may be on the path */
+    struct log *log; /* or NULL: the copy that `add_log` is to write */
     void *context;
+    /* Optional: a copy of the process, and what to call once nothing more is read from the process itself. */
+    struct frozen *frozen;
+    void (*let_go)(const struct snapshot *snapshot);
+    void *let_go_context;
 };
 
 /* As writer_open and writer_stage. */

@@ -16,6 +16,16 @@ enum {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ARRAY(struct kept_file *) system_files;
 
+void kept_files_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void kept_files_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
 static void unlock(UNUSED const int *locked)
 {
     pthread_mutex_unlock(&lock);
@@ -257,8 +267,13 @@ bool kept_file_read(struct kept_file *file, uint64_t offset, uint8_t *into, size
     LOCK_FILES();
     for_each_span(copied, &file->copied, offset, offset + size)
         memcpy(into + (copied.start - offset), copy_at(copied, copied.start), copied.end - copied.start);
-    for_each_gap(gap, &file->copied, offset,
-                 offset + size) if (!read_present(file, gap.start, into + (gap.start - offset),
-                                                  gap.end - gap.start)) return false;
+    /* The process may have gone on, and changed it. */
+    struct stat now;
+    for_each_gap(gap, &file->copied, offset, offset + size)
+    {
+        if (!read_present(file, gap.start, into + (gap.start - offset), gap.end - gap.start) ||
+            (fstat(file->descriptor, &now) == 0 && !has_same_contents(&now, &file->stamp)))
+            return false;
+    }
     return true;
 }

@@ -33,6 +33,10 @@ bool kept_file_reopen(struct kept_file *file, const char *link);
 void kept_file_close(struct kept_file *file);
 void kept_file_release(struct kept_file *file);
 
+/* Around a fork. */
+void kept_files_lock(void);
+void kept_files_unlock(void);
+
 bool is_system_path(const char *path);
 bool is_same_file(const struct stat *one, const struct stat *other);
 bool is_same_stamp(const struct stat *one, const struct stat *other);

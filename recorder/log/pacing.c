@@ -140,6 +140,11 @@ bool pacing_allows(struct log *log, int pid, struct error *error)
 {
     if (log->intervals.count && array_last(&log->intervals).frozen)
         count_dirtied(log, pid);
+    return pacing_has_memory(pid, error);
+}
+
+bool pacing_has_memory(int pid, struct error *error)
+{
     uint64_t page_tables = read_usage(pid).resident / (PAGE_BYTES / sizeof(uint64_t));
     return read_memory_room("", pid) >= 2 * (uint64_t)MEMORY_MARGIN + page_tables ||
            FAIL(error, "memory is short");

@@ -28,5 +28,7 @@ bool pacing_is_urgent(const struct pacing *pacing, const struct log *log);
 bool pacing_look(struct pacing *pacing, struct log *log, int pid);
 /* Whether there is memory for one. If not, the error completes "since ...". */
 bool pacing_allows(struct log *log, int pid, struct error *error);
+/* The same for a copy that will not last. */
+bool pacing_has_memory(int pid, struct error *error);
 /* After one, which was begun when the process had done so much work. */
 void pacing_note_snapshot(struct pacing *pacing, struct log *log, int pid, double work);

@@ -128,6 +128,9 @@ double go_on_leaving(struct tracer *tracer)
 {
     const struct engine *engine = tracer->engine;
     double now = read_seconds();
+    /* Its copy of a process is yet to be reaped by that. */
+    if (tracer->scribe.exists)
+        return (tracer->leaving_since = now) + retry_period;
     array_for_each (place, &tracer->processes) {
         struct process *process = *place;
         if (process->is_released)

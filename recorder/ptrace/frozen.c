@@ -74,6 +74,13 @@ static bool holds_file(const struct frozen *frozen, const proc_mappings *mapping
            !proc_has_private_pages(frozen->page_map, mapping->start, mapping->end);
 }
 
+/* Its vDSO has the stub through which it was made. */
+bool frozen_has(const proc_mappings *mappings, const struct proc_mapping *mapping)
+{
+    return !mapping->shared && !mapping->is_unforked && !mapping->is_wiped &&
+           strcmp(mapping->path, "[vdso]") != 0 && (!mapping->has_file || proc_is_loaded(mappings, mapping));
+}
+
 static bool settle(const struct frozen *frozen, struct process *process)
 {
     struct process own = {frozen->pid, process->tracer, .memory = frozen->memory};

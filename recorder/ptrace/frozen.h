@@ -9,6 +9,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "recorder/ptrace/proc.h"
 
 struct process;
 struct tracee;
@@ -26,6 +27,8 @@ typedef ARRAY(int) frozen_children;
 bool frozen_can_use(const struct tracee *tracee);
 /* Forks the thread's process, all of which is held. If it is NULL, the error completes "since ...". */
 struct frozen *frozen_create(struct tracee *tracee, struct error *error);
+/* Whether a copy that has just been made surely has the same bytes in a mapping, given with details. */
+bool frozen_has(const proc_mappings *mappings, const struct proc_mapping *mapping);
 /* Has the thread reap those that have been released. */
 void frozen_reap(struct tracee *tracee);
 

@@ -68,7 +68,7 @@ static bool collect_from(struct tracer *tracer, idtype_t which, int tid)
         const struct tracee *tracee =
             report.si_code == CLD_TRAPPED && is_signal_stop(stop.status) ? tracee_of(tracer, stop.tid) : NULL;
         bool is_old = tracee && (tracee->state == TRACEE_STOPPED || has_unhandled_stop(tracee));
-        if ((!tracee || is_old) && waitpid(stop.tid, &stop.status, __WALL | WNOHANG) <= 0)
+        if ((!tracee || is_old) && waitpid(stop.tid, &stop.status, __WALL | WNOHANG | WUNTRACED) <= 0)
             continue;
         if (!is_old || !is_signal_stop(stop.status))
             return array_push(&tracer->stops, stop);

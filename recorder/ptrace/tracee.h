@@ -71,6 +71,14 @@ struct clock_reading {
     double seconds;
 };
 
+/* See snapping.c. What it reads must last as long as it does. */
+struct scribe {
+    bool exists;
+    int news; /* a pipe from it */
+    struct frozen *frozen;
+    struct log *log;
+};
+
 struct tracer {
     const struct record_options *options;
     const struct engine *engine;
@@ -88,6 +96,7 @@ struct tracer {
     int leash;            /* see attach.c; or -1 */
     double leaving_since; /* or 0 */
     old_filters old_filters;
+    struct scribe scribe;
     struct family *family; /* with --on-failure, or else NULL */
     void *own;
 };

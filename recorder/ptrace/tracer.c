@@ -87,32 +87,44 @@ static bool handle_next_stop(struct tracer *tracer)
 
 static void wait_for_requests(struct tracer *tracer, int timeout_ms)
 {
-    size_t count = tracer->processes.count;
-    AUTO_FREE struct pollfd *sources = calloc(count + 4, sizeof *sources);
+    enum {
+        CHILDREN,
+        ATTENTION,
+        ENGINE,
+        LEASH,
+        SCRIBE,
+        LISTENERS
+    };
+    size_t count = LISTENERS + (tracer->scribe.exists ? 0 : tracer->processes.count);
+    AUTO_FREE struct pollfd *sources = calloc(count, sizeof *sources);
     if (!sources)
         return;
-    for (size_t i = 0; i < count; i++)
-        sources[i] = (struct pollfd){tracer->processes.items[i]->snap_listener, POLLIN};
-    sources[count] = (struct pollfd){tracer->child_signals, POLLIN};
-    sources[count + 1] = (struct pollfd){tracer->attention, POLLIN};
-    sources[count + 2] = (struct pollfd){tracer->engine_events, POLLIN};
-    sources[count + 3] = (struct pollfd){tracer->leaving_since ? -1 : tracer->leash, POLLIN};
-    poll(sources, count + 4, timeout_ms);
-    if (sources[count + 3].revents)
-        begin_leaving(tracer);
+    sources[CHILDREN] = (struct pollfd){tracer->child_signals, POLLIN};
+    sources[ATTENTION] = (struct pollfd){tracer->attention, POLLIN};
+    sources[ENGINE] = (struct pollfd){tracer->engine_events, POLLIN};
+    sources[LEASH] = (struct pollfd){tracer->leaving_since ? -1 : tracer->leash, POLLIN};
+    sources[SCRIBE] = (struct pollfd){tracer->scribe.exists ? tracer->scribe.news : -1, POLLIN};
+    for (size_t i = LISTENERS; i < count; i++)
+        sources[i] = (struct pollfd){tracer->processes.items[i - LISTENERS]->snap_listener, POLLIN};
+    poll(sources, count, timeout_ms);
     struct signalfd_siginfo ignored;
-    for (size_t i = 0; i < count + 2; i++)
-        if (sources[i].revents && i < count)
-            answer_snap(tracer->processes.items[i]);
-        else if (sources[i].revents && read(sources[i].fd, &ignored, sizeof ignored) < 0)
+    for (size_t i = CHILDREN; i <= ATTENTION; i++)
+        if (sources[i].revents && read(sources[i].fd, &ignored, sizeof ignored) < 0)
             continue;
+    if (sources[LEASH].revents)
+        begin_leaving(tracer);
+    if (sources[SCRIBE].revents)
+        end_scribe(tracer);
+    for (size_t i = LISTENERS; i < count && !tracer->scribe.exists; i++)
+        if (sources[i].revents)
+            answer_snap(tracer->processes.items[i - LISTENERS]);
 }
 
 void tracer_follow(struct tracer *tracer)
 {
     double deadline = tracer->options->timeout ? read_seconds() + tracer->options->timeout : 0;
     double leave_time = 0;
-    for (unsigned handled = 0; tracer->processes.count; drop_finished(tracer)) {
+    for (unsigned handled = 0; tracer->processes.count || tracer->scribe.exists; drop_finished(tracer)) {
         bool is_busy = handle_next_stop(tracer) || collect_stop(tracer);
         if (tracer->engine->attend)
             tracer->engine->attend(tracer);

@@ -54,6 +54,10 @@ struct engine {
     /* Optional: before a release, takes all that is ours out of the process. False if that must be tried
      * again. It may hold the process. */
     bool (*withdraw)(struct process *process);
+    /* Optional, for a dump that is written while the process goes on. The first forks the held process, or is
+     * NULL. The second is as fork(), after `describe`: in the child, the history stays as it is now. */
+    struct frozen *(*freeze)(struct process *process);
+    pid_t (*fork_monitor)(struct snapshot *snapshot);
 };
 
 /* As a back end's `record` and `probe`. */
@@ -80,6 +84,18 @@ void resume_held(struct process *process);
 void release_process(struct process *process, const char *why);
 void release_thread(struct tracee *tracee, int signal);
 
+/* Holds the process. NULL if it has no thread left. */
+struct tracee *first_living(struct process *process);
+
+/* A held process, ready to be dumped. */
+struct description {
+    struct snapshot snapshot;
+    struct tracee **threads;
+};
+
+/* Holds the process. False if memory runs out; the description, zeroed before, must be freed anyway. */
+bool describe_process(struct tracee *about, enum dump_reason reason, struct description *description);
+void description_free(struct description *description);
 /* Holds the process, and writes a dump that has no name yet. */
 void stage_dump(struct tracee *about, enum dump_reason reason, struct pending_dump *dump);
 /* Publishes a dump of the thread's process, or with --on-failure leaves that to the family. */
@@ -97,7 +113,9 @@ void dump_before_kill(struct tracee *sender, int target);
 void dump_after_kill(struct tracee *tracee, int signal);
 /* Dumps every process, and kills it, or after attaching lets it go. */
 void dump_and_end_all(struct tracer *tracer);
+/* The second is for when the scribe that the first may start has ended. */
 void answer_snap(struct process *process);
+void end_scribe(struct tracer *tracer);
 
 /* Whether the signal does by default. */
 bool dumps_core(int signal);

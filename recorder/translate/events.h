@@ -76,5 +76,7 @@ void end_stream(struct translated_thread *thread, uint64_t count);
 void log_exit_words(struct translated_thread *thread);
 /* Its vfork child has executed a program, or exited. */
 void end_vfork(struct translated_thread *parent);
+/* The process may go on, so the ends of its threads go into a copy of the log. NULL if memory runs out. */
+struct log *end_log(const struct snapshot *snapshot);
 /* A snapshot's `add_log`, which takes the lock. Its context is the array of its tracees. */
 void dump_log_of_space(const struct snapshot *snapshot, const span_array *stored, struct writer *writer);

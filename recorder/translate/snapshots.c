@@ -1,5 +1,6 @@
 /* Taking the snapshots at which a replay can start. Streams go on through them. */
 #include <stdio.h>
+#include <sys/syscall.h>
 
 #include "recorder/translate/events.h"
 
@@ -167,11 +168,31 @@ void take_snapshot(struct process *process)
     frozen_release(interval.frozen);
 }
 
+struct frozen *freeze(struct process *process)
+{
+    struct error ignored;
+    struct tracee *forker = pacing_has_memory(process->pid, &ignored) ? locate_all(process) : NULL;
+    return forker ? frozen_create(forker, &ignored) : NULL;
+}
+
+/* Stopping such a thread would make its call return early, with a part written. */
+static bool has_thread_in_write(const struct space *space)
+{
+    array_for_each (thread, &space->threads) {
+        uint64_t call = *thread && (*thread)->slot->call_is_due ? (*thread)->slot->call : SYS_read;
+        if (call == SYS_write || call == SYS_writev || call == SYS_sendto || call == SYS_sendmsg ||
+            call == SYS_sendfile)
+            return true;
+    }
+    return false;
+}
+
 static bool is_due(struct process *process)
 {
     struct space *space = process->own;
     LOCK_SPACE(space);
-    return pacing_look(&space->pacing, space->log, process->pid);
+    return pacing_look(&space->pacing, space->log, process->pid) &&
+           (pacing_is_urgent(&space->pacing, space->log) || !has_thread_in_write(space));
 }
 
 void snapshots_attend(struct tracer *tracer)

@@ -217,6 +217,9 @@ uint64_t read_program_break(struct tracee *tracee);
 bool read_own_mappings(const struct space *space, int tid, bool with_details, proc_mappings *mappings);
 /* Takes one, or has it tried again later. Any thread that was held is resumed. */
 void take_snapshot(struct process *process);
+/* As the engine's `freeze` and `fork_monitor`. */
+struct frozen *freeze(struct process *process);
+pid_t fork_monitor(struct snapshot *snapshot);
 /* Takes those that are due, and drops those that cost too much. */
 void snapshots_attend(struct tracer *tracer);
 

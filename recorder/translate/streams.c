@@ -220,20 +220,16 @@ static const char *objection_to_threads(const struct space *space, const struct 
     return NULL;
 }
 
-void dump_log_of_space(const struct snapshot *snapshot, const span_array *stored, struct writer *writer)
+struct log *end_log(const struct snapshot *snapshot)
 {
     struct tracee **tracees = snapshot->context;
     struct space *space = tracees[0]->process->own;
-    int tid = tracees[0]->tid;
-    LOCK_SPACE(space);
-    struct log_memory *memory = space->log->memory;
     const char *objection = log_is_kept(space->log) ? objection_to_threads(space, tracees[0]->process) : NULL;
-    /* The process may go on, so its ends go into a copy. */
-    struct log *copy = objection ? NULL : copy_log(space);
-    if (!copy) {
-        log_write_absence(writer, objection ?: "the monitor ran out of memory for its log");
-        return;
-    }
+    struct log *copy = copy_log(space);
+    if (copy && objection)
+        log_abandon(copy, "%s", objection);
+    if (!log_is_kept(copy))
+        return copy;
     /* Effects show memory as it is now, so they come after all that any thread has run. */
     for (int has_effects = 0; has_effects < 2; has_effects++) {
         for (size_t i = 0; i < snapshot->threads.count; i++) {
@@ -245,11 +241,25 @@ void dump_log_of_space(const struct snapshot *snapshot, const span_array *stored
     }
     end_others(copy, NULL);
     if (log_is_kept(copy))
-        memory_prepare_dump(memory, copy->streams.items[0], tid);
+        memory_prepare_dump(space->log->memory, copy->streams.items[0], tracees[0]->tid);
+    log_close_chunks(copy);
+    return copy;
+}
+
+void dump_log_of_space(const struct snapshot *snapshot, const span_array *stored, struct writer *writer)
+{
+    struct space *space = (*(struct tracee **)snapshot->context)->process->own;
+    LOCK_SPACE(space);
+    struct log *copy = snapshot->log ?: end_log(snapshot);
+    if (!copy) {
+        log_write_absence(writer, "the monitor ran out of memory for its log");
+        return;
+    }
     log_fit(copy, writer->disk_limit / 2, "its log would have taken too much of --quota");
-    struct dumped_memory dumped = {memory, stored, &writer->memory};
+    struct dumped_memory dumped = {space->log->memory, stored, &writer->memory};
     log_write(copy, &dumped, writer);
     if (copy->intervals.count)
         memory_add_notes(&dumped, writer);
-    log_free(copy);
+    if (copy != snapshot->log)
+        log_free(copy);
 }

@@ -383,6 +383,8 @@ const struct engine translate_engine = {
     .retire = retire,
     .attach = attach_process,
     .withdraw = withdraw_from_process,
+    .freeze = freeze,
+    .fork_monitor = fork_monitor,
 };
 
 static bool probe(struct error *error)

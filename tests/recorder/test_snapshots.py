@@ -42,6 +42,11 @@ def test_threads_that_wait_come_and_go(rolled, mode):
     assert_each_start_replays(rolled("threads", "--threads", mode))
 
 
+@pytest.mark.long
+def test_a_snapshot_that_can_wait_does_not_cut_a_write_short(rolled):
+    rolled("writing", history="512M")
+
+
 def test_withheld_memory_stays_out(rolled):
     dump = rolled("secret")
     assert not logs.chunks(dump) and SECRET not in dump.read_bytes()

@@ -218,6 +218,28 @@ static void unknown_call(void)
     sum += take_input();
 }
 
+static char block[1 << 20];
+
+static void *write_block(void *unused)
+{
+    CHECK(write(ends[1], block, sizeof block) == sizeof block);
+    return NULL;
+}
+
+/* It works for so long that a snapshot is due, while a write is half done. */
+static void writing(void)
+{
+    pthread_t writer;
+    CHECK(pipe(ends) == 0);
+    pthread_create(&writer, NULL, write_block, NULL);
+    while (clock() < 7 * CLOCKS_PER_SEC)
+        for (int i = 0; i < 1000000; i++)
+            sum++;
+    for (size_t done = 0; done < sizeof block;)
+        done += read(ends[0], (char[PAGE]){0}, PAGE);
+    pthread_join(writer, NULL);
+}
+
 int main(int argc, char **argv)
 {
 #define CASE(name)                                                                                           \
@@ -227,8 +249,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(memories), CASE(files),  CASE(clocks), CASE(threads),
-                 CASE(forking),  CASE(unseen), CASE(secret), CASE(unknown_call)};
+    } cases[] = {CASE(memories), CASE(files),  CASE(clocks),       CASE(threads), CASE(forking),
+                 CASE(unseen),   CASE(secret), CASE(unknown_call), CASE(writing)};
     source = open("/dev/urandom", O_RDONLY);
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         if (strcmp(argv[1], cases[i].name) == 0)

@@ -1,0 +1,103 @@
+/* Answering `reverse snap`. The process is held only while it is forked, and while what a fork lacks is
+ * copied. A *scribe*, which is a fork of the monitor, then writes the dump from those copies. There is one at
+ * a time, so that each sees what the last has left of the quota. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include "base/util.h"
+#include "recorder/log/log.h"
+#include "recorder/ptrace/tracer.h"
+#include "recorder/snap.h"
+
+enum {
+    SCRIBE_NICENESS = 10,
+};
+
+static void finish(struct description *description, struct process *process, int request)
+{
+    struct pending_dump dump;
+    output_stage(process->tracer->options, &description->snapshot, &dump);
+    bool written = output_publish(&dump);
+    snap_answer(request, &dump, written);
+}
+
+/* The process's own work comes first from now on. */
+static void let_go(const struct snapshot *snapshot)
+{
+    if (write(*(const int *)snapshot->let_go_context, "", 1) > 0)
+        setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + SCRIBE_NICENESS);
+}
+
+static _Noreturn void run_scribe(struct description *description, struct process *process, int request,
+                                 int news)
+{
+    /* A process that executes another program needs the name again. */
+    array_for_each (other, &process->tracer->processes)
+        close_descriptor(&(*other)->snap_listener);
+    description->snapshot.let_go = let_go;
+    description->snapshot.let_go_context = &news;
+    finish(description, process, request);
+    _exit(0);
+}
+
+/* Returns once the process may go on. */
+static bool start_scribe(struct description *description, struct process *process, int request)
+{
+    struct tracer *tracer = process->tracer;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC))
+        return false;
+    pid_t scribe = tracer->engine->fork_monitor(&description->snapshot);
+    if (!scribe)
+        run_scribe(description, process, request, ends[1]);
+    close(ends[1]);
+    if (scribe < 0) {
+        close(ends[0]);
+        return false;
+    }
+    close(request);
+    tracer->scribe = (struct scribe){true, ends[0], description->snapshot.frozen, description->snapshot.log};
+    description->snapshot.frozen = NULL;
+    description->snapshot.log = NULL;
+    while (read(ends[0], &(char){0}, 1) < 0 && errno == EINTR)
+        continue;
+    return true;
+}
+
+void end_scribe(struct tracer *tracer)
+{
+    close(tracer->scribe.news);
+    frozen_release(tracer->scribe.frozen);
+    log_free(tracer->scribe.log);
+    tracer->scribe = (struct scribe){0};
+}
+
+static void snap(struct tracee *about, int request)
+{
+    struct process *process = about->process;
+    const struct tracer *tracer = process->tracer;
+    struct frozen *frozen =
+        tracer->engine->freeze && process->own && !tracer->truth ? tracer->engine->freeze(process) : NULL;
+    CLEANUP(description_free) struct description description = {0};
+    bool is_described = describe_process(about, DUMP_SNAP, &description);
+    description.snapshot.frozen = frozen;
+    if (!is_described)
+        snap_answer(request, &(struct pending_dump){.error = {"out of memory"}}, false);
+    else if (!frozen || !start_scribe(&description, process, request))
+        finish(&description, process, request);
+}
+
+void answer_snap(struct process *process)
+{
+    int request = snap_accept(process->snap_listener);
+    if (request < 0)
+        return;
+    struct tracee *about =
+        process->is_released || !process->tracer->options->output ? NULL : first_living(process);
+    if (about)
+        snap(about, request);
+    else
+        snap_answer(request, &(struct pending_dump){.error = {"it is no longer recorded"}}, false);
+    resume_held(process);
+}
