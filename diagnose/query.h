@@ -66,8 +66,10 @@ bool query_sees_start(const struct query_context *query);
 /* What a thing is older than, if a search has not found it. */
 static inline const char *query_extent(const struct query_context *query)
 {
-    return query->first_step > query->history->timeline.first_step ? "the steps that were examined"
-                                                                   : "the recording";
+    const struct history *history = query->history;
+    return query->first_step > history->timeline.first_step   ? "the steps that were examined"
+           : history->replay && !history_is_replayed(history) ? "the ring"
+                                                              : "the recording";
 }
 
 static inline const struct timeline *query_timeline(const struct query_context *query)

@@ -116,11 +116,11 @@ static void print_history(const struct report *report, const struct explanation 
     step_id oldest = oldest_step_used(report, explanation);
     fputs("\nHistory: ", report->stream);
     print_reach(report, timeline->first_step, timeline->step_count - timeline->first_step);
-    if (oldest > timeline->first_step)
-        fprintf(report->stream, "; the last %lu were enough", timeline->step_count - oldest);
     if (report->query->history->replay && !history_is_replayed(report->query->history))
-        fprintf(report->stream, "; the whole run, of %lu, was not needed",
+        fprintf(report->stream, ", from the ring; the whole run has %lu",
                 history_logged_instructions(report->query->history));
+    else if (oldest > timeline->first_step)
+        fprintf(report->stream, "; the last %lu were enough", timeline->step_count - oldest);
     for (size_t i = 0; i < MIN(timeline->threads.count, SHOWN_THREADS) && timeline->threads.count > 1; i++) {
         const struct thread *thread = &timeline->threads.items[i];
         step_index first = timeline_index_at(timeline, thread, timeline->first_step);

@@ -9,8 +9,9 @@ import support
 from support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# These need Intel PT, a process to attach to, or a user's own files. Only their options are checked.
-CANNOT_RUN = re.compile(r"--perf-data|--bundle|--pt |--pid|next.dump|make check|\b[A-Z]{3,}\b|\[")
+# These need Intel PT, a process to attach to or a user's own files, or have their own test.
+# Only their options are checked.
+CANNOT_RUN = re.compile(r"--perf-data|ledger|--bundle|--pt |--pid|next.dump|make check|\b[A-Z]{3,}\b|\[")
 
 
 def commands_of(page):
@@ -64,11 +65,15 @@ def test_guides_script_runs(example):
     assert "rename_customer" in said and "bank.c:20" in said
 
 
-def test_readme_shows_what_explain_says(example):
-    shown = re.search(r"\$ reverse explain crash.dump\n(.*?)    \$", (ROOT / "README.md").read_text(),
-                      re.DOTALL)[1]
-    said = support.reverse("explain", example / "crash.dump").stdout.splitlines()
-    assert len(shown.splitlines()) == 4 and all(line[4:] in said for line in shown.splitlines())
+@pytest.mark.long
+def test_readme_shows_what_explain_and_gdb_say(tmp_path):
+    explained, commands, line = re.search(r"\$ reverse explain .*?\n(.*?)    \$.*?\n(.*)    (\d+) +open_acc",
+                                          (ROOT / "README.md").read_text(), re.DOTALL).groups()
+    support.run("gcc", "-g", "-O2", "-o", tmp_path / "ledger", ROOT / "examples" / "ledger.c")
+    dump = support.record(tmp_path / "ledger.dump", [tmp_path / "ledger"])
+    said = support.reverse("explain", dump).stdout.splitlines()
+    assert len(explained.splitlines()) == 4 and all(each[4:] in said for each in explained.splitlines())
+    assert f"ledger.c:{line}" in support.debug(dump, *re.findall(r"\(gdb\) (.*)", commands))[-1]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
