@@ -26,7 +26,7 @@ static void view_thread(struct tracee *tracee, struct snapshot_thread *view)
         note_kernel_words(tracee);
         proc_thread_name(tracee->tid, tracee->name);
         struct iovec area = {malloc(LARGEST_XSAVE), LARGEST_XSAVE};
-        tracee->process->tracer->engine->view(tracee, view);
+        engine_of(tracee->process)->view(tracee, view);
         view->blocked_signals = tracee_blocked_signals(tracee);
         view->xsave.items = area.iov_base;
         if (area.iov_base && ptrace(PTRACE_GETREGSET, tracee->tid, NT_X86_XSTATE, &area) == 0)
@@ -38,15 +38,24 @@ static void view_thread(struct tracee *tracee, struct snapshot_thread *view)
     view->note.clear_tid_address = tracee->clear_tid_address;
 }
 
+/* Seccomp kills with no stop for its signal. */
+static void read_fatal_signal(const struct tracee *tracee, siginfo_t *signal)
+{
+    if (stop_event(tracee->status) == PTRACE_EVENT_EXIT)
+        signal->si_signo = SIGSYS;
+    else
+        ptrace(PTRACE_GETSIGINFO, tracee->tid, 0, signal);
+}
+
 bool describe_process(struct tracee *about, enum dump_reason reason, struct description *description)
 {
     struct process *process = about->process;
     struct tracer *tracer = process->tracer;
-    struct snapshot snapshot = {process->pid, reason, .backend = tracer->engine->name};
+    struct snapshot snapshot = {process->pid, reason, .backend = engine_of(process)->name};
     if (reason == DUMP_SIGNAL && process->marks.is_doomed)
         snapshot.signal.si_signo = SIGKILL;
     else if (reason == DUMP_SIGNAL)
-        ptrace(PTRACE_GETSIGINFO, about->tid, 0, &snapshot.signal);
+        read_fatal_signal(about, &snapshot.signal);
     snapshot.exit_status = reason == DUMP_EXIT ? process->marks.exit_status : 0;
     snapshot.noticer = process->marks.noticer;
     hold_process(process);
@@ -57,7 +66,7 @@ bool describe_process(struct tracee *about, enum dump_reason reason, struct desc
     size_t count = 0;
     threads[count++] = about;
     array_for_each (thread, &process->threads)
-        if (*thread != about && (*thread)->own)
+        if (*thread != about && is_watched(*thread))
             threads[count++] = *thread;
     for (size_t i = 0; i < count; i++) {
         struct snapshot_thread view = {0};
@@ -71,7 +80,7 @@ bool describe_process(struct tracee *about, enum dump_reason reason, struct desc
         snapshot.ticks_per_second =
             (double)(now.ticks - tracer->start.ticks) / (now.seconds - tracer->start.seconds);
     snapshot.writers = process->writers;
-    tracer->engine->describe(process, threads, &snapshot);
+    engine_of(process)->describe(process, threads, &snapshot);
     if (tracer->truth)
         truth_flush(tracer->truth);
     description->snapshot = snapshot;
@@ -115,7 +124,7 @@ struct tracee *first_living(struct process *process)
 {
     hold_process(process);
     array_for_each (thread, &process->threads)
-        if ((*thread)->own && (*thread)->state != TRACEE_EXITED && tracee_get_registers(*thread))
+        if (is_watched(*thread) && (*thread)->state != TRACEE_EXITED && tracee_get_registers(*thread))
             return *thread;
     return NULL;
 }
@@ -124,7 +133,7 @@ struct user_regs_struct program_registers(struct tracee *tracee)
 {
     struct snapshot_thread view = {0};
     if (tracee_get_registers(tracee))
-        tracee->process->tracer->engine->view(tracee, &view);
+        engine_of(tracee->process)->view(tracee, &view);
     return view.registers;
 }
 
@@ -292,8 +301,8 @@ static bool can_be_seen(struct process *process)
     hold_process(process);
     array_for_each (thread, &process->threads) {
         struct snapshot_thread view = {0};
-        if ((*thread)->own && (*thread)->state != TRACEE_EXITED && tracee_get_registers(*thread))
-            process->tracer->engine->view(*thread, &view);
+        if (is_watched(*thread) && (*thread)->state != TRACEE_EXITED && tracee_get_registers(*thread))
+            engine_of(process)->view(*thread, &view);
         if (view.note.flags & THREAD_RAN_ON)
             return false;
     }
@@ -307,8 +316,12 @@ void dump_after_kill(struct tracee *tracee, int signal)
     /* Only the thread itself can show that it is in a crash handler. */
     const struct tracee *faulted =
         process->fault.dump.pattern ? tracee_of(process->tracer, process->fault.tid) : NULL;
-    if (process->has_ended || (faulted && faulted != tracee))
+    /* The thread whose call a filter refused has its number back in rax. */
+    if (process->has_ended || (faulted && faulted != tracee) ||
+        (signal == SIGSYS && tracee->registers.rax != tracee->registers.orig_rax))
         return;
+    if (signal == SIGSYS)
+        hand_over_end(tracee, DUMP_SIGNAL, EVIDENCE_CRASH);
     if (!hand_over_staged(tracee, signal) && signal == SIGKILL && process->tracer->family &&
         wants_end(tracee, signal)) {
         if (!doomed->pattern && can_be_seen(process))
@@ -398,7 +411,7 @@ static void run_handler(struct tracee *tracee, int signal)
 {
     struct process *process = tracee->process;
     bool is_staged = is_fault(signal) && stage_first_fault(tracee, signal);
-    uint64_t frame = process->tracer->engine->deliver(tracee, signal);
+    uint64_t frame = engine_of(process)->deliver(tracee, signal);
     if (is_staged)
         process->fault.frame = frame;
     resume_held(process);
@@ -437,5 +450,5 @@ void handle_signal(struct tracee *tracee, int signal)
     }
     /* Untraced, it would not have been woken for a signal that it ignores. */
     tracee_undo_waking(tracee);
-    process->tracer->engine->resume(tracee, signal);
+    engine_of(process)->resume(tracee, signal);
 }

@@ -85,9 +85,17 @@ static int above_standard(int descriptor)
     return moved;
 }
 
+static void restore_descriptor_limit(const struct rlimit *limit)
+{
+    setrlimit(RLIMIT_NOFILE, limit);
+}
+
 bool monitor_start(void (*run)(struct monitor *monitor, pid_t program, void *context, struct error *error),
                    void *context, struct error *error)
 {
+    CLEANUP(restore_descriptor_limit) struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    lift_soft_limit(RLIMIT_NOFILE);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return FAIL(error, "cannot start the monitor: %m");

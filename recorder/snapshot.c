@@ -86,7 +86,7 @@ static void add_history(struct writer *writer, const struct snapshot *snapshot, 
 static void add_log(struct writer *writer, const struct snapshot *snapshot, const struct contents *contents)
 {
     if (!snapshot->add_log)
-        log_write_absence(writer, "only the translate back end keeps a log");
+        log_write_absence(writer, snapshot->absence ?: "only the translate back end keeps a log");
     else if (contents->secrecy)
         log_write_absence(writer, contents->secrecy);
     else

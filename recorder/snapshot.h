@@ -51,8 +51,9 @@ struct snapshot {
     void (*add_chunks)(const struct snapshot *snapshot, struct writer *writer);
     /* Optional: adds the event log, or says why there is none. The dump has the memory in `stored`. */
     void (*add_log)(const struct snapshot *snapshot, const span_array *stored, struct writer *writer);
-    bool has_log;    /* so any module may be on the path */
-    struct log *log; /* or NULL: the copy that `add_log` is to write */
+    const char *absence; /* why there is none without that function, or NULL */
+    bool has_log;        /* so any module may be on the path */
+    struct log *log;     /* or NULL: the copy that `add_log` is to write */
     void *context;
     /* Optional: a copy of the process, and what to call once nothing more is read from the process itself. */
     struct frozen *frozen;

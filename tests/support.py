@@ -15,6 +15,15 @@ BUILD = Path(os.environ.get("REVERSE_BUILD", ROOT / "build")).resolve()
 REVERSE = BUILD / "cli" / "reverse"
 CURRENT_GDB = ROOT / "build" / "tools" / "gdb" / "bin" / "gdb"
 MOCK_PT = BUILD / "tests" / "mock_pt" / "reverse"
+# Runs a command and adopts its orphans, such as the monitor. It reaps each at once, and ends with the last.
+REAPING = [sys.executable, "-c", """
+import contextlib, ctypes, os, sys
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
+os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ)
+with contextlib.suppress(ChildProcessError):
+    while os.wait():
+        pass
+"""]
 
 
 def run(*command, status=0, timeout=300, **options):

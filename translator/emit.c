@@ -327,6 +327,16 @@ void emit_compare(struct code_buffer *code, int reg, struct memory other)
     put_with_memory(code, CMP_REGISTER, true, reg, other);
 }
 
+void emit_compare_rax(struct code_buffer *code, int32_t value)
+{
+    enum {
+        WIDE = 0x48,
+        CMP_ACCUMULATOR = 0x3d,
+    };
+    emit_bytes(code, (uint8_t[]){WIDE, CMP_ACCUMULATOR}, 2);
+    emit_bytes(code, &value, sizeof value);
+}
+
 void emit_compare_constant(struct code_buffer *code, struct memory left, uint32_t value, unsigned size)
 {
     put_with_memory(code, size == 1 ? GROUP_1_BYTE : GROUP_1, false, GROUP_CMP, left);

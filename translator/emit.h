@@ -24,6 +24,7 @@ enum {
     IN_ARENA = -2, /* as a base: the displacement is an offset in the arena */
     SEGMENT_FS = 0x64,
     SEGMENT_GS = 0x65,
+    CONDITION_BELOW = 2,
     CONDITION_ABOVE_OR_EQUAL = 3,
     CONDITION_NOT_EQUAL = 5,
     ALWAYS = 16,
@@ -94,6 +95,7 @@ void emit_load_string_byte(struct code_buffer *code);
 
 /* These set the flags. Sizes of constants are 1 or 4. */
 void emit_compare(struct code_buffer *code, int reg, struct memory other);
+void emit_compare_rax(struct code_buffer *code, int32_t value);
 void emit_compare_constant(struct code_buffer *code, struct memory left, uint32_t value, unsigned size);
 /* To 8 bytes. */
 void emit_add_constant(struct code_buffer *code, struct memory target, int8_t value);

@@ -109,6 +109,12 @@ struct cursor elf_file_section_bytes(const struct elf_file *file, const char *na
     return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : (struct cursor){0};
 }
 
+bool elf_file_names(const struct elf_file *file, const char *name)
+{
+    struct cursor names = elf_file_section_bytes(file, ".dynstr");
+    return names.left && memmem(names.at, names.left, name, strlen(name) + 1);
+}
+
 bool elf_file_has_dwarf(const struct elf_file *file)
 {
     GElf_Shdr header;

@@ -49,6 +49,8 @@ void elf_file_close(struct elf_file *file);
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
 /* Nothing if it is compressed. */
 struct cursor elf_file_section_bytes(const struct elf_file *file, const char *name);
+/* Whether one of its dynamic symbols has a name that ends so. */
+bool elf_file_names(const struct elf_file *file, const char *name);
 bool elf_file_has_dwarf(const struct elf_file *file);
 /* As a separate debug file does. */
 bool elf_file_lacks_code(const struct elf_file *file);

@@ -229,14 +229,19 @@ bool kept_file_is_unchanged(struct kept_file *file, uint64_t start, uint64_t end
 }
 
 /* The kernel refuses a lease then. Whoever opens the file during ours sends us a signal, a harmless one. */
+bool file_has_writer(int descriptor)
+{
+    if (fcntl(descriptor, F_SETSIG, SIGURG))
+        return false;
+    if (fcntl(descriptor, F_SETLEASE, F_RDLCK))
+        return errno == EAGAIN;
+    fcntl(descriptor, F_SETLEASE, F_UNLCK);
+    return false;
+}
+
 bool kept_file_has_writer(const struct kept_file *file)
 {
-    if (fcntl(file->descriptor, F_SETSIG, SIGURG))
-        return false;
-    if (fcntl(file->descriptor, F_SETLEASE, F_RDLCK))
-        return errno == EAGAIN;
-    fcntl(file->descriptor, F_SETLEASE, F_UNLCK);
-    return false;
+    return file_has_writer(file->descriptor);
 }
 
 bool kept_file_is_in_memory(const struct kept_file *file)

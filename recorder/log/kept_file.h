@@ -38,6 +38,8 @@ void kept_files_lock(void);
 void kept_files_unlock(void);
 
 bool is_system_path(const char *path);
+/* Whether some process has it open to write, if that can be told. */
+bool file_has_writer(int descriptor);
 bool is_same_file(const struct stat *one, const struct stat *other);
 bool is_same_stamp(const struct stat *one, const struct stat *other);
 
@@ -45,7 +47,6 @@ bool is_same_stamp(const struct stat *one, const struct stat *other);
 
 /* By its stamp, and by the copies within the range. */
 bool kept_file_is_unchanged(struct kept_file *file, uint64_t start, uint64_t end);
-/* Whether some process has it open to write, if that can be told. */
 bool kept_file_has_writer(const struct kept_file *file);
 bool kept_file_is_in_memory(const struct kept_file *file);
 bool kept_file_copy(struct kept_file *file, uint64_t start, uint64_t end);

@@ -10,7 +10,7 @@ bool hold_thread(struct tracee *tracee)
     ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
     if (!tracee_wait(tracee))
         return false;
-    const struct engine *engine = tracee->process->tracer->engine;
+    const struct engine *engine = engine_of(tracee->process);
     bool is_interruption = stop_event(tracee->status) == PTRACE_EVENT_STOP;
     tracee->was_in_group_stop = is_interruption && WSTOPSIG(tracee->status) != SIGTRAP;
     if (is_interruption)
@@ -44,7 +44,7 @@ void resume_held(struct process *process)
             tracee->state = TRACEE_LISTENING;
             continue;
         }
-        process->tracer->engine->resume(tracee, 0);
+        engine_of(process)->resume(tracee, 0);
         if (tracee->was_in_group_stop)
             kill(process->pid, SIGSTOP);
     }
@@ -53,10 +53,16 @@ void resume_held(struct process *process)
 void release_thread(struct tracee *tracee, int signal)
 {
     struct tracer *tracer = tracee->process->tracer;
-    if (tracee->own && tracer->engine->release)
+    if (tracee->own && tracer->engine->release && !tracee->is_let_go)
         tracer->engine->release(tracee);
-    ptrace(PTRACE_DETACH, tracee->tid, 0, (long)signal);
-    tracee->state = TRACEE_EXITED;
+    if ((tracee->is_let_go = is_kept_watched(tracee->process))) {
+        tracee_resume(tracee, PTRACE_CONT, signal);
+        if (tracee->was_in_group_stop)
+            kill(tracee->process->pid, SIGSTOP);
+    } else {
+        ptrace(PTRACE_DETACH, tracee->tid, 0, (long)signal);
+        tracee->state = TRACEE_EXITED;
+    }
     tracee->is_held = false;
     tracer->has_finished = true;
 }

@@ -4,7 +4,9 @@
  * only if the monitor is killed meanwhile: it restores the mask and the registers, and goes back. */
 #include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/syscall.h>
 
 #include "base/util.h"
@@ -61,10 +63,47 @@ static void remove_stub(const struct process *process, int memory, const uint8_t
         return; /* It was killed. */
 }
 
+struct call_passes call_passes(void)
+{
+    static struct call_passes passes;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    while (!passes.above_descriptor && getrandom(&passes, sizeof passes, 0) < 0 && errno == EINTR)
+        continue;
+    pthread_mutex_unlock(&lock);
+    return passes;
+}
+
+/* The monitor has the filters that the program inherited, so a child of its own can try them. */
+static bool would_be_fatal(long number, const uint64_t arguments[6])
+{
+    static enum {
+        UNTRIED,
+        HARMLESS,
+        FATAL
+    } verdicts[512];
+    if (number >= (long)COUNT_OF(verdicts))
+        return false;
+    if (verdicts[number] == UNTRIED && prctl(PR_GET_SECCOMP)) {
+        int status = 0;
+        pid_t child = (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
+        if (!child) {
+            prctl(PR_SET_DUMPABLE, 0);
+            syscall(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4],
+                    arguments[5]);
+            _exit(0);
+        }
+        if (child > 0 && waitpid(child, &status, __WALL) > 0 && WTERMSIG(status) == SIGSYS)
+            verdicts[number] = FATAL;
+    }
+    return (verdicts[number] = verdicts[number] ?: HARMLESS) == FATAL;
+}
+
 int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const uint64_t arguments[6])
 {
     static const uint8_t carriers[] = {R_RDI, R_RSI, R_RDX, R_R10, R_R8, R_R9};
-    if (!old_filters_allow(&tracee->process->tracer->old_filters, number, arguments))
+    if (would_be_fatal(number, arguments) ||
+        !old_filters_allow(&tracee->process->tracer->old_filters, number, arguments))
         return -EPERM;
     struct user_regs_struct saved = tracee->registers;
     uint64_t blocked = tracee_blocked_signals(tracee);
@@ -75,6 +114,10 @@ int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const 
     tracee->registers.orig_rax = -1;
     for (size_t i = 0; i < COUNT_OF(carriers); i++)
         *user_register(&tracee->registers, carriers[i]) = arguments[i];
+    if (number == SYS_mmap)
+        tracee->registers.r8 = (uint32_t)arguments[4] | (uint64_t)call_passes().above_descriptor << 32;
+    else
+        tracee->registers.r9 = call_passes().last_argument;
     tracee_set_registers(tracee);
     tracee_block_signals(tracee, UINT64_MAX);
     int postponed = 0, stops = 0;

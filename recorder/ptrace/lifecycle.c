@@ -59,7 +59,7 @@ struct tracee *add_tracee(struct tracer *tracer, int pid, int tid)
 static void free_tracee(struct tracee *tracee)
 {
     if (tracee->own)
-        tracee->process->tracer->engine->free_thread(tracee);
+        engine_of(tracee->process)->free_thread(tracee);
     free(tracee);
 }
 
@@ -87,7 +87,7 @@ static void remove_process(struct tracer *tracer, struct process *process)
 
 static size_t retire(struct tracee *tracee, size_t most)
 {
-    const struct engine *engine = tracee->process->tracer->engine;
+    const struct engine *engine = engine_of(tracee->process);
     size_t size = !tracee->own ? 0 : engine->retire ? engine->retire(tracee, most) : USUAL_KEPT;
     return MAX(size, SMALLEST_KEPT);
 }
@@ -153,6 +153,7 @@ void drop_finished(struct tracer *tracer)
 {
     for (size_t i = tracer->processes.count; tracer->has_finished && i--;) {
         struct process *process = tracer->processes.items[i];
+        go_native_if_due(process);
         if (forget_old_threads(process))
             continue;
         if (tracer->family)
@@ -166,7 +167,7 @@ void drop_finished(struct tracer *tracer)
 
 static void start_tracee(struct tracee *tracee, enum origin origin, struct tracee *parent)
 {
-    const struct engine *engine = tracee->process->tracer->engine;
+    const struct engine *engine = engine_of(tracee->process);
     struct error error;
     if (!engine->start(tracee, origin, parent, &error)) {
         bool was_killed = !tracee_get_registers(tracee) || stop_event(tracee->status) == PTRACE_EVENT_EXIT;
@@ -215,10 +216,19 @@ static void execute_again(struct tracee *tracee)
     tracee_set_registers(tracee);
 }
 
+/* It may have installed a filter unseen, which would kill it for an engine's calls. */
+static bool stays_native(const struct process *process)
+{
+    CLEANUP(free_bytes) byte_array status = {0};
+    return process->is_native && (process->is_restricted || !proc_read(process->pid, "status", &status) ||
+                                  proc_status_number(&status, "Seccomp", 10));
+}
+
 void handle_exec(struct tracer *tracer, int pid)
 {
     struct process *old = process_of(tracer, pid);
     bool is_first = old && old->is_first;
+    struct error native_cause = old && stays_native(old) ? old->native_cause : (struct error){0};
     frozen_children frozen = {0};
     if (old) {
         frozen = old->frozen;
@@ -235,6 +245,8 @@ void handle_exec(struct tracer *tracer, int pid)
     }
     tracee->process->frozen = frozen;
     tracee->process->is_first = is_first;
+    tracee->process->native_cause = native_cause;
+    tracee->process->is_native = tracee->process->is_restricted = native_cause.message[0];
     /* Registers hold only once the system call has ended. */
     tracee_resume(tracee, PTRACE_SYSCALL, 0);
     if (!tracee_wait(tracee) || !tracee_get_registers(tracee))
@@ -278,6 +290,11 @@ void handle_birth(struct tracee *parent)
         family_add_child(tracer->family, parent->process->pid, (int)tid);
     if (child)
         child->start_time = read_clock();
+    if (child && parent->process->is_native) {
+        child->process->is_native = true;
+        child->process->is_restricted = parent->process->is_restricted;
+        child->process->native_cause = parent->process->native_cause;
+    }
     if (child && arguments.flags & CLONE_CHILD_CLEARTID)
         child->clear_tid_address = arguments.child_tid;
     if (child && arguments.flags & CLONE_VM && !(arguments.flags & CLONE_THREAD)) {
@@ -300,7 +317,7 @@ void handle_birth(struct tracee *parent)
     }
     if (has_vforked)
         parent->state = TRACEE_IN_VFORK;
-    tracer->engine->resume(parent, 0);
+    engine_of(parent->process)->resume(parent, 0);
 }
 
 void note_kernel_words(struct tracee *tracee)
@@ -318,8 +335,8 @@ void handle_exit(struct tracee *tracee)
     size_t living = 0;
     array_for_each (thread, &process->threads)
         living += (*thread)->state != TRACEE_EXITED;
-    bool is_followed = tracee->own && !process->is_released && tracee_get_registers(tracee);
-    if (is_followed) {
+    bool is_seen = is_watched(tracee) && !process->is_released && tracee_get_registers(tracee);
+    if (is_seen) {
         if (WIFEXITED(status) && (tracee->registers.orig_rax == SYS_exit_group || living == 1))
             dump_before_exit(tracee);
         else if (WIFSIGNALED(status))
@@ -328,13 +345,13 @@ void handle_exit(struct tracee *tracee)
         proc_thread_name(tracee->tid, tracee->name);
         if (living > 1)
             writers_before_exit(process->writers, tracee->tid, tracee->clear_tid_address);
-        if (process->tracer->engine->finish)
-            process->tracer->engine->finish(tracee);
+        if (engine_of(process)->finish)
+            engine_of(process)->finish(tracee);
     }
     /* A leader that has exited must stay ours, or a sibling's exec would be lost. */
     ptrace(PTRACE_CONT, tracee->tid, 0, 0);
-    if (is_followed && process->tracer->engine->bury)
-        process->tracer->engine->bury(tracee);
+    if (is_seen && engine_of(process)->bury)
+        engine_of(process)->bury(tracee);
     tracee->state = TRACEE_EXITED;
     tracee->exit_time = read_clock();
     process->tracer->has_finished = true;

@@ -26,7 +26,8 @@ struct tracee {
     int status;   /* of its latest stop */
     bool is_held; /* we stopped it, and owe it a resume */
     bool was_in_group_stop;
-    int born; /* the child that a call of ours has made */
+    bool is_let_go; /* by its engine, and still traced */
+    int born;       /* the child that a call of ours has made */
     uint64_t rseq_address, clear_tid_address, start_time, exit_time;
     char name[16];                     /* as last read */
     struct user_regs_struct registers; /* as last read or written */
@@ -53,6 +54,9 @@ struct process {
     int memory, snap_listener;
     uint64_t stub_address; /* see injection.c */
     bool is_first, has_ended, is_released;
+    bool is_native;            /* see native.c */
+    bool is_restricted;        /* so that it must stay native after an exec */
+    struct error native_cause; /* or empty */
     uint64_t unlisted_threads_until;
     struct writers *writers;
     struct first_fault fault;
@@ -122,6 +126,17 @@ static inline uint64_t signal_bit(int signal)
     return UINT64_C(1) << (signal - 1);
 }
 
+static inline bool is_watched(const struct tracee *tracee)
+{
+    return tracee->own || (tracee->process->is_native && tracee->state != TRACEE_EXITED);
+}
+
+/* Whether its release leaves it traced. */
+static inline bool is_kept_watched(const struct process *process)
+{
+    return process->native_cause.message[0] && !process->is_native && !process->has_ended;
+}
+
 /* NULL if no living thread has that id. */
 struct tracee *tracee_of(const struct tracer *tracer, int tid);
 /* Takes a reported stop into `stops`. False if there is none. */
@@ -152,6 +167,13 @@ void restart_call(struct user_regs_struct *registers);
 
 /* The address of a `syscall` instruction in the vDSO, or 0. */
 uint64_t process_find_system_call(const struct process *process);
+/* Secret numbers, by which a seccomp filter can tell the calls below. mmap has no argument to spare. */
+struct call_passes {
+    uint64_t last_argument;
+    uint32_t above_descriptor;
+};
+
+struct call_passes call_passes(void);
 /* Has a stopped thread make a system call, and returns the result. The instruction at `address` serves if the
  * vDSO cannot be written. */
 int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const uint64_t arguments[6]);

@@ -24,7 +24,7 @@ static void handle_group_stop(struct tracee *tracee)
 {
     tracee->was_in_group_stop = WSTOPSIG(tracee->status) != SIGTRAP;
     if (!tracee->was_in_group_stop) {
-        tracee->process->tracer->engine->resume(tracee, 0);
+        engine_of(tracee->process)->resume(tracee, 0);
         return;
     }
     tracee_resume(tracee, PTRACE_LISTEN, 0);
@@ -33,7 +33,7 @@ static void handle_group_stop(struct tracee *tracee)
 
 static void handle_stop(struct tracee *tracee)
 {
-    const struct engine *engine = tracee->process->tracer->engine;
+    const struct engine *engine = engine_of(tracee->process);
     int event = stop_event(tracee->status);
     if (event == PTRACE_EVENT_VFORK_DONE)
         writers_after_vfork(tracee->process->writers, tracee->tid);
@@ -64,6 +64,7 @@ static bool handle_next_stop(struct tracer *tracer)
         if (WIFSTOPPED(stop.status) && stop_event(stop.status) == PTRACE_EVENT_EXEC) {
             handle_exec(tracer, stop.tid);
         } else if (tracee && WIFSTOPPED(stop.status)) {
+            go_native_if_due(tracee->process);
             tracee->state = TRACEE_STOPPED;
             tracee->status = stop.status;
             tracee->is_held = false;

@@ -83,6 +83,11 @@ void resume_held(struct process *process);
 /* Lets a process go on natively, and says why unless `why` is NULL. */
 void release_process(struct process *process, const char *why);
 void release_thread(struct tracee *tracee, int signal);
+/* Before that: has the thread's process stay traced, if it can, so that a crash still leaves a dump. */
+void keep_watching(struct tracee *tracee, const char *cause);
+/* Completes that, once all its threads have been released. */
+void go_native_if_due(struct process *process);
+const struct engine *engine_of(const struct process *process);
 
 /* Holds the process. NULL if it has no thread left. */
 struct tracee *first_living(struct process *process);

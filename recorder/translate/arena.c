@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include "recorder/translate/huge_pages.h"
@@ -43,7 +44,7 @@ static int open_in_process(struct injection *injection, const char *call, long n
     ssize_t size = (ssize_t)strlen(name) + 1;
     off_t place = (off_t)(injection->tracee->registers.rsp - RED_ZONE - sizeof before);
     bool is_named = pread(memory, before, size, place) == size && pwrite(memory, name, size, place) > 0;
-    int64_t file = inject(injection, call, number, (const uint64_t[6]){place, flags});
+    int64_t file = inject(injection, call, number, (const uint64_t[6]){place, flags, 0600});
     return !is_named || pwrite(memory, before, size, place) > 0 ? (int)file : -1;
 }
 
@@ -53,11 +54,27 @@ static void close_in_process(const struct injection *injection, int file)
         tracee_call(injection->tracee, injection->instruction, SYS_close, (const uint64_t[6]){file});
 }
 
+/* A seccomp filter may forbid memfd_create. */
+static int create_nameless(struct injection *injection)
+{
+    static const char *const folders[] = {"/dev/shm", "/tmp"};
+    struct injection attempt = *injection;
+    int file = open_in_process(&attempt, "memfd_create", SYS_memfd_create, "reverse",
+                               MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    for (size_t i = 0; file < 0 && i < COUNT_OF(folders); i++) {
+        struct statvfs volume;
+        attempt = *injection;
+        if (statvfs(folders[i], &volume) == 0 && !(volume.f_flag & ST_NOEXEC))
+            file = open_in_process(&attempt, "open", SYS_open, folders[i], O_TMPFILE | O_RDWR | O_CLOEXEC);
+    }
+    injection->failed = file < 0;
+    return file;
+}
+
 /* Returns the process's descriptor, and puts ours in `own`. */
 static int create_file(struct injection *injection, size_t size, int *own)
 {
-    int file = open_in_process(injection, "memfd_create", SYS_memfd_create, "reverse",
-                               MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int file = create_nameless(injection);
     if (file < 0)
         return -1;
     char name[32];
@@ -141,15 +158,19 @@ bool arena_map(struct space *space, struct tracee *tracee, size_t size, struct e
     space->arena = space->cache.blocks_end.arena;
     INJECT(&injection, mmap, ARENA_ADDRESS, ARENA_HEADER, PROT_READ | PROT_EXEC,
            MAP_SHARED | MAP_FIXED_NOREPLACE, code);
+    size_t mapped = injection.failed ? 0 : ARENA_HEADER;
     close_in_process(&injection, code);
     int data = create_file(&injection, size, &space->file);
     space->header = map_here(&injection, space->file, ARENA_HEADER, ARENA_SLOTS);
     INJECT(&injection, mmap, ARENA_ADDRESS + ARENA_HEADER, size - ARENA_HEADER, PROT_READ | PROT_WRITE,
            MAP_SHARED | MAP_FIXED_NOREPLACE, data, ARENA_HEADER);
+    mapped = injection.failed ? mapped : size;
     close_in_process(&injection, data);
     INJECT(&injection, madvise, ARENA_ADDRESS, size, MADV_DONTFORK);
     INJECT(&injection, madvise, ARENA_ADDRESS, size, MADV_DONTDUMP);
     space->arena_size = size;
+    if (injection.failed && mapped)
+        tracee_call(tracee, injection.instruction, SYS_munmap, (const uint64_t[6]){ARENA_ADDRESS, mapped});
     return !injection.failed;
 }
 

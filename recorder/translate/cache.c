@@ -201,7 +201,8 @@ static void add_block(struct cache *cache, struct head *head, const struct plan 
     struct block *block = &cache->blocks.items[head->current];
     *block = (struct block){cache->blocks_end.at, head - cache->heads.items, cache->originals.count,
                             cache->bytes.count,   cache->values.count,       plan->count,
-                            plan->value_count,    plan->is_volatile,         cache->watching.filters};
+                            plan->value_count,    plan->is_volatile,         cache->watching.filters,
+                            plan->trusts_stack};
     cache->is_full |= !array_append(&cache->originals, plan->originals, plan->count) ||
                       !array_append(&cache->bytes, plan->bytes, plan->byte_count) ||
                       !array_append(&cache->values, plan->values, plan->value_count);
@@ -305,6 +306,7 @@ static bool is_unchanged(struct cache *cache, const struct block *block)
 {
     return block - cache->blocks.items >= cache->outdated_blocks && cache_has_same_bytes(cache, block) &&
            block->is_filtered == cache->watching.filters &&
+           !(block->trusts_stack && cache->has_stack_near_code) &&
            module_of(cache, block) ==
                module_log_find(&cache->source.modules, originals_of(cache, block)->address);
 }

@@ -17,7 +17,7 @@ struct block {
     uint32_t entry, head;
     uint32_t first_original, first_byte, first_value;
     uint16_t count, value_count;
-    bool is_volatile, is_filtered;
+    bool is_volatile : 1, is_filtered : 1, trusts_stack : 1;
     uint16_t unit; /* counting from 1, or 0 */
     union {
         uint32_t offset; /* in its unit */
@@ -70,6 +70,7 @@ struct cache {
     uint32_t outdated_blocks; /* so many of the first must be translated anew */
     unsigned additions;       /* to a counter, that have been emitted */
     bool counts, is_full;
+    bool has_stack_near_code; /* so no more blocks trust it */
 };
 
 /* It takes over the file, and its mapping at `arena`. False if memory ran out. */

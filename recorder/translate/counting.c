@@ -5,6 +5,7 @@
 #include "recorder/translate/cache.h"
 
 enum {
+    OPCODE_FXSAVE_AND_XSAVE = 0xae,
     FXSAVE_SIZE = 512,
     LARGEST_X87_STATE = 108,
     MODRM_REGISTER = 0x38,
@@ -60,7 +61,10 @@ void report_result(struct generator *generator)
 {
     const struct form *form = generator->form;
     struct code_buffer *code = generator->code;
-    if (!generator->cache->counts || !(form->is_unpredictable || form->stores_code_address))
+    /* The loader's xsavec is too frequent to report for the sake of the x87 unit's address (x87.c). */
+    bool shows_address =
+        form->stores_code_address || (form->is_unpredictable && form->opcode == OPCODE_FXSAVE_AND_XSAVE);
+    if (!(shows_address && form->writes_memory) && !(generator->cache->counts && form->is_unpredictable))
         return;
     release_scratch(generator);
     struct stub_site site = {end_of(generator->original), .kind = SITE_RESULT, form->written,

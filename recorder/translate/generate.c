@@ -116,6 +116,12 @@ static void verify_code(struct generator *generator)
     save(generator, R_RAX);
     emit_flags_to_ax(code);
     emit_store(code, in_slot(SLOT_FLAGS), R_RAX, 4);
+    for (int reg = R_RSP; reg <= R_RBP && generator->plan->trusts_stack; reg++) {
+        emit_constant(code, R_RAX, STACK_REACH - next_address(generator));
+        emit_address(code, R_RAX, (struct memory){(int16_t)reg, R_RAX, 1});
+        emit_compare_rax(code, 2 * STACK_REACH);
+        emit_branch(code, CONDITION_BELOW, stubs->at);
+    }
     emit_constant(code, R_RAX, next_address(generator));
     for (unsigned done = 0, piece = size < 4 ? 1 : 4; done < size; done += piece) {
         unsigned offset = MIN(done, size - piece);

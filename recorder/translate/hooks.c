@@ -6,6 +6,11 @@
 #include "dump/core/elf_file.h"
 #include "dump/dump.h"
 #include "linux/mappings.h"
+#include "recorder/translate/rseq.h"
+
+enum {
+    LARGEST_SEARCHED_CODE = 1 << 20
+};
 
 #define TAKES(kind) ((kind) << HOOK_LOCK_SHIFT)
 
@@ -60,12 +65,15 @@ static bool has_section(const struct elf_file *file, const char *name)
     return elf_file_section(file, name, &header);
 }
 
-static bool names_rseq_area(const struct elf_file *file)
+/* An abort handler may lie far from the code that runs. A large module is searched only if it is likely to
+ * have one: it knows where the rseq area is, or is static. */
+static bool has_sequences(const struct elf_file *file, const struct proc_mapping *code, bool knows_area)
 {
-    static const char name[] = "__rseq_offset";
-    GElf_Shdr header;
-    Elf_Data *names = elf_rawdata(elf_file_section(file, ".dynstr", &header), NULL);
-    return names && names->d_buf && memmem(names->d_buf, names->d_size, name, sizeof name);
+    size_t start = MIN(code->file_offset, file->file.size);
+    size_t size = MIN(code->end - code->start, file->file.size - start);
+    return has_section(file, "__rseq_cs") || has_section(file, "__rseq_table") ||
+           ((knows_area || size <= LARGEST_SEARCHED_CODE || !has_section(file, ".gnu.version_r")) &&
+            has_abort_handler(file->file.bytes + start, size));
 }
 
 /* They are in the C library, or in a program that needs no versions of it because it holds its own copy. */
@@ -125,10 +133,11 @@ void hooks_survey(struct hooks *hooks, int tid, const proc_mappings *mappings,
     CLEANUP(elf_file_close) struct elf_file file;
     if (!elf_file_open(path, &file))
         return;
-    /* The kernel would not see that a thread is inside one. These sections are the convention for them. */
-    if (has_section(&file, "__rseq_cs") || has_section(&file, "__rseq_table"))
-        hooks->refusal = "it has restartable sequences (rseq), which must run at their own addresses";
-    hooks->has_rseq_readers |= !is_libc(code->path) && strncmp(name, "ld-", 3) != 0 && names_rseq_area(&file);
+    bool knows_area =
+        !is_libc(code->path) && strncmp(name, "ld-", 3) != 0 && elf_file_names(&file, "__rseq_offset");
+    hooks->has_rseq_readers |= knows_area;
+    if (has_sequences(&file, code, knows_area))
+        hooks->refusal = RSEQ_REFUSAL;
     if (hooks->noticers)
         find_noticers(hooks, &file, path, first->start, code);
     if (hooks->follows_locks)

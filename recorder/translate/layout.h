@@ -38,6 +38,7 @@
 #define WATCHED_CALL_COUNT 512
 #define WATCH_BEFORE 1
 #define WATCH_AFTER 2
+#define WATCH_ALWAYS 4 /* whatever its arguments */
 
 #define TURNS_SHARED 1    /* a thread may take the turn if it is free */
 #define TURNS_BY_SERVER 2 /* it must ask */

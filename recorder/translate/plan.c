@@ -64,7 +64,46 @@ static bool holds(const struct plan *plan, uint64_t address)
     return false;
 }
 
-static bool goes_on(const struct cache *cache, const struct plan *plan)
+/* Whether it leaves rsp and rbp near where one of them was. */
+static bool keeps_stack(const struct plan *plan, unsigned index)
+{
+    const struct form *form = plan->forms[index];
+    const struct original *original = &plan->originals[index];
+    const uint8_t *bytes = plan->bytes + original->offset;
+    unsigned stack = 1 << R_RSP | 1 << R_RBP;
+    static const uint8_t set_frame[][3] = {{0x48, 0x89, 0xe5}, {0x48, 0x8b, 0xec}};
+    static const uint8_t move_a_little[][3] = {{0x48, 0x83, 0xec}, {0x48, 0x83, 0xc4}};
+    if (!(form->written & stack) || form->hidden_access == HIDDEN_PUSH)
+        return true;
+    if (form->hidden_access == HIDDEN_POP)
+        return form->first_register != R_RSP && form->first_register != R_RBP;
+    return !memcmp(bytes, set_frame[0], 3) || !memcmp(bytes, set_frame[1], 3) ||
+           !memcmp(bytes, move_a_little[0], 3) || !memcmp(bytes, move_a_little[1], 3);
+}
+
+/* Volatile code ends its block at a store, which may change what follows. Stores to the stack are too many
+ * for that, so the block checks instead that the stack is far away. That says nothing of a second mapping. */
+static bool may_change_block(const struct cache *cache, struct plan *plan)
+{
+    const struct form *form = plan->forms[plan->count - 1];
+    const struct original *last = &plan->originals[plan->count - 1];
+    if (form->may_change_code || !form->writes_memory)
+        return form->may_change_code;
+    const struct proc_mapping *mapping = array_find_range(&cache->source.mappings, last->address);
+    int64_t displacement = read_field(plan->bytes + last->offset, form->displacement);
+    bool is_near =
+        form->hidden_access == HIDDEN_PUSH ||
+        (form->hidden_access == HIDDEN_NONE && form->operand.index == NO_REGISTER && !form->operand.segment &&
+         !form->operand.is_narrow && llabs(displacement) < STACK_REACH / 2);
+    for (unsigned i = 0; i < plan->count; i++)
+        is_near &= keeps_stack(plan, i);
+    if (!is_near || cache->has_stack_near_code || !mapping || mapping->has_file || mapping->shared)
+        return true;
+    plan->trusts_stack = true;
+    return false;
+}
+
+static bool goes_on(const struct cache *cache, struct plan *plan)
 {
     const struct original *last = &plan->originals[plan->count - 1];
     const struct form *form = plan->forms[plan->count - 1];
@@ -78,7 +117,7 @@ static bool goes_on(const struct cache *cache, const struct plan *plan)
         /* What must be logged can change in a system call. */
         return !form->always_faults &&
                !(form->is_system_call && (cache->counts || cache->logging.threads == THREADS_SCHEDULED)) &&
-               !(plan->is_volatile && form->may_change_code);
+               !(plan->is_volatile && may_change_block(cache, plan));
     case FLOW_CONDITIONAL:
         return plan->count < USUAL_INSTRUCTIONS && target_of(last) != plan->originals->address &&
                !cache_has(cache, next);
@@ -114,7 +153,7 @@ void plan_block(struct cache *cache, uint64_t address, struct plan *plan)
     struct logging logging = cache->logging;
     plan->count = plan->byte_count = plan->value_count = 0;
     plan->record_size = sizeof(uint32_t);
-    plan->is_volatile = false;
+    plan->is_volatile = plan->trusts_stack = false;
     plan->refusal = NULL;
     unsigned room = logging.wants_truth ? LARGEST_RECORD : LARGEST_USUAL_RECORD;
     while (plan->count < MOST_INSTRUCTIONS && add_instruction(cache, plan, address, room) &&

@@ -7,6 +7,7 @@
 
 enum {
     MOST_INSTRUCTIONS = 64,
+    STACK_REACH = 64 << 10, /* of such stores, from those registers as the block begins */
     MOST_BLOCK_VALUES = LARGEST_RECORD / 4 + MOST_INSTRUCTIONS,
     MOST_BLOCK_BYTES = (MOST_INSTRUCTIONS + 1) * FETCHED_BYTES,
 };
@@ -18,8 +19,14 @@ struct plan {
     struct logged_value values[2 * MOST_BLOCK_VALUES];
     unsigned count, byte_count, value_count, record_size;
     bool is_volatile;
+    bool trusts_stack;   /* it is volatile, and goes on after a store near rsp or rbp */
     const char *refusal; /* why the instruction after these cannot be translated, or NULL */
 };
+
+static inline bool is_near_code(uint64_t stack, uint64_t code)
+{
+    return stack - (code - STACK_REACH) < 2 * (uint64_t)STACK_REACH;
+}
 
 struct cache;
 

@@ -1,12 +1,13 @@
 /* What a translated thread asks of the monitor: code to run, or a look at a system call. */
 #include <asm/prctl.h>
 #include <linux/sched.h>
-#include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "recorder/translate/changes.h"
 #include "recorder/translate/events.h"
+#include "recorder/translate/rseq.h"
 
 enum {
     ENABLE_SHADOW_STACK = 0x5001,
@@ -51,16 +52,40 @@ static bool undo_branch(struct translated_thread *thread)
     return true;
 }
 
-static void release(struct translated_thread *thread, const char *why)
+/* The thread may be stopped, and not be asking. */
+static void request(struct translated_thread *thread, enum ptrace_request what)
 {
-    thread->ptrace_request = REQUEST_RELEASE;
+    thread->ptrace_request = what;
+    if (thread->slot->state == STATE_RUNNING)
+        ((struct translator *)thread->space->tracer->own)->has_ptrace_requests = true;
+}
+
+void request_release(struct translated_thread *thread, const char *why)
+{
+    request(thread, REQUEST_RELEASE);
     thread->why = why;
+}
+
+static void request_detach(struct translated_thread *thread, const char *why)
+{
+    request(thread, REQUEST_DETACH);
+    thread->why = why;
+}
+
+/* For what would hold for a later program too. */
+static void request_lasting_release(struct translated_thread *thread, const char *why)
+{
+    request_release(thread, why);
+    thread->space->is_restricted = true;
 }
 
 static void answer_branch(struct translated_thread *thread, enum arrival arrival)
 {
     uint64_t target = thread->slot->target;
     const char *refusal;
+    const uint64_t *saved = thread->slot->saved;
+    thread->space->cache.has_stack_near_code |=
+        arrival == ARRIVE_STALE && (is_near_code(saved[R_RSP], target) || is_near_code(saved[R_RBP], target));
     uint32_t entry = cache_enter(&thread->space->cache, target, arrival, &refusal);
     thread->slot->answer = ARENA_ADDRESS + entry;
     if (entry)
@@ -69,17 +94,19 @@ static void answer_branch(struct translated_thread *thread, enum arrival arrival
     if (!entry && (is_canonical || arrival != ARRIVE_INDIRECTLY || !undo_branch(thread)))
         send_outside(thread, (struct progress){target, UNTIL_EXIT});
     if (refusal)
-        release(thread, refusal);
+        request_release(thread, refusal);
 }
 
 void watch_calls(struct space *space, const struct writers *writers)
 {
     static const uint16_t before[] = {SYS_rt_sigreturn, SYS_exit_group, SYS_ptrace,   SYS_seccomp,
                                       SYS_prctl,        SYS_arch_prctl, SYS_mlockall, SYS_set_tid_address};
+    static const uint16_t after[] = {SYS_memfd_secret, SYS_rseq, SYS_seccomp, SYS_prctl, SYS_process_madvise};
     uint8_t *watched = space->header->watched_calls;
     for (size_t i = 0; i < COUNT_OF(before); i++)
         watched[before[i]] |= WATCH_BEFORE;
-    watched[SYS_memfd_secret] |= WATCH_AFTER;
+    for (size_t i = 0; i < COUNT_OF(after); i++)
+        watched[after[i]] |= WATCH_AFTER;
     if (space->tracer->family)
         watched[SYS_kill] |= WATCH_BEFORE;
     for (unsigned number = 0; number < WATCHED_CALL_COUNT; number++) {
@@ -96,6 +123,7 @@ static void look_before_call(struct translated_thread *thread)
     const uint64_t *saved = thread->slot->saved;
     uint64_t number = thread->slot->call, first = saved[R_RDI];
     struct made_call call = call_in_registers(number, saved);
+    const char *refusal;
     writers_before_call(thread->tracee->process->writers, thread->tracee->tid, &call);
     log_before_call(thread, &call);
     turn_enter_call(thread, &call);
@@ -107,29 +135,34 @@ static void look_before_call(struct translated_thread *thread)
     } else if (number == SYS_set_tid_address) {
         thread->tracee->clear_tid_address = first;
     } else if (number == SYS_mlockall) {
-        release(thread, "it locks all its memory, which would take in the translator's");
+        request_release(thread, "it locks all its memory, which would take in the translator's");
     } else if (number == SYS_exit_group) {
         thread->ptrace_request = REQUEST_EXIT;
     } else if (number == SYS_kill && (int)saved[R_RSI] == SIGKILL && thread->space->tracer->family) {
         thread->ptrace_request = REQUEST_KILL;
         thread->other_tid = (int)first;
     } else if (number == SYS_ptrace && first == PTRACE_TRACEME) {
-        release(thread, "it asks to be traced, and a process can have one tracer only");
+        request_detach(thread, "it asks to be traced, and a process can have one tracer only");
     } else if (number == SYS_ptrace && (first == PTRACE_ATTACH || first == PTRACE_SEIZE)) {
         thread->ptrace_request = REQUEST_RELEASE_OTHER;
         thread->other_tid = (int)saved[R_RSI];
     } else if ((number == SYS_clone || number == SYS_clone3) && first & CLONE_UNTRACED) {
-        release(thread, "it starts a thread that cannot be traced");
+        request_detach(thread, "it starts a thread that cannot be traced");
+    } else if ((number == SYS_clone || number == SYS_clone3) && first & CLONE_VM &&
+               lacks_addresses(thread, 2 * (thread->slot_size + thread->annex_size))) {
+        request_release(thread, address_limit_cause);
     } else if (system_call_is(number, CALL_SPAWNS)) {
         thread->ptrace_request = REQUEST_SPAWN;
     } else if (number == SYS_arch_prctl && (first == ARCH_SET_GS || first == ARCH_GET_GS)) {
-        release(thread, "it uses %gs, which the translator needs for itself");
+        request_release(thread, "it uses %gs, which the translator needs for itself");
     } else if (number == SYS_arch_prctl && first == ENABLE_SHADOW_STACK) {
-        release(thread, "it uses a shadow stack");
-    } else if ((number == SYS_seccomp &&
-                (first == SECCOMP_SET_MODE_STRICT || (first == SECCOMP_SET_MODE_FILTER && saved[R_RDX]))) ||
-               (number == SYS_prctl && (first == PR_SET_SECCOMP || first == PR_SET_SYSCALL_USER_DISPATCH))) {
-        release(thread, "it filters its own system calls, which might forbid the translator's");
+        request_release(thread, "it uses a shadow stack");
+    } else if (number == SYS_prctl && (int)first == PR_SET_SYSCALL_USER_DISPATCH) {
+        request_release(thread, "it takes over its own system calls, by where they are made");
+    } else if (number == SYS_prctl && (int)first == PR_SET_TSC && saved[R_RSI] == PR_TSC_SIGSEGV) {
+        request_lasting_release(thread, "it turns off rdtsc, which the translator needs");
+    } else if ((refusal = filter_before_call(thread, &call))) {
+        request_lasting_release(thread, refusal);
     }
 }
 
@@ -149,10 +182,14 @@ static void invalidate_code(struct cache *cache, const struct made_call *call, e
 {
     uint64_t address = call->arguments[1], size = call->arguments[2];
     module_log_note_call(&cache->source.modules, call->number, call->arguments + 1, call->result);
-    /* A failed mprotect may have changed part of its range. */
-    if (is_error_result(call->result) && how != MAPPING_PROTECT)
+    if (call->number == SYS_madvise)
+        how = system_call_rule(SYS_madvise, call->arguments[3])->mapping;
+    /* These may fail after they have changed part of their range. */
+    if (is_error_result(call->result) && how != MAPPING_PROTECT && how != MAPPING_DISCARD)
         return;
-    if (how == MAPPING_PROTECT || how == MAPPING_UNMAP || how == MAPPING_MOVE)
+    if (call->number == SYS_process_madvise)
+        cache_invalidate(cache, 0, UINT64_C(1) << 63);
+    if (how == MAPPING_PROTECT || how == MAPPING_DISCARD || how == MAPPING_UNMAP || how == MAPPING_MOVE)
         cache_invalidate(cache, address, address + size);
     if (how == MAPPING_MAP || how == MAPPING_MOVE)
         cache_invalidate(cache, call->result,
@@ -175,12 +212,13 @@ static void note_secrets(struct translated_thread *thread, const struct made_cal
     else if (call->number == SYS_memfd_secret && !is_error_result(call->result))
         range = (struct span){0, 1, 1};
     if (range.start < range.end && !spans_put(&thread->space->marked, range))
-        release(thread, "the monitor is out of memory");
+        request_release(thread, "the monitor is out of memory");
 }
 
 void note_finished_call(struct translated_thread *thread, const uint64_t registers[R_GENERAL_COUNT],
                         uint64_t count)
 {
+    filter_after_call(thread);
     log_call(thread, registers, count);
     forget_loads(thread);
     follow_log(thread->space);
@@ -193,9 +231,32 @@ void note_finished_call(struct translated_thread *thread, const uint64_t registe
         return;
     invalidate_code(&thread->space->cache, &call, kind->rule.mapping);
     note_secrets(thread, &call);
+    if (call.number == SYS_rseq && !call.result && (uint32_t)call.arguments[4] != USUAL_RSEQ_SIGNATURE)
+        request_release(thread, RSEQ_REFUSAL);
+    if (kind->traits & CALL_OPENS && !is_error_result(call.result) &&
+        may_write_code(thread->tracee->tid, thread->writer = (int)call.result))
+        request(thread, REQUEST_CODE_WRITER);
     writers_after_call(writers, thread->tracee->tid, &call);
     if (kind->traits & CALL_OPENS && writers_want_before(writers, SYS_write))
         watch_calls(thread->space, writers);
+}
+
+static void look_after_call(struct translated_thread *thread)
+{
+    enum ptrace_request remedy = limits_after_call(thread);
+    if (!remedy) {
+        note_finished_call(thread, thread->slot->saved, count_at_site(thread));
+        return;
+    }
+    send_outside(thread, (struct progress){thread->slot->target, UNTIL_EXIT});
+    request(thread, remedy);
+    thread->why = address_limit_cause;
+}
+
+static void look_after_store(struct translated_thread *thread, struct stub_site site)
+{
+    mend_stored_x87_address(thread, site);
+    log_store(thread, site);
 }
 
 void answer_request(struct translated_thread *thread)
@@ -210,9 +271,9 @@ void answer_request(struct translated_thread *thread)
     if (site.kind == SITE_BEFORE_CALL)
         look_before_call(thread);
     else if (site.kind == SITE_AFTER_CALL)
-        note_finished_call(thread, slot->saved, count_at_site(thread));
+        look_after_call(thread);
     else if (site.kind == SITE_STORED_RESULT || site.kind == SITE_STORED_ADDRESS)
-        log_store(thread, site);
+        look_after_store(thread, site);
     else if (site.kind == SITE_NOTICER)
         look_at_noticer(thread, site.count);
     else if (site.kind == SITE_ACCESS)

@@ -13,6 +13,8 @@
 #define MAP_FIXED 0x10
 #define MAP_ANONYMOUS 0x20
 #define O_ACCMODE 3
+#define CPU_SEGMENT 0x7b /* the kernel keeps the processor's number in its limit */
+#define CPU_BITS 0xfff
 #define SIG_SETMASK 2
 #define INT_MAX 0x7fffffff
 #define RFLAGS_NUMBER 17
@@ -374,6 +376,8 @@ runtime_checkpoint:
     add rax, gs:[SLOT_CALL]
     test [rax], cl
     jz .Lunwatched
+    test byte ptr [rax], WATCH_ALWAYS
+    jnz .Lask_about_site
     /* Of these three, only some matter: a mapping that replaces another, is shared or has a file, and a file
      * that is opened to write. */
     mov rax, gs:[SLOT_CALL]
@@ -444,11 +448,10 @@ runtime_ask:
 
 /* From here the slot holds all that the monitor needs to do the rest itself. */
 runtime_parked:
-    mov rdi, gs:[SLOT_STATE_ADDRESS]
-    add rdi, SLOT_CPU - SLOT_STATE
-    xor esi, esi
-    mov eax, __NR_getcpu
-    syscall
+    mov eax, CPU_SEGMENT
+    lsl eax, eax
+    and eax, CPU_BITS
+    mov gs:[SLOT_CPU], eax
     ring_doorbell
 1:  rdtsc
     mov ecx, eax
@@ -470,7 +473,14 @@ runtime_parked:
     mov eax, __NR_futex
     syscall
     jmp 1b
+/* Until the monitor has been reaped, it counts against the limit on processes. */
 .Lorphaned:
+    mov rdi, gs:[SLOT_STATE_ADDRESS]
+    mov esi, FUTEX_WAIT
+    mov edx, [rdi]
+    lea r10, [rip + .Lreaping]
+    mov eax, __NR_futex
+    syscall
     cmp dword ptr gs:[SLOT_IS_THROTTLED], 0
     je 1f
     end_throttling
@@ -495,5 +505,7 @@ runtime_unparked:
     .balign 8
 .Lpatience:
     .quad 0, 200000000
+.Lreaping:
+    .quad 0, 20000000
 runtime_end:
     .org .Lstart + ARENA_QUICK_CALLS - ARENA_RUNTIME /* fails if it has grown into that */

@@ -18,6 +18,7 @@ enum {
     THREAD_PATIENCE = 250000,
     SERVER_PATIENCE = 100000,
     UNSPUN_REQUESTS = 100,
+    STACK_SIZE = 2 << 20, /* the default follows the program's `ulimit -s`, which may be huge */
 };
 
 static _Atomic int unspun_requests;
@@ -116,7 +117,12 @@ bool server_start(struct space *space)
     pthread_mutex_init(&space->header->owner, &attributes);
     struct launch launch = {space};
     sem_init(&launch.started, 0, 0);
-    if (pthread_create(&space->server, NULL, serve, &launch))
+    pthread_attr_t small_stack;
+    pthread_attr_init(&small_stack);
+    pthread_attr_setstacksize(&small_stack, STACK_SIZE);
+    int failure = pthread_create(&space->server, &small_stack, serve, &launch);
+    pthread_attr_destroy(&small_stack);
+    if (failure)
         return false;
     while (sem_wait(&launch.started))
         continue;

@@ -1,5 +1,10 @@
 #include "recorder/translate/source.h"
 
+#include <cpuid.h>
+
+#include "recorder/translate/changes.h"
+#include "recorder/translate/rseq.h"
+
 static const struct proc_mapping *executable_mapping(struct source *source, uint64_t address)
 {
     const struct proc_mapping *mapping =
@@ -20,6 +25,14 @@ const struct proc_mapping *source_identify(struct source *source, uint64_t addre
     return mapping;
 }
 
+/* Without them, whatever can be executed can be read. */
+static bool has_protection_keys(void)
+{
+    unsigned unused, features = 0;
+    __get_cpuid_count(7, 0, &unused, &unused, &features, &unused);
+    return features & bit_OSPKE;
+}
+
 bool source_load_page(struct source *source, uint64_t address)
 {
     size_t index = address / PAGE_BYTES % KEPT_PAGES;
@@ -28,10 +41,14 @@ bool source_load_page(struct source *source, uint64_t address)
     if (mapping)
         hooks_survey(&source->hooks, source->tid, &source->mappings, mapping);
     page->address = address;
-    page->is_volatile = mapping && (mapping->writable || (mapping->shared && mapping->readable));
+    page->is_volatile = mapping && is_volatile_code(source, mapping, address);
+    if (page->is_volatile && !mapping->readable && !mapping->writable && has_protection_keys())
+        source->hooks.refusal = "it has code that can change but cannot be read";
     source->has_volatile_pages |= page->is_volatile;
     page->is_valid = mapping && pread(source->memory, source->bytes + index * PAGE_BYTES, PAGE_BYTES,
                                       address) == PAGE_BYTES;
+    if (page->is_valid && has_abort_handler(source->bytes + index * PAGE_BYTES, PAGE_BYTES))
+        source->hooks.refusal = RSEQ_REFUSAL;
     if (!source->has_private_code && !(mapping && is_vdso(mapping)))
         source->has_private_code = proc_has_private_pages(source->page_map, address, address + PAGE_BYTES);
     return page->is_valid;
@@ -58,6 +75,7 @@ void source_free(struct source *source)
     close_descriptor(&source->memory);
     close_descriptor(&source->page_map);
     hooks_free(&source->hooks);
+    map_free(&source->files);
     module_log_free(&source->modules);
     proc_free_mappings(&source->mappings);
     *source = (struct source){-1, -1, .bytes = source->bytes};

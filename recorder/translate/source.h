@@ -18,6 +18,8 @@ struct source {
     struct hooks hooks;
     struct module_log modules;
     bool are_mappings_current, has_volatile_pages;
+    struct map files;      /* whether each may be written, by inode: see changes.c */
+    bool is_exposed;       /* its /proc/PID/mem has been opened to write */
     bool has_private_code; /* some page was not as its file has it */
     struct source_page {
         uint64_t address;

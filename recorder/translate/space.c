@@ -106,7 +106,7 @@ struct space *space_create(struct tracee *tracee, bool is_forked, struct error *
         choose_xsave_area(space);
         if ((space->has_server = server_start(space)))
             return space;
-        error_set(error, "the monitor could not start a thread for it");
+        retire_monitor(tracee->process->pid);
     }
     space_leave(space);
     return NULL;
@@ -157,6 +157,7 @@ void space_leave(struct space *space)
     code_log_free(&space->code_log);
     array_free(&space->threads);
     array_free(&space->marked);
+    array_free(&space->filters);
     free(space);
 }
 

@@ -6,6 +6,7 @@
 #include "recorder/log/pacing.h"
 #include "recorder/ptrace/tracer.h"
 #include "recorder/translate/cache_pool.h"
+#include "recorder/translate/filters.h"
 #include "recorder/translate/parallel.h"
 #include "recorder/translate/turns.h"
 
@@ -19,6 +20,9 @@ enum ptrace_request {
     REQUEST_MARK,
     REQUEST_KILL, /* of `other_tid` */
     REQUEST_RELEASE,
+    REQUEST_DETACH, /* a release for the sake of another tracer */
+    REQUEST_CODE_WRITER,
+    REQUEST_RETIRE, /* of the monitor */
     REQUEST_RELEASE_OTHER,
     REQUEST_SNAPSHOT,
 };
@@ -50,6 +54,8 @@ struct translated_thread {
     enum ptrace_request ptrace_request;
     const char *why; /* to release it */
     int other_tid;
+    int writer;              /* the descriptor of REQUEST_CODE_WRITER */
+    uint64_t filter_address; /* of the seccomp filter that it is installing, or 0 */
     struct sighting sighting;
     /* As of its latest stop, or of when it was sent to the program's own code. */
     struct progress progress;
@@ -83,6 +89,9 @@ struct space {
     struct cache_user cache_user;
     struct code_log code_log;
     struct log *log;
+    replaced_filters filters;
+    uint64_t address_limit;
+    bool is_restricted;         /* as struct process has it */
     unsigned watched_interests; /* of its memory */
     span_array marked;          /* what it or its parents ever kept out of cores */
     struct pacing pacing;
@@ -163,6 +172,8 @@ bool server_start(struct space *space);
 void server_let_go(struct translated_thread *thread);
 void server_wake(struct space *space);
 void server_stop(struct space *space);
+/* With the lock held: has its process go on natively. */
+void request_release(struct translated_thread *thread, const char *why);
 /* With the lock held. It fills in the answer, and may set a ptrace request. */
 void answer_request(struct translated_thread *thread);
 /* With the lock held: a system call has ended with these registers and this count. */
@@ -197,6 +208,21 @@ bool pass_own_fault(struct tracee *tracee);
 void spawn_begin(struct translated_thread *thread);
 /* At any later stop, before its registers are used. */
 void spawn_end(struct translated_thread *thread);
+
+/* limits.c */
+extern const char address_limit_cause[];
+void limits_watch(struct space *space, int tid);
+/* Whether the process is too near its limit for so many more bytes. */
+bool lacks_addresses(const struct translated_thread *thread, uint64_t size);
+/* Whether that is why the thread has faulted. */
+bool lacks_addresses_for_stack(const struct translated_thread *thread);
+/* It asks at a SITE_AFTER_CALL. With any request, it is to make the call again, natively, at its target. */
+enum ptrace_request limits_after_call(struct translated_thread *thread);
+_Noreturn void retire_monitor(int pid);
+
+/* With the lock held. The first is for a thread that asks at that site. */
+void mend_stored_x87_address(const struct translated_thread *thread, struct stub_site site);
+void mend_x87_address_in_frame(const struct translated_thread *thread, uint64_t frame);
 
 void flood_note_signal(struct translated_thread *thread, int signal);
 void flood_note_return(struct translated_thread *thread);

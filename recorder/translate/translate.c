@@ -4,8 +4,10 @@
  * gives the thread the program's own registers before the kernel builds a frame, so a handler sees nothing of
  * this, and may change what it likes. */
 #include <cpuid.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "recorder/translate/changes.h"
 #include "recorder/translate/control.h"
 #include "recorder/translate/events.h"
 
@@ -43,7 +45,8 @@ static bool inherit_marks(struct space *space, struct space *parent)
     return array_append(&space->marked, parent->marked.items, parent->marked.count);
 }
 
-static bool start(struct tracee *tracee, enum origin origin, struct tracee *parent, struct error *error)
+static bool start_translating(struct tracee *tracee, enum origin origin, struct tracee *parent,
+                              struct error *error)
 {
     struct process *process = tracee->process;
     struct space *inherited = parent ? parent->process->own : NULL;
@@ -64,6 +67,7 @@ static bool start(struct tracee *tracee, enum origin origin, struct tracee *pare
     if (tracee == process->threads.items[0]) {
         writers_watch_calls(process->writers, tracee->tid, false);
         watch_calls(process->own, process->writers);
+        limits_watch(process->own, tracee->tid);
     }
     struct translated_thread *thread = tracee->own = space_add_thread(process->own, tracee, error);
     if (!thread)
@@ -75,6 +79,23 @@ static bool start(struct tracee *tracee, enum origin origin, struct tracee *pare
         return FAIL_NO_MEMORY(error);
     put_in(tracee, 0, 0);
     return true;
+}
+
+/* Another engine that builds on this one expects to be rid of what is released. */
+static void watch_natively(struct tracee *tracee, const char *cause)
+{
+    const struct space *space = tracee->process->own;
+    tracee->process->is_restricted = space && space->is_restricted;
+    if (tracee->process->tracer->engine == &translate_engine)
+        keep_watching(tracee, cause);
+}
+
+static bool start(struct tracee *tracee, enum origin origin, struct tracee *parent, struct error *error)
+{
+    bool has_started = start_translating(tracee, origin, parent, error);
+    if (!has_started && origin != ORIGIN_ATTACH)
+        watch_natively(tracee, error->message);
+    return has_started;
 }
 
 /* A signal that was to be delivered has not been. */
@@ -151,12 +172,24 @@ static void follow_signal_return(struct tracee *tracee)
     flood_note_return(thread);
 }
 
+/* The thread will run the instruction again, natively. */
+static bool make_room_for_stack(struct tracee *tracee)
+{
+    struct translated_thread *thread = tracee->own;
+    if (thread->space->address_limit == RLIM_INFINITY || !tracee_get_registers(tracee) ||
+        !lacks_addresses_for_stack(thread))
+        return false;
+    take_out(tracee);
+    LOGGING(thread, request_release(thread, address_limit_cause));
+    return true;
+}
+
 static bool absorb(struct tracee *tracee)
 {
     if (!tracee->own)
         return false;
     if (WSTOPSIG(tracee->status) != SYSTEM_CALL_STOP)
-        return pass_own_fault(tracee);
+        return pass_own_fault(tracee) || make_room_for_stack(tracee);
     follow_signal_return(tracee);
     return true;
 }
@@ -171,8 +204,11 @@ static uint64_t deliver(struct tracee *tracee, int signal)
         return 0;
     }
     flood_note_signal(thread, signal);
+    if (thread->ptrace_request == REQUEST_CODE_WRITER)
+        note_code_writer(thread, thread->writer);
     set_ptrace_request(thread, REQUEST_NONE);
     thread->must_return = true;
+    LOGGING(thread, filter_after_call(thread));
     LOGGING(thread, log_broken_call(thread));
     uint64_t resume_address;
     if (tracee->state != TRACEE_STOPPED || !tracee_enter_handler(tracee, signal, &resume_address)) {
@@ -181,6 +217,7 @@ static uint64_t deliver(struct tracee *tracee, int signal)
         return 0;
     }
     uint64_t frame = tracee->registers.rsp;
+    LOGGING(thread, mend_x87_address_in_frame(thread, frame));
     LOGGING(thread, log_signal(thread, signal));
     put_in(tracee, signal, resume_address);
     resume(tracee, 0);
@@ -207,6 +244,8 @@ static bool wants_snapshot(struct process *process)
 static bool run_ptrace_request(struct tracee *tracee)
 {
     struct translated_thread *thread = tracee->own;
+    if (ptrace_request_of(thread) == REQUEST_RETIRE)
+        retire_monitor(tracee->process->pid);
     if (!hold_thread(tracee))
         return true;
     if (!tracee->is_held || !tracee_get_registers(tracee))
@@ -218,18 +257,23 @@ static bool run_ptrace_request(struct tracee *tracee)
     struct tracee *other = ptrace_request == REQUEST_RELEASE_OTHER
                                ? tracee_of(tracee->process->tracer, thread->other_tid)
                                : NULL;
+    bool releases = ptrace_request == REQUEST_RELEASE || ptrace_request == REQUEST_DETACH;
     /* LeakSanitizer traces the process that it checks. */
-    bool is_exiting = ptrace_request == REQUEST_RELEASE && tracee->process->marks.is_exiting;
+    bool is_exiting = releases && tracee->process->marks.is_exiting;
     if (is_exiting)
         dump_before_exit(tracee);
     if (ptrace_request == REQUEST_RELEASE)
+        watch_natively(tracee, thread->why);
+    if (releases)
         space_unmap(tracee);
     if (other)
         release_process(other->process, "another process is about to trace it");
-    else if (ptrace_request == REQUEST_RELEASE)
+    else if (releases)
         release_process(tracee->process, is_exiting ? NULL : thread->why);
     else if (ptrace_request == REQUEST_EXIT)
         dump_before_exit(tracee);
+    else if (ptrace_request == REQUEST_CODE_WRITER)
+        note_code_writer(thread, thread->writer);
     else if (ptrace_request == REQUEST_MARK)
         marks_take(tracee, thread->sighting);
     else if (ptrace_request == REQUEST_KILL)
@@ -313,6 +357,7 @@ static void release(struct tracee *tracee)
     take_out(tracee);
     LOCK_SPACE(thread->space);
     thread->space->has_strays = true;
+    filter_after_call(thread);
     if (tracee->process->has_ended)
         end_stream(thread, thread->count - thread->is_in_call);
     else if (thread->space->log)

@@ -1,7 +1,6 @@
 """Translations that pass from one process to the next."""
 import os
 import shutil
-import sys
 
 import pytest
 
@@ -9,15 +8,6 @@ import logs
 import support
 
 SOURCE = "awkward/successors.c"
-# It adopts the monitor, which outlives the program.
-WAIT_FOR_ALL = """
-import contextlib, ctypes, os, subprocess, sys
-ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
-subprocess.run(sys.argv[1:])
-with contextlib.suppress(ChildProcessError):
-    while os.wait():
-        pass
-"""
 
 
 def run_script(script, folder, *flags, **programs):
@@ -74,7 +64,7 @@ def record_with_disk(program, folder, *flags):
     dump = folder / "a.dump"
     dump.unlink(missing_ok=True)
     environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
-    result = support.run(sys.executable, "-c", WAIT_FOR_ALL, support.REVERSE, "record", "--backend",
+    result = support.run(*support.REAPING, support.REVERSE, "record", "--backend",
                          "translate", "-o", dump, *flags, "--", program, "crash", env=environment)
     assert result.stdout.split()[2] == "7" and logs.verdict(dump).startswith("reproduced")
     return list(folder.glob("cache/reverse/code-*/*"))

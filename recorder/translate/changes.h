@@ -1,0 +1,14 @@
+/* Code that can change with no system call of its own process is *volatile*: each block compares its bytes as
+ * it begins. Code is so if it is writable or shared, or if anyone could write it through a file. */
+#pragma once
+
+#include "recorder/translate/source.h"
+
+struct translated_thread;
+
+/* For the page at `address`, whose module has been identified. */
+bool is_volatile_code(struct source *source, const struct proc_mapping *mapping, uint64_t address);
+/* Whether a descriptor that the thread has just opened could change code, in any process. */
+bool may_write_code(int tid, int descriptor);
+/* It has. This is for the monitor's main thread, with no lock held. */
+void note_code_writer(struct translated_thread *thread, int descriptor);
