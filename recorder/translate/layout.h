@@ -87,6 +87,7 @@
 #define SLOT_TURN 740
 #define SLOT_SAVED_COMPONENTS 744
 #define SLOT_SAVED_SIZE 752
+#define SLOT_IS_READY_TO_SPAWN 756
 #define SLOT_LOADS 768
 #define SLOT_LOCKS 1024
 #define SLOT_RING 69632
@@ -226,8 +227,9 @@ struct slot {
     uint64_t operand;     /* the address that an unpredictable instruction wrote to */
     uint32_t call_is_due; /* the latest system call has yet to be logged */
     uint32_t turn;
-    uint64_t saved_components; /* by the program's latest xsave */
-    uint32_t saved_size;       /* the most that it wrote, or 0 */
+    uint64_t saved_components;  /* by the program's latest xsave */
+    uint32_t saved_size;        /* the most that it wrote, or 0 */
+    uint32_t is_ready_to_spawn; /* see spawns.c */
     _Alignas(64) struct thread_loads loads;
 };
 
@@ -333,6 +335,7 @@ AGREES(slot, turn, SLOT_TURN);
 AGREES(slot, counters, SLOT_COUNTERS);
 AGREES(slot, call_is_due, SLOT_CALL_IS_DUE);
 AGREES(slot, saved_components, SLOT_SAVED_COMPONENTS);
+AGREES(slot, is_ready_to_spawn, SLOT_IS_READY_TO_SPAWN);
 AGREES(slot, events.limit, SLOT_EVENTS_LIMIT);
 AGREES(header, volatile_ranges, HEADER_VOLATILE_RANGES);
 AGREES(slot, loads.granule, LOADS_GRANULE);

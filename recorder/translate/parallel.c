@@ -201,6 +201,15 @@ static void forfeit_permissions(const struct translated_thread *thread)
     madvise((void *)annex->permissions, sizeof annex->permissions, MADV_REMOVE);
 }
 
+uint64_t end_of_safe_point(const struct translated_thread *thread)
+{
+    const struct owner *owner = owner_of(thread);
+    struct safe_site site = {0};
+    if (owner && owner->site <= ARENA_HEADER - sizeof site)
+        memcpy(&site, thread->space->arena + owner->site, sizeof site);
+    return ARENA_ADDRESS + site.resume;
+}
+
 void leave_safe_point(struct translated_thread *thread)
 {
     struct user_regs_struct *registers = &thread->tracee->registers;

@@ -37,6 +37,8 @@ void serve_owners(struct space *space, double *seconds);
 void resume_owner(struct translated_thread *thread);
 /* Sends a stopped thread back to before the safe point that it is in, if it is in one. */
 void leave_safe_point(struct translated_thread *thread);
+/* Where the code goes on after the thread's latest. */
+uint64_t end_of_safe_point(const struct translated_thread *thread);
 /* All that the thread did is logged, and it will do no more. */
 void withdraw_owner(struct translated_thread *thread);
 /* Whether no other thread has run since this one came to its latest system call. */

@@ -182,7 +182,9 @@ uint64_t advance_to_call(struct translated_thread *thread)
         if (find_point(thread->space, thread->tracee->registers.rip, &point, &address) &&
             point.flags & POINT_AT_CALL)
             return address;
-        if (!interpret(thread))
+        bool is_at_safe_point =
+            thread->tracee->registers.rip - ARENA_ADDRESS == runtime_offset(runtime_safe_point);
+        if ((is_at_safe_point && thread->wants_to_spawn) || !interpret(thread))
             break;
         unpark_if_parked(thread->tracee);
     }

@@ -268,7 +268,9 @@ void answer_request(struct translated_thread *thread)
     struct stub_site site = site_of(thread);
     if (site.resume)
         slot->answer = ARENA_ADDRESS + site.resume;
-    if (site.kind == SITE_BEFORE_CALL)
+    if (slot->is_ready_to_spawn)
+        spawn_answer(thread);
+    else if (site.kind == SITE_BEFORE_CALL)
         look_before_call(thread);
     else if (site.kind == SITE_AFTER_CALL)
         look_after_call(thread);

@@ -26,6 +26,9 @@ runtime_in_safe_point:
     mov rdi, gs:[SLOT_STATE_ADDRESS]
     add rdi, SLOT_OWNER - SLOT_STATE
     call .Lstart - ARENA_RUNTIME + ARENA_OWNERSHIP
+    lea rcx, [rip + .Lask_to_spawn]
+    test rax, rax
+    cmovz rax, rcx
     mov gs:[OWNER_RESUME], rax
     test dword ptr gs:[OWNER_FLAGS], DIRECTION_FLAG
     jz 1f
@@ -40,6 +43,10 @@ runtime_in_safe_point:
     .endr
     jmp qword ptr gs:[OWNER_RESUME]
 runtime_past_safe_point:
+
+.Lask_to_spawn:
+    mov dword ptr gs:[SLOT_IS_READY_TO_SPAWN], 1
+    jmp runtime_ask
 
     .balign 8
 .Lcheckpoint_site:

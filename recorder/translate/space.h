@@ -204,6 +204,8 @@ void set_checkpoint_distance(struct translated_thread *thread, uint64_t cursor, 
  * would. */
 bool pass_own_fault(struct tracee *tracee);
 
+/* For a thread that asks with `is_ready_to_spawn`. */
+void spawn_answer(struct translated_thread *thread);
 /* The thread must then be stopped at system calls. */
 void spawn_begin(struct translated_thread *thread);
 /* At any later stop, before its registers are used. */

@@ -1,13 +1,23 @@
 /* A new thread or process must not begin in the arena. It would share its parent's slot, or have no arena at
  * all, and so could not go on if the monitor were killed before it has seen to it. So the parent makes that
- * one call from the program's own code. */
+ * one call from the program's own code.
+ *
+ * Among parallel threads a safe point comes first, which may have to wait, so the thread runs that itself and
+ * then asks again. */
 #include "recorder/translate/space.h"
+
+void spawn_answer(struct translated_thread *thread)
+{
+    thread->slot->is_ready_to_spawn = false;
+    thread->slot->answer = end_of_safe_point(thread);
+    thread->ptrace_request = REQUEST_SPAWN;
+}
 
 void spawn_begin(struct translated_thread *thread)
 {
     struct tracee *tracee = thread->tracee;
-    thread->wants_to_spawn = false;
     uint64_t own_address = advance_to_call(thread);
+    thread->wants_to_spawn = false;
     if (own_address) {
         thread->spawn_distance = tracee->registers.rip - own_address;
         tracee->registers.rip = own_address;

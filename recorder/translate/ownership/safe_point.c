@@ -135,7 +135,12 @@ static struct place place_at(const struct slot *slot, int uncounted, uint64_t ad
     return (struct place){slot_count(slot, uncounted), address};
 }
 
-/* Returns where the thread goes on. */
+static bool spawns(uint32_t number)
+{
+    return number == __NR_fork || number == __NR_vfork || number == __NR_clone || number == __NR_clone3;
+}
+
+/* Returns where the thread goes on, or 0 if it must ask the monitor first (spawns.c). */
 uint64_t safe_point(struct owner *self) __attribute__((section(".entry")));
 
 uint64_t safe_point(struct owner *self)
@@ -157,6 +162,8 @@ uint64_t safe_point(struct owner *self)
         answer(self, place, true);
     } else if (site->kind == SAFE_BEFORE_CALL) {
         enter_call(self, place);
+        if (spawns(self->registers[R_RAX]))
+            return 0;
     } else {
         unlock(self, &COMMONS->fork_lock);
         unlock(self, &COMMONS->mapping_lock);
