@@ -1,4 +1,4 @@
-"""A program has the same fate as natively: recorded if that can be, and otherwise with a warning and a dump."""
+"""A program has the same fate as natively: recorded, or else with a warning and still a dump."""
 import os
 import shutil
 import signal
@@ -90,7 +90,7 @@ def test_the_monitor_gives_way_to_the_programs_processes(restricted, most):
         os.chmod(folder, 0o777)
         for file in REVERSE, support.BUILD / "libreverse" / "libreverse.so.0", restricted:
             shutil.copy(file, folder)
-        result = run(*support.REAPING, "prlimit", f"--nproc={most + 1}", "./reverse", "record", "--code-cache",
-                     "off", "./restricted", "all_processes", most, user=user, group=user, cwd=folder,
-                     env={"LD_LIBRARY_PATH": folder})
+        result = run(*support.REAPING, "prlimit", f"--nproc={most + 1}", "./reverse", "record",
+                     "--code-cache", "off", "./restricted", "all_processes", most, user=user, group=user,
+                     cwd=folder, env={"LD_LIBRARY_PATH": folder})
     assert result.stdout == "done\n" and WARNING in result.stderr

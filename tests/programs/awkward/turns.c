@@ -103,8 +103,12 @@ static void inheriting(void)
     pthread_mutexattr_t kind;
     pthread_mutexattr_init(&kind);
     pthread_mutexattr_setprotocol(&kind, PTHREAD_PRIO_INHERIT);
-    CHECK(pthread_mutex_init(&lock, &kind) == 0);
+    CHECK(pthread_mutex_init(&lock, &kind) == 0 && pthread_mutex_lock(&lock) == 0);
     start_all(hold_a_while);
+    /* The top bit says that a thread waits. */
+    while (*(volatile int *)&lock >= 0)
+        usleep(100);
+    CHECK(pthread_mutex_unlock(&lock) == 0);
     join_all();
     CHECK(total == THREADS * ROUNDS / 4);
 }
