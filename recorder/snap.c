@@ -45,12 +45,17 @@ static void answer(int request, char verdict, const char *text)
     close(request);
 }
 
+void snap_refuse(int request, const char *why)
+{
+    answer(request, '-', why);
+}
+
 int snap_accept(int listener)
 {
     int request = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (request < 0 || peer_of(request).uid == 0 || peer_of(request).uid == geteuid())
         return request;
-    answer(request, '-', "only the user who records it and root may ask");
+    snap_refuse(request, "only the user who records it and root may ask");
     return -1;
 }
 

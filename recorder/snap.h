@@ -10,6 +10,7 @@ int snap_listen(int pid);
 int snap_accept(int listener);
 /* Reports the dump's path or its error, and closes the request. */
 void snap_answer(int request, const struct pending_dump *dump, bool written);
+void snap_refuse(int request, const char *why);
 
 /* Asks, and waits until the dump is complete. */
 bool snap_request(int pid, char path[PATH_MAX], struct error *error);

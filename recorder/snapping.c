@@ -73,17 +73,17 @@ void end_scribe(struct tracer *tracer)
     tracer->scribe = (struct scribe){0};
 }
 
-static void snap(struct tracee *about, int request)
+static void snap(struct process *process, int request)
 {
-    struct process *process = about->process;
     const struct tracer *tracer = process->tracer;
+    CLEANUP(description_free) struct description description = {0};
     struct frozen *frozen =
         tracer->engine->freeze && process->own && !tracer->truth ? tracer->engine->freeze(process) : NULL;
-    CLEANUP(description_free) struct description description = {0};
-    bool is_described = describe_process(about, DUMP_SNAP, &description);
+    struct tracee *about = first_living(process);
+    bool is_described = about && describe_process(about, DUMP_SNAP, &description);
     description.snapshot.frozen = frozen;
     if (!is_described)
-        snap_answer(request, &(struct pending_dump){.error = {"out of memory"}}, false);
+        snap_refuse(request, about ? "out of memory" : "it has ended");
     else if (!frozen || !start_scribe(&description, process, request))
         finish(&description, process, request);
 }
@@ -93,11 +93,9 @@ void answer_snap(struct process *process)
     int request = snap_accept(process->snap_listener);
     if (request < 0)
         return;
-    struct tracee *about =
-        process->is_released || !process->tracer->options->output ? NULL : first_living(process);
-    if (about)
-        snap(about, request);
+    if (process->is_released || !process->tracer->options->output)
+        snap_refuse(request, "it is no longer recorded");
     else
-        snap_answer(request, &(struct pending_dump){.error = {"it is no longer recorded"}}, false);
+        snap(process, request);
     resume_held(process);
 }

@@ -43,20 +43,51 @@ static void drop_dead(struct log *log)
 }
 
 /* The shares add up to what the snapshots take beside the process, unless that shares pages with others too.
- * Only the newest interval's part can have changed. */
-static void count_dirtied(struct log *log, int pid)
+ * It walks all their page tables, so nothing is locked meanwhile. */
+static uint64_t count_dirtied(struct log *log, int pid)
 {
+    int copies[MOST_INTERVALS + 1];
+    size_t count = 0;
+    {
+        LOCK_LOG(log);
+        array_for_each (interval, &log->intervals)
+            if (interval->frozen && count < COUNT_OF(copies))
+                copies[count++] = interval->frozen->pid;
+    }
     struct anonymous_memory own = read_anonymous_memory(pid);
-    uint64_t shares = own.share, private = 0, older = 0;
-    array_for_each (interval, &log->intervals) {
-        struct anonymous_memory copy =
-            interval->frozen ? read_anonymous_memory(interval->frozen->pid) : (struct anonymous_memory){0};
+    uint64_t shares = own.share, private = 0;
+    while (count) {
+        struct anonymous_memory copy = read_anonymous_memory(copies[--count]);
         shares += copy.share;
         private += copy.private;
-        older += interval < &array_last(&log->intervals) ? interval->dirtied : 0;
     }
-    uint64_t total = MAX(shares - MIN(shares, own.whole), private);
-    array_last(&log->intervals).dirtied = total - MIN(total, older);
+    return MAX(shares - MIN(shares, own.whole), private);
+}
+
+/* The interval that so many follow, if it has a snapshot. */
+static struct interval *from_end(const struct log *log, size_t followers)
+{
+    struct interval *interval =
+        followers < log->intervals.count ? &array_last(&log->intervals) - followers : NULL;
+    return interval && interval->frozen ? interval : NULL;
+}
+
+static bool has_snapshot(struct log *log, size_t followers)
+{
+    LOCK_LOG(log);
+    return from_end(log, followers);
+}
+
+/* Only that interval's part can have changed. False if it is gone. */
+static bool share_out(struct log *log, size_t followers, uint64_t total)
+{
+    struct interval *changed = from_end(log, followers);
+    if (!changed)
+        return false;
+    array_for_each (interval, &log->intervals)
+        total -= interval == changed ? 0 : MIN(total, interval->dirtied);
+    changed->dirtied = total;
+    return true;
 }
 
 static void keep_margin(struct log *log, int pid)
@@ -76,16 +107,30 @@ static void rest_for(struct pacing *pacing, const struct interval *newest)
 }
 
 /* A page stops being shared only by a fault, or by being freed. */
-static void follow_dirtied(struct pacing *pacing, struct log *log, int pid, struct usage usage)
+void pacing_follow_dirtied(struct pacing *pacing, struct log *log, int pid)
 {
+    if (!has_snapshot(log, 0))
+        return;
+    struct usage usage = read_usage(pid);
     uint64_t most = 2 * (usage.faults - pacing->measured.faults) * PAGE_BYTES + pacing->measured.resident;
     if (most < usage.resident + MIN(share_of(log) / 4, LARGEST_STEP))
         return;
     pacing->measured = usage;
-    count_dirtied(log, pid);
-    rest_for(pacing, &array_last(&log->intervals));
+    uint64_t total = count_dirtied(log, pid);
+    LOCK_LOG(log);
+    if (share_out(log, 0, total))
+        rest_for(pacing, &array_last(&log->intervals));
     log_charge(log, 0);
     keep_margin(log, pid);
+}
+
+void pacing_close_interval(struct log *log, int pid)
+{
+    if (!has_snapshot(log, 1))
+        return;
+    uint64_t total = count_dirtied(log, pid);
+    LOCK_LOG(log);
+    share_out(log, 1, total);
 }
 
 static double longest_history(const struct log *log)
@@ -126,8 +171,6 @@ bool pacing_look(struct pacing *pacing, struct log *log, int pid)
     double now = read_seconds();
     struct usage usage = read_usage(pid);
     drop_dead(log);
-    if (log->intervals.count && array_last(&log->intervals).frozen)
-        follow_dirtied(pacing, log, pid, usage);
     drop_distant(log, usage.work, now);
     bool is_whole = log->intervals.count == 1 && !log->intervals.items->frozen;
     pacing->next_look = now + (is_whole ? idle_period : look_period);
@@ -136,17 +179,10 @@ bool pacing_look(struct pacing *pacing, struct log *log, int pid)
             now >= MAX(pacing->rest_end, pacing->retry_time));
 }
 
-bool pacing_allows(struct log *log, int pid, struct error *error)
-{
-    if (log->intervals.count && array_last(&log->intervals).frozen)
-        count_dirtied(log, pid);
-    return pacing_has_memory(pid, error);
-}
-
-bool pacing_has_memory(int pid, struct error *error)
+bool pacing_has_memory(int pid, uint64_t more, struct error *error)
 {
     uint64_t page_tables = read_usage(pid).resident / (PAGE_BYTES / sizeof(uint64_t));
-    return read_memory_room("", pid) >= 2 * (uint64_t)MEMORY_MARGIN + page_tables ||
+    return read_memory_room("", pid) >= 2 * (uint64_t)MEMORY_MARGIN + page_tables + more ||
            FAIL(error, "memory is short");
 }
 

@@ -26,9 +26,12 @@ bool pacing_is_full(const struct log *log);
 bool pacing_is_urgent(const struct pacing *pacing, const struct log *log);
 /* Drops the intervals that cost too much, sets `next_look`, and returns whether a snapshot is due. */
 bool pacing_look(struct pacing *pacing, struct log *log, int pid);
-/* Whether there is memory for one. If not, the error completes "since ...". */
-bool pacing_allows(struct log *log, int pid, struct error *error);
-/* The same for a copy that will not last. */
-bool pacing_has_memory(int pid, struct error *error);
+/* Whether there is memory for one, and so many bytes more. If not, the error completes "since ...". */
+bool pacing_has_memory(int pid, uint64_t more, struct error *error);
 /* After one, which was begun when the process had done so much work. */
 void pacing_note_snapshot(struct pacing *pacing, struct log *log, int pid, double work);
+
+/* These count dirtied pages, which takes long, so other threads may use the log meanwhile. The first comes
+ * before a look, and the second after a snapshot. */
+void pacing_follow_dirtied(struct pacing *pacing, struct log *log, int pid);
+void pacing_close_interval(struct log *log, int pid);

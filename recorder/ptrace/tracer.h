@@ -54,8 +54,9 @@ struct engine {
     /* Optional: before a release, takes all that is ours out of the process. False if that must be tried
      * again. It may hold the process. */
     bool (*withdraw)(struct process *process);
-    /* Optional, for a dump that is written while the process goes on. The first forks the held process, or is
-     * NULL. The second is as fork(), after `describe`: in the child, the history stays as it is now. */
+    /* Optional, for a dump that is written while the process goes on. The first holds the process and forks
+     * it, or is NULL. The second is as fork(), after `describe`: in the child, the history stays as it is
+     * now. */
     struct frozen *(*freeze)(struct process *process);
     pid_t (*fork_monitor)(struct snapshot *snapshot);
 };

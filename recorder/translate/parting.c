@@ -5,6 +5,24 @@
 
 typedef ARRAY(struct translated_thread) thread_copies;
 
+struct frozen *freeze(struct process *process)
+{
+    const struct space *space = process->own;
+    uint64_t rings = MIN(space->total_size, process->threads.count * space->ring_size);
+    struct error ignored;
+    if (!pacing_has_memory(process->pid, rings, &ignored))
+        return NULL;
+    array_for_each (thread, &process->threads)
+        if ((*thread)->own && (*thread)->state != TRACEE_EXITED)
+            ring_make_room((*thread)->own);
+    hold_process(process);
+    struct frozen *frozen = fork_at_rest(process);
+    array_for_each (thread, &process->threads)
+        if (!frozen && (*thread)->own)
+            free(TAKE(((struct translated_thread *)(*thread)->own)->room));
+    return frozen;
+}
+
 static void free_copies(thread_copies *copies)
 {
     array_for_each (copy, copies)
@@ -18,7 +36,8 @@ static bool copy_rings(struct tracee **threads, size_t count, thread_copies *cop
     if (!array_reserve(copies, count))
         return false;
     for (size_t i = 0; i < count; i++) {
-        struct translated_thread copy = *(struct translated_thread *)threads[i]->own;
+        struct translated_thread *thread = threads[i]->own, copy = *thread;
+        thread->room = NULL;
         size_t size = copy.slot_size;
         if (!copy.is_retired && !(copy.slot = ring_copy_newest(&copy, SIZE_MAX, &size)))
             return false;

@@ -174,6 +174,13 @@ static uint8_t *append_records(const struct translated_thread *thread, uint8_t *
     return records ? mempcpy(into, records, size) : into;
 }
 
+void ring_make_room(struct translated_thread *thread)
+{
+    free(thread->room);
+    if ((thread->room = aligned_alloc(_Alignof(struct slot), thread->slot_size)))
+        explicit_bzero(thread->room, SLOT_RING + claimed_size(thread));
+}
+
 struct slot *ring_copy_newest(struct translated_thread *thread, size_t most, size_t *copy_size)
 {
     const struct slot *slot = thread->slot;
@@ -183,8 +190,9 @@ struct slot *ring_copy_newest(struct translated_thread *thread, size_t most, siz
            older = MIN(lap_end - MIN(lap_end, cursor + LARGEST_RECORD), most - newer);
     if (!cursor)
         older = 0;
-    struct slot *copy =
-        aligned_alloc(_Alignof(struct slot), roundup(SLOT_RING + older + newer, _Alignof(struct slot)));
+    struct slot *copy = TAKE(thread->room)
+                            ?: aligned_alloc(_Alignof(struct slot),
+                                             roundup(SLOT_RING + older + newer, _Alignof(struct slot)));
     if (!copy)
         return NULL;
     memcpy(copy, slot, slot->lock_count ? SLOT_RING : sizeof *slot);

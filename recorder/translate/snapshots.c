@@ -124,13 +124,6 @@ static void put_off(struct space *space, double seconds, const char *why)
     snprintf(log->obstacle, sizeof log->obstacle, "%.*s", (int)sizeof log->obstacle - 1, why);
 }
 
-static bool has_room(struct process *process, struct error *error)
-{
-    struct space *space = process->own;
-    LOCK_SPACE(space);
-    return pacing_allows(space->log, process->pid, error);
-}
-
 /* A snapshot that fills its share at once would be followed by another without end. */
 static void note_taken(struct process *process, double work)
 {
@@ -147,7 +140,7 @@ void take_snapshot(struct process *process)
 {
     struct space *space = process->own;
     struct error error;
-    if (!has_room(process, &error)) {
+    if (!pacing_has_memory(process->pid, 0, &error)) {
         put_off(space, long_delay, error.message);
         resume_held(process);
         return;
@@ -165,13 +158,15 @@ void take_snapshot(struct process *process)
         note_taken(process, interval.work);
     }
     resume_held(process);
+    if (interval.frozen)
+        pacing_close_interval(space->log, process->pid);
     frozen_release(interval.frozen);
 }
 
-struct frozen *freeze(struct process *process)
+struct frozen *fork_at_rest(struct process *process)
 {
     struct error ignored;
-    struct tracee *forker = pacing_has_memory(process->pid, &ignored) ? locate_all(process) : NULL;
+    struct tracee *forker = locate_all(process);
     return forker ? frozen_create(forker, &ignored) : NULL;
 }
 
@@ -190,6 +185,7 @@ static bool has_thread_in_write(const struct space *space)
 static bool is_due(struct process *process)
 {
     struct space *space = process->own;
+    pacing_follow_dirtied(&space->pacing, space->log, process->pid);
     LOCK_SPACE(space);
     return pacing_look(&space->pacing, space->log, process->pid) &&
            (pacing_is_urgent(&space->pacing, space->log) || !has_thread_in_write(space));

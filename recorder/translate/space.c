@@ -240,5 +240,6 @@ void space_remove_thread(struct translated_thread *thread)
 {
     free_slot(thread);
     space_leave(thread->space);
+    free(thread->room);
     free(thread);
 }

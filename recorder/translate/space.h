@@ -46,6 +46,7 @@ struct translated_thread {
     struct stream *stream;       /* NULL unless a log was kept as it began */
     int vfork_child;             /* its latest */
     bool is_retired;             /* it has exited, and `slot` is a copy of our own */
+    struct slot *room;           /* for a copy of `slot`, or NULL */
     /* As of the latest rationing of memory. */
     size_t ring_extent, wanted_size; /* how far its ring may hold pages, and how much it would use */
     uint64_t last_limit;
@@ -161,7 +162,9 @@ void ring_prepare_pages(struct translated_thread *thread, uint64_t cursor);
 void ring_refund(const struct translated_thread *thread);
 /* Returns the seconds until it is due again, or 0 while there is enough for all. */
 double rings_ration(struct space *space);
-/* A copy of an exited thread's slot with at most `most` bytes of its ring, or NULL. The thread's cursor then
+/* Takes the page faults of the next copy now, while the thread may still run. */
+void ring_make_room(struct translated_thread *thread);
+/* A copy of a stopped thread's slot with at most `most` bytes of its ring, or NULL. The thread's cursor then
  * refers to the copy. */
 struct slot *ring_copy_newest(struct translated_thread *thread, size_t most, size_t *copy_size);
 
@@ -245,6 +248,8 @@ uint64_t read_program_break(struct tracee *tracee);
 bool read_own_mappings(const struct space *space, int tid, bool with_details, proc_mappings *mappings);
 /* Takes one, or has it tried again later. Any thread that was held is resumed. */
 void take_snapshot(struct process *process);
+/* Forks the held process, with each thread where its own state is known. NULL if that cannot be now. */
+struct frozen *fork_at_rest(struct process *process);
 /* As the engine's `freeze` and `fork_monitor`. */
 struct frozen *freeze(struct process *process);
 pid_t fork_monitor(struct snapshot *snapshot);
