@@ -12,6 +12,7 @@ enum {
     LARGEST_XSAVE = 16384,
     LARGEST_HANDLER_STACK = 8 << 20,
     /* Beyond the first few, dumps at handled faults may take this share of the time. */
+    STANDBY_SECONDS = 1, /* between looks at a handler */
     FREE_FAULT_DUMPS = 8,
     FREE_FAULT_SECONDS = 1,
     FAULT_DUMP_PERCENT = 2,
@@ -195,6 +196,8 @@ static bool hand_over_staged(struct tracee *tracee, int status)
     bool is_told = marks_conclude(tracee, status);
     if (!(WIFSIGNALED(status) && repeats_first_fault(tracee)) && !is_still_handling(process))
         return is_told;
+    if (!complete_fault_dump(&process->fault))
+        return is_told;
     hand_over(tracee, &process->fault.dump, EVIDENCE_CRASH);
     return true;
 }
@@ -351,22 +354,42 @@ static void end_by_signal(struct tracee *tracee, int signal)
     release_process(process, NULL);
 }
 
-/* Returns whether it staged a dump. */
+static void note_survival(struct first_fault *fault)
+{
+    if (fault->dump.pattern)
+        map_put(&fault->survived, fault->registers.rip, 1);
+    discard_fault_dump(fault);
+}
+
+void forget_survived_faults(struct tracer *tracer)
+{
+    array_for_each (place, &tracer->processes) {
+        struct process *process = *place;
+        if (!process->fault.standby.exists || read_seconds() < process->fault.next_look)
+            continue;
+        process->fault.next_look = read_seconds() + STANDBY_SECONDS;
+        if (process->is_released || !is_still_handling(process))
+            note_survival(&process->fault);
+        resume_held(process);
+    }
+}
+
+/* Returns whether it staged a dump. The thread may have come to another stop instead. */
 static bool stage_first_fault(struct tracee *tracee, int signal)
 {
     struct process *process = tracee->process;
     struct first_fault *fault = &process->fault;
     if (is_still_handling(process))
         return false;
-    if (fault->dump.pattern)
-        map_put(&fault->survived, fault->registers.rip, 1);
-    output_discard(&fault->dump);
+    note_survival(fault);
     struct user_regs_struct registers = program_registers(tracee);
     double start = read_seconds();
     bool is_free = fault->count < FREE_FAULT_DUMPS && fault->seconds < FREE_FAULT_SECONDS;
     if (map_get(&fault->survived, registers.rip) || (!is_free && start < fault->quiet_until))
         return false;
-    stage_dump(tracee, DUMP_SIGNAL, &fault->dump);
+    if (!stage_at_fault(tracee, signal))
+        return false;
+    fault->next_look = read_seconds() + STANDBY_SECONDS;
     fault->count++;
     double seconds = read_seconds() - start;
     fault->seconds += seconds;
@@ -411,7 +434,8 @@ static void run_handler(struct tracee *tracee, int signal)
 {
     struct process *process = tracee->process;
     bool is_staged = is_fault(signal) && stage_first_fault(tracee, signal);
-    uint64_t frame = engine_of(process)->deliver(tracee, signal);
+    bool is_at_signal = tracee->state == TRACEE_STOPPED && !has_unhandled_stop(tracee);
+    uint64_t frame = is_at_signal ? engine_of(process)->deliver(tracee, signal) : 0;
     if (is_staged)
         process->fault.frame = frame;
     resume_held(process);

@@ -56,6 +56,7 @@ recorder_sources = files(
   'shrink.c',
   'snapping.c',
   'snapshot.c',
+  'standby.c',
   'step/instruction.c',
   'step/start.c',
   'step/step.c',

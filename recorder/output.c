@@ -134,6 +134,11 @@ void output_stage(const struct record_options *options, struct snapshot *snapsho
     dump->remark = snapshot->remark;
 }
 
+void output_adopt(const struct pending_dump *dump)
+{
+    unnamed_size += dump->staged.disk_size;
+}
+
 static void discard_file(struct staged_dump *staged)
 {
     unnamed_size -= staged->disk_size;

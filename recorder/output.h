@@ -35,6 +35,8 @@ bool output_check(const char *pattern, struct error *error);
 /* Writes a dump that stays invisible until it is published: the state at a fault that the program may yet
  * survive. It says nothing; if it failed, publishing does. */
 void output_stage(const struct record_options *options, struct snapshot *snapshot, struct pending_dump *dump);
+/* For one that another process has staged. */
+void output_adopt(const struct pending_dump *dump);
 /* Packs it now if that is wanted, which publishing would do otherwise. */
 void output_pack(struct pending_dump *dump);
 bool output_publish(struct pending_dump *dump);

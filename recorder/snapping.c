@@ -23,18 +23,23 @@ static void finish(struct description *description, struct process *process, int
 }
 
 /* The process's own work comes first from now on. */
-static void let_go(const struct snapshot *snapshot)
+static bool let_go(const struct snapshot *snapshot)
 {
     if (write(*(const int *)snapshot->let_go_context, "", 1) > 0)
         setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + SCRIBE_NICENESS);
+    return true;
+}
+
+void close_snap_listeners(struct tracer *tracer)
+{
+    array_for_each (process, &tracer->processes)
+        close_descriptor(&(*process)->snap_listener);
 }
 
 static _Noreturn void run_scribe(struct description *description, struct process *process, int request,
                                  int news)
 {
-    /* A process that executes another program needs the name again. */
-    array_for_each (other, &process->tracer->processes)
-        close_descriptor(&(*other)->snap_listener);
+    close_snap_listeners(process->tracer);
     description->snapshot.let_go = let_go;
     description->snapshot.let_go_context = &news;
     finish(description, process, request);
@@ -65,12 +70,12 @@ static bool start_scribe(struct description *description, struct process *proces
     return true;
 }
 
-void end_scribe(struct tracer *tracer)
+void end_scribe(struct scribe *scribe)
 {
-    close(tracer->scribe.news);
-    frozen_release(tracer->scribe.frozen);
-    log_free(tracer->scribe.log);
-    tracer->scribe = (struct scribe){0};
+    close(scribe->news);
+    frozen_release(scribe->frozen);
+    log_free(scribe->log);
+    *scribe = (struct scribe){0};
 }
 
 static void snap(struct process *process, int request)

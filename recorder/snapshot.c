@@ -117,8 +117,8 @@ bool snapshot_stage(struct snapshot *snapshot, const char *path, uint64_t disk_l
     if (snapshot->writers)
         add_exposures(&writer, snapshot->writers, contents.tid);
     bool has_let_go = snapshot->let_go && contents_turn_to(&contents, snapshot->frozen);
-    if (has_let_go)
-        snapshot->let_go(snapshot);
+    if (has_let_go && !snapshot->let_go(snapshot))
+        return FAIL(error, "it is no longer wanted");
     add_history(&writer, snapshot, &contents);
     contents.has_log = snapshot->has_log && !contents.secrecy;
     contents_add(&contents, snapshot->code, &writer);

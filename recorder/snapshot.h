@@ -55,9 +55,10 @@ struct snapshot {
     bool has_log;        /* so any module may be on the path */
     struct log *log;     /* or NULL: the copy that `add_log` is to write */
     void *context;
-    /* Optional: a copy of the process, and what to call once nothing more is read from the process itself. */
+    /* Optional: a copy of the process, and what to call once nothing more is read from the process itself.
+     * That returns whether the dump is still wanted. */
     struct frozen *frozen;
-    void (*let_go)(const struct snapshot *snapshot);
+    bool (*let_go)(const struct snapshot *snapshot);
     void *let_go_context;
 };
 

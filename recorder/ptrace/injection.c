@@ -122,7 +122,9 @@ int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const 
     tracee_block_signals(tracee, UINT64_MAX);
     int postponed = 0, stops = 0;
     while (stops < 2 && (!postponed || postponed == SIGSTOP)) {
-        tracee_resume(tracee, PTRACE_SYSCALL, 0);
+        /* The kernel queues a blocked signal again, with its details. */
+        tracee_resume(tracee, PTRACE_SYSCALL, tracee->owed_signal);
+        tracee->owed_signal = 0;
         if (!tracee_wait(tracee))
             return -ESRCH;
         unsigned long child;

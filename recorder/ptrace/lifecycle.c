@@ -72,7 +72,7 @@ static void remove_process(struct tracer *tracer, struct process *process)
     array_free(&process->threads);
     marks_free(process);
     array_free(&process->frozen);
-    output_discard(&process->fault.dump);
+    discard_fault_dump(&process->fault);
     map_free(&process->fault.survived);
     writers_free(process->writers);
     close_descriptor(&process->memory);

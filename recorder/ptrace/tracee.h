@@ -26,17 +26,28 @@ struct tracee {
     int status;   /* of its latest stop */
     bool is_held; /* we stopped it, and owe it a resume */
     bool was_in_group_stop;
-    bool is_let_go; /* by its engine, and still traced */
-    int born;       /* the child that a call of ours has made */
+    bool is_let_go;  /* by its engine, and still traced */
+    int owed_signal; /* that of its stop, for the next call of ours to leave pending; or 0 */
+    int born;        /* the child that a call of ours has made */
     uint64_t rseq_address, clear_tid_address, start_time, exit_time;
     char name[16];                     /* as last read */
     struct user_regs_struct registers; /* as last read or written */
     void *own;                         /* the engine's */
 };
 
+/* See snapping.c. What it reads must last as long as it does. */
+struct scribe {
+    bool exists;
+    int news; /* a pipe or socket from it */
+    struct frozen *frozen;
+    struct log *log;
+};
+
 /* A dump at a fault whose handler may yet prove to be a crash handler. */
 struct first_fault {
     struct pending_dump dump;
+    struct scribe standby; /* if it exists, it has yet to write the dump */
+    double next_look;
     int tid;
     struct user_regs_struct registers;
     int signal;
@@ -73,14 +84,6 @@ struct stop {
 struct clock_reading {
     uint64_t ticks;
     double seconds;
-};
-
-/* See snapping.c. What it reads must last as long as it does. */
-struct scribe {
-    bool exists;
-    int news; /* a pipe from it */
-    struct frozen *frozen;
-    struct log *log;
 };
 
 struct tracer {

@@ -115,7 +115,7 @@ static void wait_for_requests(struct tracer *tracer, int timeout_ms)
     if (sources[LEASH].revents)
         begin_leaving(tracer);
     if (sources[SCRIBE].revents)
-        end_scribe(tracer);
+        end_scribe(&tracer->scribe);
     for (size_t i = LISTENERS; i < count && !tracer->scribe.exists; i++)
         if (sources[i].revents)
             answer_snap(tracer->processes.items[i - LISTENERS]);
@@ -131,6 +131,7 @@ void tracer_follow(struct tracer *tracer)
             tracer->engine->attend(tracer);
         if (is_busy && ++handled % STOPS_BETWEEN_POLLS)
             continue;
+        forget_survived_faults(tracer);
         double now = read_seconds(),
                wake = tracer->wake_time > now ? tracer->wake_time : now + LONGEST_SLEEP_MS / 1e3;
         wake = MIN(wake, tracer->look_time ?: wake);

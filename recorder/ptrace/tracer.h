@@ -121,7 +121,18 @@ void dump_after_kill(struct tracee *tracee, int signal);
 void dump_and_end_all(struct tracer *tracer);
 /* The second is for when the scribe that the first may start has ended. */
 void answer_snap(struct process *process);
-void end_scribe(struct tracer *tracer);
+void end_scribe(struct scribe *scribe);
+/* In a scribe, since a process that executes another program needs its name again. */
+void close_snap_listeners(struct tracer *tracer);
+
+/* Stages the dump of a fault that has a handler, or has a scribe stand by for that. False if the thread has
+ * come to another stop meanwhile, and then its signal will come again. */
+bool stage_at_fault(struct tracee *tracee, int signal);
+/* False if it has been lost. */
+bool complete_fault_dump(struct first_fault *fault);
+void discard_fault_dump(struct first_fault *fault);
+/* Dismisses the scribes whose handlers have long been left, since their copies grow. */
+void forget_survived_faults(struct tracer *tracer);
 
 /* Whether the signal does by default. */
 bool dumps_core(int signal);

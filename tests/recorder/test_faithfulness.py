@@ -1,8 +1,11 @@
 """A program has the same fate as natively: recorded, or else with a warning and still a dump."""
 import os
+import re
 import shutil
 import signal
+import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -94,3 +97,26 @@ def test_the_monitor_gives_way_to_the_programs_processes(restricted, most):
                      "--code-cache", "off", "./restricted", "all_processes", most, user=user, group=user,
                      cwd=folder, env={"LD_LIBRARY_PATH": folder})
     assert result.stdout == "done\n" and WARNING in result.stderr
+
+
+@pytest.mark.parametrize("ending, status", [("abort", -signal.SIGABRT), ("exit", 70),
+                                            ("kill", -signal.SIGKILL), ("return", -signal.SIGSEGV)])
+def test_a_large_process_is_dumped_as_it_was_before_its_crash_handler(compiled, ending, status):
+    program = compiled("awkward/endings.c", "-O2", "-static")
+    run(*RECORD, program, "fault_with_heap", ending, status=status)
+    assert os.listdir() == [DUMP.name] and support.info(DUMP, "--last", 1)["fault_address"] == "0x8"
+    assert bytes([7]) * (32 << 20) in DUMP.read_bytes() and logs.replays(DUMP)
+
+
+def test_the_heap_is_not_written_for_a_fault_that_is_survived(compiled):
+    command = [*RECORD, compiled("awkward/endings.c", "-O2", "-static"), "fault_with_heap", "survive"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        assert program.stdout.readline() == b"ready\n"
+        monitor = re.search(r"TracerPid:\s*(\d+)", Path(f"/proc/{program.pid}/status").read_text())[1]
+        deadline = time.monotonic() + 60
+        while Path(f"/proc/{monitor}/task/{monitor}/children").read_text():
+            assert time.monotonic() < deadline, "its scribe was not dismissed"
+            time.sleep(0.05)
+        assert int(re.search(r"wchar: (\d+)", Path(f"/proc/{monitor}/io").read_text())[1]) < 8 << 20
+        program.communicate(b"0")
+    assert program.returncode == 0 and not os.listdir()

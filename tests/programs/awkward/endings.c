@@ -111,5 +111,29 @@ static void routine(void)
     _exit(0);
 }
 
-CASES(CASE(crash), CASE(clean), CASE(wait_for_input), CASE(children), CASE(large), CASE(crash_handler),
-      CASE(probes), CASE(routine))
+enum {
+    HEAP_SIZE = 32 << 20
+};
+
+static char *volatile heap;
+
+static void spoil_heap(int number, siginfo_t *info, void *context)
+{
+    CHECK(info->si_code == SEGV_MAPERR && info->si_addr == (void *)8);
+    heap[HEAP_SIZE / 2] = 0;
+    if (strcmp(arguments[2], "survive") == 0)
+        siglongjmp(landing, 1);
+    on_crash(number, info, context);
+}
+
+static void fault_with_heap(void)
+{
+    heap = memset(malloc(HEAP_SIZE), 7, HEAP_SIZE);
+    handle(SIGSEGV, spoil_heap, 0);
+    if (!sigsetjmp(landing, 1))
+        first_fault((int *)8);
+    wait_for_input();
+}
+
+CASES(CASE(fault_with_heap), CASE(crash), CASE(clean), CASE(wait_for_input), CASE(children), CASE(large),
+      CASE(crash_handler), CASE(probes), CASE(routine))
