@@ -44,7 +44,7 @@ def debian_headers(folder: Path) -> list[Path]:
 def newest_libdwarf(folder: Path) -> list[Path]:
     if not folder.exists():
         run("micromamba", "create", "--quiet", "--yes", "--no-deps", "--prefix", folder, "--channel",
-            "conda-forge", "libdwarf-dev>=2", folder=folder.parent)
+            "conda-forge", "libdwarf-dev=2", folder=folder.parent)
     return [folder / "include"]
 
 

@@ -5,11 +5,15 @@ import sys
 
 import pytest
 
+import skips
 import support
 
 # With these, GDB and Reverse would ask a server for debug files, or another GDB would run.
 for variable in ("DEBUGINFOD_URLS", "GDB"):
     os.environ.pop(variable, None)
+
+# Every dialogue would compile the plugin afresh.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # `import reverse` gives this build's package.
 os.environ["REVERSE_LIBRARY"] = str(support.BUILD / "libreverse" / "libreverse.so")
@@ -19,6 +23,23 @@ sys.path.insert(0, str(support.ROOT / "python"))
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, signal.SIG_DFL)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("long_with_current_gdb") and item.callspec.params["each_gdb"] == "current":
+            item.add_marker("long")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    skips.check_report((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    skips.check_report((yield).get_result())
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -79,7 +79,10 @@ def trace(dump, *flags):
 def crash_case(name, folder):
     """Copies a case from testdata/crashes into `folder`, and returns the command to run there."""
     shutil.copytree(ROOT / "testdata" / "crashes" / name, folder, dirs_exist_ok=True)
-    return shlex.split((folder / "cmd").read_text())
+    command = shlex.split((folder / "cmd").read_text())
+    if not shutil.which(command[0]):
+        pytest.skip(f"{command[0]} is not installed")
+    return command
 
 
 def info(dump, *flags):

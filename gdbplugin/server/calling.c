@@ -61,7 +61,7 @@ static bool begin_call(struct session *session, uint64_t return_address)
 
 static bool refuse_write(struct session *session)
 {
-    fail(session, "The past cannot be changed, so GDB's write is refused.");
+    fail(session, "The past cannot be changed, so nothing is written. GDB reports that as an error:");
     return false;
 }
 

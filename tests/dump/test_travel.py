@@ -173,6 +173,7 @@ def test_debuginfod_cannot_pass_off_another_build(tmp_path, server):
 
 
 @pytest.mark.parametrize("change", ["missing", "rebuilt"])
+@pytest.mark.long_with_current_gdb
 def test_library_that_is_gone_has_a_stand_in(tmp_path, each_gdb, change):
     site = Site(tmp_path)
     dump = site.crash()

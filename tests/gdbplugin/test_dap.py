@@ -123,6 +123,7 @@ def test_stepping_both_ways(client, stepped):
     assert client.move("stepBack", granularity="instruction")["description"] == f"Position {before - 1}"
 
 
+@pytest.mark.long_with_current_gdb
 def test_step_back_goes_to_the_start_of_a_line(client, stepped):
     client.launch(stepped("returned", "-O0"))
     point = client.break_at("before the crash")
@@ -133,6 +134,7 @@ def test_step_back_goes_to_the_start_of_a_line(client, stepped):
     assert client.frames[0]["instructionPointerReference"] == point["instructionReference"]
 
 
+@pytest.mark.long_with_current_gdb
 def test_pretty_printed_containers(client, compiled, tmp_path):
     dump = support.record(tmp_path / "a.dump", [compiled("stepping/containers.cpp", "-O0")], "--values",
                           "loads")
@@ -144,6 +146,7 @@ def test_pretty_printed_containers(client, compiled, tmp_path):
     assert shown == {"numbers": ["1", "2", "3"], "ages": ["7", "40"]}
 
 
+@pytest.mark.long_with_current_gdb
 def test_breakpoints_of_each_kind(client, stepped):
     early = client.call(["initializeRequest"],
                         event="initialized") and client.break_at("loop", condition="count == 1")
@@ -171,6 +174,7 @@ def test_breakpoints_of_each_kind(client, stepped):
     assert client.frames[0]["instructionPointerReference"] == listed[39]["address"]
 
 
+@pytest.mark.long_with_current_gdb
 def test_one_unknown_value_hides_no_other(client, stepped):
     client.launch(stepped("unknown", "-O0"))
     client.break_at("overwrite")
@@ -182,6 +186,7 @@ def test_one_unknown_value_hides_no_other(client, stepped):
         client.evaluate("no_such")
 
 
+@pytest.mark.long_with_current_gdb
 def test_registers_are_marked_as_the_trace_marks_them(client, stepped):
     dump = stepped("signals")
     steps = [step for step in support.trace(dump) if step.get("reads")
@@ -200,6 +205,7 @@ def test_registers_are_marked_as_the_trace_marks_them(client, stepped):
     assert "Position" in client.evaluate("past when", "repl")["result"]
 
 
+@pytest.mark.long_with_current_gdb
 def test_wrong_requests_are_refused_and_the_adapter_goes_on(client, stepped, tmp_path):
     (tmp_path / "text").write_text("not a dump\n" * 10)
     client.call(["initializeRequest"], event="initialized")
@@ -221,6 +227,7 @@ def test_wrong_requests_are_refused_and_the_adapter_goes_on(client, stepped, tmp
     assert len(client.ask("threads")["threads"]) == 1 and client.place[0] == "first_letter"
 
 
+@pytest.mark.long_with_current_gdb
 def test_pause_ends_a_move(client, long_window):
     client.launch(long_window, last=150000)
     client.evaluate(f'-exec dprintf race.c:{support.line_of("race.c", "scramble")}, "round"', "repl")
@@ -268,6 +275,7 @@ def test_whole_run_with_calls(client, compiled, tmp_path):
     assert client.place[0] == "_start"
 
 
+@pytest.mark.long_with_current_gdb
 def test_replay_can_be_turned_off(client, compiled, tmp_path):
     dump = support.record(tmp_path / "a.dump", [compiled("crashes.c", "-O0"), "returned"])
     client.launch(dump, noReplay=True)
@@ -275,6 +283,7 @@ def test_replay_can_be_turned_off(client, compiled, tmp_path):
         client.evaluate("busy(1)")
 
 
+@pytest.mark.long_with_current_gdb
 def test_unloaded_library(client, compiled, tmp_path):
     words = [word for name in ("alpha", "gamma") for word in (
         compiled("plugins/plugin.c", "-shared", "-fPIC", f"-DNAME={name}", "-DRATE=3", "-DNUMBER=int"),

@@ -24,6 +24,7 @@ def test_thread_that_has_ended_has_its_name_and_variables(each_gdb, worker):
     assert [answers[i].split()[-1] for i in (3, 4, 6)] == ["20", "2", "10"]
 
 
+@pytest.mark.long_with_current_gdb
 def test_static_program_has_thread_locals(each_gdb, compiled, tmp_path):
     dump = support.record(tmp_path / "a.dump", [compiled("worker.cpp", "-O0", "-static")])
     answers = debug(dump, "break mark", "reverse-continue", "print mine", "print (int)errno")

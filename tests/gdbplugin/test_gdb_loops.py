@@ -42,6 +42,7 @@ def test_condition_that_cannot_be_evaluated_is_left_to_gdb(dump, flags):
     assert "Error in testing" in answers[1] and answers[2].split()[-1] == str(COUNT - 1)
 
 
+@pytest.mark.long_with_current_gdb
 def test_steps_cross_loops(each_gdb, dump, flags):
     start = f"tbreak {line('before')}", "reverse-continue", "next"
     answers = debug(dump, *start, "next", WHERE, "print total", "next", "reverse-step", WHERE, *start, "step",

@@ -56,6 +56,7 @@ def plain(text):
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.long_with_current_gdb
 def test_print_agrees_with_a_live_run(each_gdb, compiled, recorded, level, tmp_path):
     (tmp_path / "survey.py").write_text(SURVEY)
     setup = [f"source {tmp_path / 'survey.py'}",
@@ -114,11 +115,13 @@ def test_writes(each_gdb, recorded):
     assert "neither in memory nor" in answers[3] and "No symbol" in answers[4]
 
 
+@pytest.mark.long_with_current_gdb
 def test_writes_to_a_local_keep_to_its_frame(each_gdb, recorded):
     answers = debug(recorded(), "past writes by", "past last by", "past last")
     assert len(rows(answers[0])) == 1 and "divide" in answers[1] and "since its frame began" in answers[2]
 
 
+@pytest.mark.long_with_current_gdb
 def test_last_repeats_on_enter_beyond_the_expression_s_scope(each_gdb, recorded):
     typed = "up\npast last seventh->amount\n\nbt\nquit\ny\n"
     shown = support.reverse("gdb", recorded(), "-nx", "-ex", "set editing on", "-ex",
@@ -132,6 +135,7 @@ def test_last_follows_a_register_variable(recorded):
     assert at("divide") in answers[0] and at("price") in answers[2]
 
 
+@pytest.mark.long_with_current_gdb
 def test_calls(each_gdb, recorded):
     answers = debug(recorded(), "past calls price", "past calls -all", "past calls -all -runtime",
                     "past calls no_such")
@@ -142,12 +146,14 @@ def test_calls(each_gdb, recorded):
     assert "No call of no_such" in answers[3]
 
 
+@pytest.mark.long_with_current_gdb
 def test_origin(each_gdb, recorded):
     (answer,) = debug(recorded(), "past origin by")
     lines = re.findall(r"ledger.c:\d+", answer)
     assert lines.index(at("divide")) < lines.index(at("amount")) < lines.index(at("price"))
 
 
+@pytest.mark.long_with_current_gdb
 def test_explain_marks_the_culprit(each_gdb, stepped):
     dump = stepped("returned", "-O0")
     answers = debug(dump, "past explain", "past goto culprit")
@@ -167,6 +173,7 @@ def test_why_agrees_with_the_trace(each_gdb, stepped):
     assert "inferred values are shown" in answers[4]
 
 
+@pytest.mark.long_with_current_gdb
 def test_why_of_an_unknown_value(each_gdb, stepped):
     answers = debug(stepped("unknown", "-O0"), "past last pair.lost", "past why pair.lost", "print pair.lost",
                     "print pair")

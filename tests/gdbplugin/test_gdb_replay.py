@@ -79,6 +79,7 @@ def test_catchpoints(each_gdb, distant):
     assert at("crash") in answers[16]
 
 
+@pytest.mark.long_with_current_gdb
 def test_output_leads_to_where_it_was_printed(each_gdb, distant):
     dump, state = distant(SHORT)
     everything, some, none = debug(dump, "past output", "past output t 4*10", "past output part 11")

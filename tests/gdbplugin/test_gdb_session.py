@@ -29,11 +29,13 @@ def test_watchpoint_stops_in_the_thread_that_wrote(each_gdb, race):
     assert at("crash") in answers[9]
 
 
+@pytest.mark.long_with_current_gdb
 def test_watchpoint_in_another_thread_ends_a_step(each_gdb, race):
     answers = debug(race, "watch has_checked", "thread 2", *["reverse-next"] * 200, "past when")
     assert re.search("Thread 1 .*hit Hardware watchpoint", "".join(answers))
 
 
+@pytest.mark.long_with_current_gdb
 def test_last_names_the_thread(each_gdb, race):
     answers = debug(race, "past last shared", "thread", "info threads", "past goto start", "info threads")
     assert re.search(rf"thread 2  .* -> 0x0  in clear at {at('culprit')}",

@@ -77,6 +77,7 @@ def test_reverse_next_stays_in_its_function(each_gdb, dump, trust):
 
 
 @TRUSTS
+@pytest.mark.long_with_current_gdb
 def test_next_stays_in_its_function(each_gdb, dump, trust):
     assert places(dump, stop_at("first"), *["next"] * 18, trust=trust) == lines_of_main()[1:]
 
@@ -95,6 +96,7 @@ def test_reverse_step_enters_only_code_with_source(each_gdb, dump):
                                                   "main"]
 
 
+@pytest.mark.long_with_current_gdb
 def test_reverse_step_returns_to_where_it_was_thrown(each_gdb, dump):
     seen = places(dump, stop_at("caught"), *["reverse-step"] * 3)
     assert ("fail", line("throw")) in seen
@@ -108,6 +110,7 @@ def test_stepi_enters_a_signal_handler_and_rep_is_one_step(each_gdb, dump, logge
 
 
 @TRUSTS
+@pytest.mark.long_with_current_gdb
 def test_reverse_finish_passes_the_stub_and_the_lazy_binder(each_gdb, dump, trust):
     setup = ["break apply", "reverse-continue", "reverse-continue", "delete", "stepi"]
     assert places(dump, setup, "reverse-finish", trust=trust) == in_main("library")
@@ -117,6 +120,7 @@ def test_reverse_finish_in_recursion_goes_to_the_frame_s_own_call(each_gdb, dump
     assert places(dump, stop_at("unwinding"), "reverse-finish") == in_main("recursion")
 
 
+@pytest.mark.long_with_current_gdb
 def test_reverse_finish_from_an_outer_frame(each_gdb, logged):
     answers = debug_logged(logged, "up 3", "reverse-finish", WHERE)
     assert "abort" in answers[0] and answers[2].split() == ["at", "main", str(line("abort"))]

@@ -58,6 +58,7 @@ def test_origin_crosses_the_queue(pool):
                      answer, re.DOTALL)
 
 
+@pytest.mark.long_with_current_gdb
 def test_scheduler_locking(each_gdb, pool):
     where = "python print(gdb.selected_thread().ptid[1], gdb.selected_frame().name())"
     start = ["delete", "past goto start", f"tbreak {at('busy')}", "continue", "break churn"]

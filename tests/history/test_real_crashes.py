@@ -1,5 +1,4 @@
 """Debian's own programs crash under the translator as they do natively, and GDB steps back from there."""
-import shutil
 import signal
 import subprocess
 import time
@@ -26,8 +25,8 @@ def debians_programs(monkeypatch):
     ("python-mmap-sigbus", BUS, BUS), ("ruby-fiddle", ABRT, SEGV)])
 def test_ends_as_natively_and_steps_back(tmp_path, case, ending, first):
     command = support.crash_case(case, tmp_path)
-    if not shutil.which(command[0]) or support.run(*command, status=None, cwd=tmp_path).returncode != -ending:
-        pytest.skip(f"{command[0]} is missing, or this version does not crash")
+    if support.run(*command, status=None, cwd=tmp_path).returncode != -ending:
+        pytest.skip(f"this version of {command[0]} does not crash")
     support.reverse("record", *TRANSLATE, "-o", "a.dump", *command, status=-ending, cwd=tmp_path)
     dump = tmp_path / "a.dump"
     info = support.info(dump, "--last", 100000)

@@ -129,12 +129,16 @@ def test_debian_package(unpacked, bank, tmp_path):
 
 
 @pytest.mark.long
-def test_pip_from_a_git_url(repository, bank, tmp_path):
-    venv = tmp_path / "venv"
+@pytest.mark.parametrize("is_built", [False, True], ids=["git", "wheel"])
+def test_pip(repository, bank, tmp_path, is_built):
+    venv, source = tmp_path / "venv", f"git+file://{repository}"
     run("python3", "-m", "venv", "--without-pip", venv, env=CLEAN)
     pip = ["python3", "-m", "pip", "--python", venv / "bin" / "python", "--no-cache-dir"]
-    run(*pip, "install", "--no-index", f"git+file://{repository}", cwd=tmp_path, timeout=1200,
-        env=CLEAN | {"CFLAGS": "-O0 -g0"})
+    options = {"cwd": tmp_path, "timeout": 1200, "env": CLEAN | {"CFLAGS": "-O0 -g0"}}
+    if is_built:
+        run(*pip, "wheel", "--no-index", source, **options)
+        [source] = tmp_path.glob("*.whl")
+    run(*pip, "install", "--no-index", source, **options)
     find_the_cause(venv / "bin" / "reverse", bank, tmp_path)
     assert find_the_call([venv / "bin" / "python"], tmp_path / "a.dump").startswith(str(venv))
     run(*pip, "uninstall", "--yes", "reverse", cwd=tmp_path, env=CLEAN)

@@ -99,8 +99,8 @@ def test_other_kinds_of_program(case, tmp_path, name, given, flags):
 @pytest.mark.parametrize("name", ["yasm-size", "dash-div-overflow", "gxl2gv-noid"])
 def test_real_crashes_from_reports(tmp_path, name):
     command = crash_case(name, tmp_path / "case")
-    if not shutil.which(command[0]) or run(*command, cwd=tmp_path / "case", status=None).returncode >= 0:
-        pytest.skip(f"{command[0]} is missing, or no longer crashes")
+    if run(*command, cwd=tmp_path / "case", status=None).returncode >= 0:
+        pytest.skip(f"this version of {command[0]} does not crash")
     dump = record_input(tmp_path / "case", command, b"", "--values", "loads",
                         env={"PATH": os.environ["PATH"]})
     report = shutil.move(scrub(dump), tmp_path)

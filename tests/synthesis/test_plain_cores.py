@@ -1,7 +1,6 @@
 """The end of the path, synthesised from a core that has no trace."""
 import json
 import re
-import shutil
 import struct
 
 import pytest
@@ -177,14 +176,15 @@ def test_a_handler_that_returned_leaves_nothing_certain(compiled, tmp_path):
 @pytest.mark.parametrize("case", ["dash-div-overflow", "yasm-size"])
 def test_real_crash(tmp_path, case):
     command = support.crash_case(case, tmp_path)
-    if not shutil.which(command[0]) or support.run(*command, status=None, cwd=tmp_path).returncode >= 0:
-        pytest.skip(f"{command[0]} is missing, or this version does not crash")
+    if support.run(*command, status=None, cwd=tmp_path).returncode >= 0:
+        pytest.skip(f"this version of {command[0]} does not crash")
     dump = tmp_path / "crash.dump"
     support.record(dump, command, "--backend", "translate", "--truth", dump.with_suffix(".truth"),
                    cwd=tmp_path)
     assert check_against_truth(dump)[0] >= 50
 
 
+@pytest.mark.long_with_current_gdb
 def test_gdb_lists_and_switches_paths(forked, each_gdb):
     answers = support.debug(core_of(forked("nothing")), "past paths", "reverse-stepi 4", "print $ecx",
                             "past why $ecx", "reverse-stepi", "past paths 2", "print $ecx", "past paths",
