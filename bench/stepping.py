@@ -106,13 +106,13 @@ def report_conditions(program: Path, reverse: Path, gdb: str) -> None:
     calls, folder = MILLION + 100, program.parent
     subprocess.run([str(reverse), "record", "-o", "a.dump", "--", str(program), str(calls)], cwd=folder,
                    capture_output=True)
-    past = [reverse, "gdb", "a.dump"]
+    past: list[Any] = [reverse, "gdb", "a.dump"]
     ways = {"Live GDB": ([gdb, program], (f"starti {calls}", "continue", calls, 5000)),
             "Replay, forwards": (past, ("past goto start", "continue", calls, MILLION)),
             "Replay, backwards": (past, ("past goto end", "reverse-continue", 0, MILLION)),
             "Ring, backwards": ([*past, "--no-replay"], ("past goto end", "reverse-continue", 0, 50000))}
     print("\n| Where | False hits | µs for each | Times as fast as live |\n|---|---|---|---|")
-    live = 0
+    live = 0.0
     for way, (launcher, arguments) in ways.items():
         each = in_gdb(launcher, f"measure_condition{arguments}", folder)
         live = live or each
