@@ -21,7 +21,7 @@ STEPS = 25
 CASES = ["yasm-size", "perl-sort-undef", "python-call-null", "cmake-uncaught-stoi"]
 MOVES = ["stepi", "step", "next"]
 MILLION = 1_000_000
-SOURCES = {"replay": [], "ring": ["--no-replay"]}
+SOURCES: dict[str, list[str]] = {"replay": [], "ring": ["--no-replay"]}
 
 
 def cpu_milliseconds(pid: int = 0) -> float:

@@ -285,6 +285,7 @@ static const struct command {
     {"inferred", list_inferred_reads},
     {"writes", list_writes},
     {"calls", list_calls},
+    {"return", tell_return},
     {"origin", list_origin},
     {"solve", solve_window},
     {"assume", assume_comparisons},

@@ -45,7 +45,8 @@ json_t *json_moment(struct session *session, rv_position position, int tid);
 void forget_unwinding(struct session *session);
 
 packet_handler describe_frame, list_frames, list_located_variables, list_assumptions, doubt_assumption;
-packet_handler read_at_position, list_writes, list_register_writes, list_calls, list_origin, explain_failure;
+packet_handler read_at_position, list_writes, list_register_writes, list_calls, tell_return, list_origin,
+    explain_failure;
 packet_handler solve_window, assume_comparisons, show_other_solution;
 packet_handler expect_finish, give_hidden_result, list_inferred_reads, read_bits_at_position;
 packet_handler list_paths, follow_path, catch_up_with_replay, mark_position, list_output, forget_call,

@@ -60,12 +60,23 @@ void list_calls(struct session *session, char *arguments)
                            -session->process->start))
             return;
         rv_format_call(session->history, &call, text, sizeof text);
-        give(session,
-             json_pack("{sIsisisbsbsbso}", "position", (json_int_t)call.position, "tid", call.tid, "depth",
-                       call.depth, "is_tail_call", call.is_tail_call, "is_signal", call.is_signal, "was_left",
-                       call.end && !call.has_returned, "text", json_escaped(text)));
+        give(session, json_pack("{sIsIsbsisisbsbsbso}", "position", (json_int_t)call.position, "end",
+                                (json_int_t)call.end, "ends_on_other_stack",
+                                ends_on_other_stack(session->history, &call), "tid", call.tid, "depth",
+                                call.depth, "is_tail_call", call.is_tail_call, "is_signal", call.is_signal,
+                                "was_left", call.end && !call.has_returned, "text", json_escaped(text)));
         limit--;
     }
+}
+
+/* "TID CALL LIMIT". Gives the position of its last step, or 0. */
+void tell_return(struct session *session, char *arguments)
+{
+    int tid = next_number(&arguments);
+    rv_position call = next_number(&arguments), limit = next_number(&arguments), after;
+    give(session,
+         json_integer(find_true_return(session->history, tid, call, MIN(limit + 1, 0), &after) ? after - 1
+                                                                                               : 0));
 }
 
 /* "TID POSITION MASK ADDRESS [REGISTER]" */

@@ -63,6 +63,9 @@ bool stride_take(struct stride *stride, int tid, rv_direction direction, rv_posi
 
 /* If the frame at `inner` lies inside that at `outer`, finds the call by which it was entered from there. */
 bool find_call_from(rv_history *history, int tid, rv_position outer, rv_position inner, rv_position *call);
+bool ends_on_other_stack(rv_history *history, const rv_call *call);
+/* Finds the position just after it, whatever stacks ran meanwhile. */
+bool find_true_return(rv_history *history, int tid, rv_position call, rv_position limit, rv_position *at);
 /* These mend what the path says of a call that switched stacks. The first moves on from where the call seemed
  * to end. The second is true if it has replaced `*call`, which may be 0, with the one that returns as given.
  */

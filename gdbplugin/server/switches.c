@@ -63,6 +63,24 @@ void await_true_return(rv_history *history, int tid, rv_position call, rv_positi
                       before, at);
 }
 
+bool ends_on_other_stack(rv_history *history, const rv_call *call)
+{
+    uint64_t before, after;
+    return call->has_returned && !call->is_tail_call && !call->is_signal &&
+           stack_pointer_at(history, call->tid, call->position, &before) &&
+           stack_pointer_at(history, call->tid, call->end + 1, &after) && before != after;
+}
+
+bool find_true_return(rv_history *history, int tid, rv_position call, rv_position limit, rv_position *at)
+{
+    rv_step step;
+    uint64_t rsp;
+    return rv_get_step(history, call, &step) && step.kind == RV_STEP_CALL &&
+           stack_pointer_at(history, tid, call, &rsp) &&
+           find_on_stack(history, tid, call, limit,
+                         (rv_range){step.pc + step.length, step.pc + step.length + 1}, rsp, at);
+}
+
 bool find_true_call(rv_history *history, int tid, rv_position from, uint64_t return_address, uint64_t rsp,
                     rv_position *call)
 {

@@ -55,12 +55,15 @@ def test_steps_keep_to_their_stack(compiled, tmp_path, flags):
     dump = support.record(tmp_path / "a.dump", [compiled("fibers.c", "-O0")], "--backend", "translate")
     moves = [*["reverse-next"] * 4, "next", "next", f"tbreak {line('first')}\nreverse-continue",
              f"tbreak {line('yield')}\ncontinue", "next", "reverse-next", "step\nnext\nreverse-finish"]
-    answers = debug(dump, "reverse-next", *(word for move in moves for word in (*move.split("\n"), WHERE)),
-                    flags=flags)
+    calls, *answers = debug(dump, "past calls", "reverse-next", *(
+        word for move in moves for word in (*move.split("\n"), WHERE)), flags=flags)
     places = re.findall(r"^at (\S+) (\d+)$", "".join(answers), re.M)
     assert [(name, int(number)) for name, number in places] == [
         *(("main", line(mark)) for mark in "fourth third second first second third first".split()),
         *(("body", line(mark)) for mark in "yield resumed yield yield".split())]
+    main, *passes = map(len, re.findall(r"thread 1( +)(?:main|pass)\(", calls))
+    # The first fiber was entered from main itself, and the second from within pass.
+    assert [(indent - main) // 2 for indent in passes] == [2, 1, 3, 1, 2, 1, 3]
 
 
 @pytest.mark.parametrize("name", ["Prüfung".encode(), b"Pr\xfcfung"], ids=["utf-8", "latin-1"])

@@ -2,7 +2,7 @@
 import os
 from typing import Any
 
-from . import listing, navigation, places, replay, server, values
+from . import listing, navigation, nesting, places, replay, server, values
 
 DEEPEST_INDENT = 24
 
@@ -22,8 +22,11 @@ A value after `~` is inferred."""
     replay.unless_ring_suffices(nearest.is_cut[0] and not any(
         mark in call["text"] for call in nearest.rows for mark in ("~", "<unknown>")))
     outermost: dict[int, int] = {}
-    for call in nearest.rows:
-        outermost[call["tid"]] = min(call["depth"], outermost.get(call["tid"], call["depth"]))
+    for tid in {call["tid"] for call in nearest.rows}:
+        own = [call for call in nearest.rows if call["tid"] == tid]
+        if not pattern:
+            nesting.mend_depths(own)
+        outermost[tid] = min(call["depth"] for call in own)
 
     def describe(call: Any) -> str:
         depth = 0 if pattern else min(call["depth"] - outermost[call["tid"]], DEEPEST_INDENT)
