@@ -9,6 +9,7 @@ recorder_sources = files(
   'failures/family.c',
   'failures/marks.c',
   'failures/noticers.c',
+  'failures/results.c',
   'failures/roles.c',
   'guards.c',
   'kernel_notes.c',
@@ -119,7 +120,7 @@ recorder_sources = files(
 
 subdir('translate/ownership')
 
-recorder_needs = [symbols_dep, translator_dep, dependency('threads')]
+recorder_needs = [symbols_dep, translator_dep, dependency('jansson'), dependency('threads')]
 recorder_dep = declare_dependency(
   dependencies: recorder_needs,
   # Clang's own assembler cannot subtract labels in Intel syntax.

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "recorder/failures/results.h"
 #include "recorder/failures/roles.h"
 #include "recorder/monitor.h"
 
@@ -16,7 +17,8 @@ struct kept_dump {
     struct pending_dump dump;
     enum evidence evidence;
     char *command, *test;
-    int via;          /* the child that it came through, or 0 if it is the holder's own */
+    int via; /* the child that it came through, or 0 if it is the holder's own */
+    byte_array via_arguments;
     bool is_reported; /* a driver has told its runner of it in a file */
     bool is_dropped;
 };
@@ -27,6 +29,7 @@ struct member {
     bool is_fork;          /* it has executed nothing */
     bool has_failed_runner;
     int last_child, last_status; /* of the child that ended last */
+    int results;                 /* its log of tests, or -1 */
     ARRAY(struct kept_dump) dumps;
 };
 
@@ -51,7 +54,7 @@ void family_add_child(struct family *family, int parent_pid, int pid)
     if (!member && array_reserve(&family->members, 1) && (member = calloc(1, sizeof *member)))
         family->members.items[family->members.count++] = member;
     if (member)
-        *member = (struct member){pid, parent, true, .dumps = member->dumps};
+        *member = (struct member){pid, parent, true, .results = -1, .dumps = member->dumps};
 }
 
 struct family *family_create(int first_pid)
@@ -67,6 +70,7 @@ static void drop(struct kept_dump *kept)
     output_discard(&kept->dump);
     free(kept->command);
     free(kept->test);
+    array_free(&kept->via_arguments);
 }
 
 /* A shell that goes on to its last command has survived what came before. */
@@ -130,6 +134,8 @@ static bool is_passed_on(const struct member *member, int tid, enum role role, i
     if (kept->is_reported || kept->evidence == EVIDENCE_CERTAIN ||
         (kept->evidence == EVIDENCE_KILL && WIFSIGNALED(status)))
         return true;
+    if (results_have_passed(member->results, &kept->via_arguments))
+        return false;
     if (role == ROLE_INTERPRETER)
         return !kept->test || !pytest_passed(tid, kept->test);
     if (role == ROLE_PROGRAM)
@@ -235,11 +241,14 @@ void family_end(struct family *family, int pid, int tid, int status)
     struct member *parent = member->parent;
     array_for_each (kept, &member->dumps) {
         kept->via = pid;
+        proc_read(tid, "cmdline", &kept->via_arguments);
         if (kept->is_dropped)
             drop(kept);
         else if (!parent || !array_push(&parent->dumps, *kept))
             publish(kept);
     }
+    if (parent && count && parent->results < 0)
+        parent->results = results_open(parent->pid);
     if (parent) {
         parent->last_child = pid;
         parent->last_status = has_failed ? status : 0;
@@ -255,6 +264,7 @@ void family_end(struct family *family, int pid, int tid, int status)
     }
     family->members.count = count;
     array_free(&member->dumps);
+    close_descriptor(&member->results);
     free(member);
 }
 

@@ -111,10 +111,22 @@ def test_ctest(test):
     assert suite("ctest", status=8)[0] == [test]
 
 
+def test_ctest_knows_which_failures_are_expected():
+    Path("script").write_text("#!/bin/sh\n./fails_too\nexit $?\n")
+    Path("script").chmod(0o700)
+    Path("CTestTestfile.cmake").write_text(
+        'add_test(a ./three three)\nadd_test(b ./three "three ways")\nadd_test(c ./script)\n'
+        "add_test(d ./fails)\nadd_test(e ./fails)\nset_tests_properties(a c d PROPERTIES WILL_FAIL TRUE)\n")
+    programs, said = suite("ctest", status=8)
+    # The two runs of one command cannot be told apart.
+    assert programs == ["fails", "fails", "three"] and "three ways" in said
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("test", ["fails", "spins", "stubborn_spins"])
 def test_meson(test):
-    Path("meson.build").write_text("project('a')\n" + "".join(
+    expected = "test('three', find_program('./three'), should_fail: true)\n"
+    Path("meson.build").write_text("project('a')\n" + expected + "".join(
         f"test('{name}', find_program('./{name}'), timeout: {3 if 'spins' in name else 0})\n"
         for name in (test, "skips", "passes")))
     support.run("meson", "setup", "build")
