@@ -72,8 +72,7 @@ def measure(pid: int) -> Usage:
 
 def snap(pid: int, failures: list[str]) -> list[float]:
     dump = subprocess.check_output([REVERSE, "snap", str(pid)], text=True).strip()
-    info = subprocess.check_output([REVERSE, "info", "--json", "--last", "1000", dump])
-    replay = json.loads(info)["replay"]
+    replay = json.loads(subprocess.check_output([REVERSE, "info", "--json", dump]))["replay"]
     if replay["used"] and not replay["problem"]:
         Path(dump).unlink()
         return [replay["seconds"]]
