@@ -151,13 +151,26 @@ static size_t maker_of(struct investigation *on, const struct hop *hops, size_t 
                : last;
 }
 
+/* A null pointer less an offset has all its upper bits set. */
+static bool is_just_below_zero(struct partial_value value, bool is_pointer)
+{
+    return partial_is_whole(value) && (uint32_t)value.value > (uint32_t)-PAGE_BYTES &&
+           !(is_pointer && value.value >> 32);
+}
+
 /* A null pointer stays null when a field's offset is added. Any other value is what its last calculation made
  * it. */
 static size_t culprit_among(struct investigation *on, struct lead lead, const struct datum *use,
                             const origin *hops)
 {
-    size_t last = hops->count - 1;
-    for (size_t i = first_remote(on, use, hops->items, MIN(last, MAX_CHECKED_HOPS)); i < last; i++) {
+    size_t last = hops->count - 1, remote = first_remote(on, use, hops->items, MIN(last, MAX_CHECKED_HOPS));
+    /* An index that was lawful until it was taken below zero. */
+    for (size_t i = 0; i < remote && !lead.depth; i++)
+        if (is_calculation(&hops->items[i]) &&
+            is_just_below_zero(hops->items[i].datum.value, lead.is_pointer) &&
+            hops->items[i + 1].datum.value.value < PAGE_BYTES)
+            return i;
+    for (size_t i = remote; i < last; i++) {
         struct partial_value result = datum_bits(&hops->items[i].datum),
                              operand = datum_bits(&hops->items[i + 1].datum);
         bool changes =

@@ -21,6 +21,7 @@ struct note {
     uint64_t stack[NOTE_FRAMES];
     size_t stack_size;
     struct phrase text;
+    unsigned skipped_frames; /* the innermost ones, of inlined functions */
 };
 
 typedef ARRAY(struct note) note_list;

@@ -2,6 +2,10 @@
 #include "diagnose/explain/investigation.h"
 #include "diagnose/explain/wrappers.h"
 
+enum {
+    ROUND_STEPS = 200
+};
+
 struct note allocation_note(struct investigation *on, const struct block *block, struct phrase sequel)
 {
     const struct call *call =
@@ -97,23 +101,6 @@ static bool is_too_small(struct investigation *on, const struct misuse *misuse)
     return is_member && !library_call_around(on->query, misuse->thread, misuse->step);
 }
 
-/* The last places where a dangling pointer was kept: whoever kept it had the last chance to clear it. */
-static void note_keepers(struct investigation *on, const struct misuse *misuse, note_list *steps)
-{
-    enum {
-        MOST_KEEPERS = 2
-    };
-    origin hops = {0};
-    trace_pointer(on, misuse, &hops);
-    for (size_t i = 0, kept = 0; i < hops.count && kept < MOST_KEEPERS; i++) {
-        const struct hop *hop = &hops.items[i];
-        if (hop->kind == HOP_STORE && !is_on_stack(on, &hop->datum) &&
-            !allocator_call_around(on->query, hop->thread, hop->step) && ++kept)
-            add_note(on, steps, note_of_hop(on, hop));
-    }
-    array_free(&hops);
-}
-
 static struct note release_note(struct investigation *on, const struct misuse *misuse)
 {
     const struct block *block = &misuse->block;
@@ -125,6 +112,78 @@ static struct note release_note(struct investigation *on, const struct misuse *m
                           misuse->kind == DOUBLE_FREE ? "freed again" : "used"));
 }
 
+static void put_first(struct note *suspects, size_t *count, struct note note)
+{
+    memmove(suspects + 1, suspects, (*count)++ * sizeof note);
+    suspects[0] = note;
+}
+
+/* Code that stayed within the block has reached its end before, so the size is agreed on. */
+static bool was_filled_by_others(struct investigation *on, const struct misuse *misuse)
+{
+    uint64_t end = misuse->block.start + misuse->block.size;
+    struct access_search search = {
+        misuse->block.allocation->end, misuse->step, true, true, false, end - 8, end};
+    struct access_report first;
+    if (!history_find_access(on->query->history, &search, &first))
+        return false;
+    struct note theirs = {timeline_step(query_timeline(on->query), first.step).thread, first.step};
+    return !are_close(on, &theirs, &(struct note){misuse->thread, misuse->step});
+}
+
+/* Whether it soon writes another element beyond the end. */
+static bool goes_on(struct investigation *on, const struct misuse *misuse)
+{
+    const struct timeline *timeline = query_timeline(on->query);
+    struct access_search search = {misuse->step + 1, MIN(misuse->step + ROUND_STEPS, on->step),
+                                   .writes = true, .start = misuse->address + 1,
+                                   .end = misuse->address + PAGE_BYTES};
+    for (struct access_report next;
+         search.from < search.to && history_find_access(on->query->history, &search, &next);
+         search.from = next.step + 1)
+        if (timeline_step(timeline, next.step).site == timeline_step(timeline, misuse->step).site)
+            return true;
+    return false;
+}
+
+/* The function that asked for the block is the one that overfills it. A loop that is wrong by itself goes
+ * only one element too far, and so does text that has no room for its end. */
+static bool is_sized_wrongly(struct investigation *on, const struct misuse *misuse,
+                             const struct note *allocation, bool has_loop)
+{
+    const struct call *asker = call_around(on->query, allocation->thread, allocation->step);
+    struct access_report access;
+    if (asker != call_around(on->query, misuse->thread, misuse->step) ||
+        !history_place_access(on->query->history, misuse->step, 0, &access))
+        return false;
+    return !has_loop || access.size == 1 || goes_on(on, misuse);
+}
+
+/* The access comes first, unless its block or its loop is the likelier fault. */
+static void weigh_overflow(struct investigation *on, struct lead lead, const struct misuse *misuse,
+                           struct note *suspects, size_t *count)
+{
+    const struct block *block = &misuse->block;
+    struct note test, allocation = allocation_note(on, block, phrase(", which is too small for its use"));
+    bool is_agreed = misuse->kind == READ_OUTSIDE || was_filled_by_others(on, misuse);
+    bool has_loop = !library_call_around(on->query, misuse->thread, misuse->step) &&
+                    find_loop_test(on, misuse->thread, misuse->step, &test);
+    *count += note_size(on, block, &suspects[*count]);
+    if (misuse->kind == READ_OUTSIDE)
+        blame_missing_end(on, (struct lead){NULL, lead.rank + 1, lead.later, lead.depth}, misuse);
+    if (is_too_small(on, misuse) || (!is_agreed && !are_close(on, &allocation, suspects) &&
+                                     is_sized_wrongly(on, misuse, &allocation, has_loop))) {
+        suspects[1] = suspects[0];
+        suspects[0] = allocation;
+    } else if (has_loop && !are_close(on, &test, suspects)) {
+        test.is_exact &= misuse->is_exact;
+        if (is_agreed)
+            put_first(suspects, count, test);
+        else
+            suspects[(*count)++] = test;
+    }
+}
+
 void blame_heap_misuse(struct investigation *on, struct lead lead, const struct misuse *misuse)
 {
     static const char *const kinds[] = {"use-after-free", "use-after-free", "heap-overflow",
@@ -133,7 +192,7 @@ void blame_heap_misuse(struct investigation *on, struct lead lead, const struct 
     bool is_outside = misuse->kind == WRITE_OUTSIDE || misuse->kind == READ_OUTSIDE,
          is_dangling = misuse->kind <= WRITE_AFTER_FREE || misuse->kind == DOUBLE_FREE,
          matters = lead.rank > RANK_ASIDE;
-    struct note suspects[3];
+    struct note suspects[4], owner;
     size_t count = 0;
     if (is_dangling)
         suspects[count++] = release_note(on, misuse);
@@ -141,23 +200,17 @@ void blame_heap_misuse(struct investigation *on, struct lead lead, const struct 
     if (block->allocation)
         suspects[count++] = allocation_note(on, block, (struct phrase){0});
     lead.kind = kinds[misuse->kind];
-    if (is_outside && matters && block->allocation) {
-        count += note_size(on, block, &suspects[count]);
-        if (is_too_small(on, misuse)) {
-            struct note access = suspects[0];
-            suspects[0] = allocation_note(on, block, phrase(", which is too small for its use"));
-            suspects[1] = access;
-        }
-    }
+    if (is_outside && matters && block->allocation)
+        weigh_overflow(on, lead, misuse, suspects, &count);
     if (is_outside && matters)
         blame_length(on, lead, misuse);
     note_list story = {0};
-    on->failed |= !array_append(&story, suspects, count);
-    if (is_dangling && matters)
-        note_keepers(on, misuse, &story);
+    if (is_dangling && matters && find_careless_owner(on, misuse, &owner, &story))
+        put_first(suspects, &count, owner);
     for (size_t i = 0; i < count; i++, lead.rank--) {
         note_list steps = {0};
-        on->failed |= !array_append(&steps, story.items, story.count);
+        on->failed |=
+            !array_append(&steps, suspects, count) || !array_append(&steps, story.items, story.count);
         add_finding(on, lead, suspects[i], &steps);
     }
     array_free(&story);

@@ -62,6 +62,10 @@ struct suspect_access {
 
 struct note note_at(struct investigation *on, uint32_t thread, step_id step, bool is_exact,
                     struct phrase text);
+/* At the line that one of a stack's frames is in, without the functions that are inlined there. */
+struct note note_in_frame(const struct source_frame *frames, size_t index, bool is_exact, struct phrase text);
+/* Whether a reader who is sent to one sees the other. */
+bool are_close(struct investigation *on, const struct note *one, const struct note *other);
 struct note note_of_hop(struct investigation *on, const struct hop *hop);
 void add_note(struct investigation *on, note_list *notes, struct note note);
 /* Takes `steps`, which may be NULL, and adds the culprit, the lead's steps and the failure to them. */
@@ -139,9 +143,28 @@ bool blame_access(struct investigation *on, struct lead lead, uint32_t thread, s
                   const struct datum *accessed, bool writes);
 bool blame_heap_access(struct investigation *on, struct lead lead, const struct suspect_access *access,
                        const origin *pointer);
+/* These blame a load of bytes that nobody wrote since their block or frame began. */
+bool blame_fresh_block(struct investigation *on, struct lead lead, const struct hop *load,
+                       const struct hop *write);
+bool blame_stale_stack(struct investigation *on, struct lead lead, const struct hop *load,
+                       const struct hop *write);
+/* The same for a read that runs out of a block whose last byte, which would have ended it, is unwritten. */
+void blame_missing_end(struct investigation *on, struct lead lead, const struct misuse *misuse);
+/* The test of the counter that the address of an access came from. */
+bool find_loop_test(struct investigation *on, uint32_t thread, step_id access, struct note *note);
+/* Whether the same instruction read the bytes before. */
+bool is_next_element(struct investigation *on, step_id access, uint64_t address);
 /* Blames the load if it found bytes that no write explains. */
 bool blame_damage(struct investigation *on, struct lead lead, const struct hop *load);
 void blame_heap_misuse(struct investigation *on, struct lead lead, const struct misuse *misuse);
+/* A likelier culprit for a dangling pointer than the release itself. Either way `keepers` gets the last
+ * places where the pointer was kept, since those had the last chance to clear it. */
+bool find_careless_owner(struct investigation *on, const struct misuse *misuse, struct note *note,
+                         note_list *keepers);
+/* Adds the last changes of a freed block's count of references, if it has one. `keeper` put the dangling
+ * pointer where it was found, or is NULL. */
+void note_references(struct investigation *on, const struct block *block, const struct hop *keeper,
+                     note_list *steps);
 /* Of the parts of a bad address, the bad base, or else the offset from a good one. NULL if all are good. */
 const struct source *bad_address_part(struct investigation *on, const struct sources *sources,
                                       bool *is_pointer);

@@ -4,6 +4,7 @@
 enum {
     STACK_REACH = 64 << 20,
     RED_ZONE = 128,
+    CLOSE_LINES = 3,
 };
 
 struct note note_at(struct investigation *on, uint32_t thread, step_id step, bool is_exact,
@@ -23,8 +24,28 @@ struct note note_of_hop(struct investigation *on, const struct hop *hop)
 size_t note_stack(struct query_context *query, const struct note *note, struct source_frame *frames,
                   size_t capacity)
 {
-    return note->is_older ? source_stack_of(query, note->stack, note->stack_size, frames, capacity)
-                          : source_stack(query, note->thread, note->step, frames, capacity);
+    size_t count = note->is_older ? source_stack_of(query, note->stack, note->stack_size, frames, capacity)
+                                  : source_stack(query, note->thread, note->step, frames, capacity);
+    size_t skipped = note->skipped_frames < count ? note->skipped_frames : 0;
+    memmove(frames, frames + skipped, (count - skipped) * sizeof *frames);
+    return count - skipped;
+}
+
+struct note note_in_frame(const struct source_frame *frames, size_t index, bool is_exact, struct phrase text)
+{
+    struct note note = {frames[index].thread, frames[index].moment, is_exact, .text = text};
+    for (size_t i = 0; i < index; i++)
+        note.skipped_frames += frames[i].moment == note.step;
+    return note;
+}
+
+bool are_close(struct investigation *on, const struct note *one, const struct note *other)
+{
+    struct source_frame a, b;
+    return own_frame_at(on->query, one->thread, one->step, &a) &&
+           own_frame_at(on->query, other->thread, other->step, &b) &&
+           a.location.function == b.location.function &&
+           labs((long)a.location.line - b.location.line) <= CLOSE_LINES;
 }
 
 struct phrase note_place(struct query_context *query, const struct note *note)
@@ -44,7 +65,8 @@ void add_note(struct investigation *on, note_list *notes, struct note note)
 
 static bool is_same_moment(const struct note *a, const struct note *b)
 {
-    return a->step == b->step && a->thread == b->thread && a->is_older == b->is_older;
+    return a->step == b->step && a->thread == b->thread && a->is_older == b->is_older &&
+           a->skipped_frames == b->skipped_frames;
 }
 
 /* Keeps them in order of time, one for each moment. */

@@ -61,6 +61,38 @@ static const struct hop *fetch_by_caller(struct investigation *on, const struct 
     return NULL;
 }
 
+/* A function that is given a plain NULL is meant to take it, and so owes the check before it hands that on.
+ */
+static bool find_taker(struct investigation *on, const struct datum *use, const origin *hops,
+                       struct note *note)
+{
+    const struct call *call = NULL;
+    array_for_each (hop, hops) {
+        bool is_fetched = hop->kind == HOP_LOAD && !hop->is_saving && hop < &array_last(hops) &&
+                          call_around(on->query, hop->thread, hop->step) !=
+                              call_around(on->query, hop[1].thread, hop[1].step);
+        if (hop->kind == HOP_RETURN || is_fetched || (hop->datum.in_memory && !is_on_stack(on, &hop->datum)))
+            return false;
+        if (hop->kind == HOP_ARGUMENT)
+            call = hop->call;
+    }
+    if (!call || array_last(hops).kind != HOP_MADE)
+        return false;
+    struct source_frame frames[NOTE_FRAMES];
+    size_t count = source_stack(on->query, use->thread, use->step, frames, COUNT_OF(frames)), own = 0;
+    while (own < count && !is_own_frame(on->query, &frames[own]))
+        own++;
+    while (count && (frames[count - 1].call == NO_INDEX || frames[count - 1].call < call->step ||
+                     frames[count - 1].is_tail_caller))
+        count--;
+    if (count <= own + 1 || count == COUNT_OF(frames))
+        return false;
+    *note = note_in_frame(frames, count - 1, hops->items->is_exact,
+                          phrase("the null that %s was given is handed on, and used as a pointer",
+                                 function_phrase(&frames[count - 1].location).text));
+    return true;
+}
+
 void blame_unchecked_use(struct investigation *on, struct lead lead, const struct datum *use,
                          const origin *hops, size_t culprit)
 {
@@ -75,5 +107,10 @@ void blame_unchecked_use(struct investigation *on, struct lead lead, const struc
         note.text = phrase("%s, and handed on as a pointer", note.text.text);
     }
     lead.rank++;
+    struct note taker;
+    if (find_taker(on, use, hops, &taker)) {
+        note_list copy = steps_of_hops(on, lead, hops->items, culprit + 1);
+        add_finding(on, lead, taker, &copy);
+    }
     add_finding(on, lead, note, &steps);
 }

@@ -134,6 +134,15 @@ static void print_history(const struct report *report, const struct explanation 
     fputc('\n', report->stream);
 }
 
+static bool is_among_steps(const struct explanation *explanation, const struct remark *remark)
+{
+    if (remark->kind == REMARK_HEAP && explanation->findings.count)
+        array_for_each (step, &explanation->findings.items->steps)
+            if (strcmp(step->text.text, remark->note.text.text) == 0)
+                return true;
+    return false;
+}
+
 const char *certainty_text(enum certainty certainty)
 {
     return certainty == CERTAINTY_SEEN      ? "Sure: this violation was seen."
@@ -164,9 +173,12 @@ void explanation_print(struct query_context *query, const struct explanation *ex
         fputs(i == 1 ? "\nOther suspects:\n" : "", stream);
         print_line(&report, &findings[i].culprit);
     }
-    for (size_t i = 0; i < MIN(explanation->remarks.count, SHOWN_REMARKS); i++) {
-        fputs(i ? "" : "\nAlso:\n", stream);
-        print_line(&report, &explanation->remarks.items[i].note);
+    size_t shown = 0;
+    array_for_each (remark, &explanation->remarks) {
+        if (shown < SHOWN_REMARKS && !is_among_steps(explanation, remark)) {
+            fputs(shown++ ? "" : "\nAlso:\n", stream);
+            print_line(&report, &remark->note);
+        }
     }
     print_history(&report, explanation);
 }

@@ -27,6 +27,23 @@ def test_an_old_misuse_comes_first(record, mark, kind):
     assert bugs.own_line(culprit) == support.line_of("old_misuse.c", mark)
 
 
+@pytest.mark.parametrize("mark, kind", [
+    ("loop", "heap-overflow"), ("initialiser", "uninitialised"), ("end", "uninitialised"),
+    ("destructor", "use-after-free"), ("owner", "double-free"), ("taker", "null-pointer"),
+    ("wrap", "wild-pointer")])
+def test_the_slip_behind_a_bad_access_comes_first(compiled, tmp_path, mark, kind):
+    program = compiled("slips.c", "-O2", "-fno-builtin")
+    report = bugs.explain(support.record(tmp_path / "a.dump", [program, mark]))
+    assert (report["kind"], bugs.own_line(report["culprits"][0])) == (kind, support.line_of("slips.c", mark))
+
+
+def test_steps_list_who_took_and_released_a_block(compiled, tmp_path):
+    program = compiled("slips.c", "-O2", "-fno-builtin")
+    steps = bugs.explain(support.record(tmp_path / "a.dump", [program, "reference"]))["steps"]
+    assert [step["stack"][0]["function"] for step in steps if "reference" in step["text"]] == [
+        "share", "remember", "release"]
+
+
 def test_string_functions_and_slack_that_was_asked_for_are_no_misuse(record):
     report = bugs.explain(record("none"))
     assert (report["kind"], report["certainty"]) == ("null-pointer", "suspect")

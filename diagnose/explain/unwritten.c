@@ -1,0 +1,163 @@
+/* Reads of bytes that nobody wrote. The missing statement belongs with those that wrote the bytes nearby. */
+#include "diagnose/explain/investigation.h"
+
+enum {
+    NEIGHBOURHOOD = 8, /* bytes to each side */
+    FILLING_REACH = 1 << 20,
+};
+
+/* Bytes of an object that has lived since `birth`. */
+struct hole {
+    uint64_t start, end;
+    struct address_range object;
+    step_id birth, read;
+};
+
+static bool find_first_write(struct investigation *on, const struct hole *hole, uint64_t start, uint64_t end,
+                             struct access_report *write)
+{
+    struct access_search search = {hole->birth, MIN(hole->read, hole->birth + FILLING_REACH), .writes = true,
+                                   .start = MAX(start, hole->object.start),
+                                   .end = MIN(end, hole->object.end)};
+    return search.start < search.end && search.from < search.to &&
+           history_find_access(on->query->history, &search, write);
+}
+
+/* The write that filled the nearest bytes, below the hole if it can. */
+static bool find_filler(struct investigation *on, const struct hole *hole, struct note *note)
+{
+    struct access_report write;
+    if (!find_first_write(on, hole, hole->start - 1, hole->start, &write) &&
+        !find_first_write(on, hole, hole->end, hole->end + 1, &write) &&
+        !find_first_write(on, hole, hole->start - NEIGHBOURHOOD, hole->end + NEIGHBOURHOOD, &write))
+        return false;
+    uint32_t thread = timeline_step(query_timeline(on->query), write.step).thread;
+    const struct call *library = library_call_around(on->query, thread, write.step);
+    *note = note_at(on, thread, write.step, write.exact,
+                    phrase("%s fills the bytes beside %s, which is read before anything is written there",
+                           library ? callee_phrase(library).text : "this code",
+                           address_phrase(on->query, hole->read, partial_of(hole->start)).text));
+    return true;
+}
+
+/* The suspects are the loop that went too far, the code that left the hole, and `plain`. */
+static void blame_hole(struct investigation *on, struct lead lead, const struct hole *hole, uint32_t reader,
+                       struct note plain)
+{
+    struct note better;
+    note_list steps = {0};
+    bool is_of_array = is_next_element(on, hole->read, hole->start);
+    if (is_of_array ? find_loop_test(on, reader, hole->read, &better) : find_filler(on, hole, &better)) {
+        bool is_first = !are_close(on, &better, &plain);
+        struct lead own = lead;
+        better.is_exact &= plain.is_exact;
+        own.rank -= !is_first;
+        lead.rank -= is_first;
+        add_note(on, &steps, plain);
+        add_finding(on, own, better, &steps);
+        add_note(on, &steps, better);
+    }
+    add_finding(on, lead, plain, &steps);
+}
+
+static struct hole hole_of(const struct hop *load, struct address_range object, step_id birth)
+{
+    uint64_t address = load->datum.address.value, mask = load->datum.mask;
+    return (struct hole){address + __builtin_ctzll(mask) / 8, address + 8 - __builtin_clzll(mask) / 8, object,
+                         birth, load->step};
+}
+
+static struct note unwritten_note(struct investigation *on, const struct block *block, uint64_t offset)
+{
+    return allocation_note(
+        on, block,
+        phrase(", and %s is read before anything is written there",
+               (on->query->redacts ? phrase("a part of it") : phrase("offset %lu", offset)).text));
+}
+
+/* Of the block that realloc was given; as large as any if that is not known. */
+static uint64_t size_before(struct investigation *on, const struct call *call)
+{
+    struct partial_value old = call_argument(on->query, call, 1);
+    const struct block *block = old.value ? block_at(on, old.value, call->step) : NULL;
+    return partial_is_whole(old) && !old.value ? 0 : block && block->allocation ? block->size : UINT64_MAX;
+}
+
+bool blame_fresh_block(struct investigation *on, struct lead lead, const struct hop *load,
+                       const struct hop *write)
+{
+    const struct block *block = block_at(on, load->datum.address.value, load->step);
+    const struct call *call = block ? block->allocation : NULL;
+    if (!call || (block->release && block->release->step < load->step) || write->kind == HOP_LOST ||
+        (write->kind == HOP_OLDER ? call->end < query_first_step(on->query) : write->step > call->end) ||
+        timeline_has_unseen(query_timeline(on->query), call->end, load->step))
+        return false;
+    const struct library_function *function = library_callee(call->callee);
+    uint64_t offset = load->datum.address.value - block->start;
+    if (function->role == ROLE_REALLOCATE && offset < size_before(on, call))
+        return false;
+    struct note note = unwritten_note(on, block, offset);
+    note.is_exact &= write->is_exact;
+    /* Zeros are a value like any other, which the program may mean. */
+    if (function->is_zeroed) {
+        lead.rank = MIN(lead.rank, RANK_ORIGIN);
+        add_finding(on, lead, note, NULL);
+        return true;
+    }
+    lead.kind = "uninitialised";
+    struct hole hole =
+        hole_of(load, (struct address_range){block->start, block->start + block->size}, call->end);
+    blame_hole(on, lead, &hole, load->thread, note);
+    return true;
+}
+
+void blame_missing_end(struct investigation *on, struct lead lead, const struct misuse *misuse)
+{
+    const struct block *block = &misuse->block;
+    const struct library_function *function = library_callee(block->allocation->callee);
+    uint64_t end = block->start + block->size;
+    struct hole hole = {end - 1, end, {block->start, end}, block->allocation->end, misuse->step};
+    struct access_search search = {misuse->step, hole.birth, .writes = true, .start = hole.start, .end = end};
+    struct access_report access;
+    struct note filler;
+    if (misuse->address != end || function->is_zeroed || function->role == ROLE_REALLOCATE ||
+        !history_place_access(on->query->history, misuse->step, 0, &access) || access.size != 1 ||
+        history_find_access(on->query->history, &search, &access) || !find_filler(on, &hole, &filler))
+        return;
+    note_list steps = {0};
+    add_note(on, &steps, unwritten_note(on, block, block->size - 1));
+    add_note(on, &steps, misuse_note(on, misuse));
+    lead.kind = "uninitialised";
+    add_finding(on, lead, filler, &steps);
+}
+
+/* The frame that owns the address began after the write. */
+bool blame_stale_stack(struct investigation *on, struct lead lead, const struct hop *load,
+                       const struct hop *write)
+{
+    enum {
+        REACH = 16
+    };
+    struct source_frame frames[REACH];
+    if (!is_on_stack(on, &load->datum) || !is_write(write) || load->is_saving)
+        return false;
+    size_t count = source_stack(on->query, load->thread, load->step, frames, REACH);
+    for (const struct source_frame *frame = frames;
+         frame < frames + count && partial_is_whole(frame->address); frame++) {
+        if (frame->is_inlined || frame->is_tail_caller || load->datum.address.value >= frame->address.value)
+            continue;
+        if (frame->call == NO_INDEX || write->step >= frame->call || !is_own_frame(on->query, frame))
+            return false;
+        lead.kind = "uninitialised";
+        struct hole hole = hole_of(load, (struct address_range){0, frame->address.value}, frame->entry);
+        blame_hole(
+            on, lead, &hole, load->thread,
+            note_at(on, load->thread, load->step, write->is_exact,
+                    phrase("%s is read from the stack at %s, where nothing was written since %.100s began",
+                           value_phrase(on->query, datum_bits(&load->datum)).text,
+                           address_phrase(on->query, load->step, load->datum.address).text,
+                           function_phrase(&frame->location).text)));
+        return true;
+    }
+    return false;
+}
