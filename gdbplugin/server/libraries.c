@@ -10,9 +10,44 @@
 #include "base/util.h"
 #include "gdbplugin/server/session.h"
 
+static const rv_module *module_for_gdb(const struct session *session, rv_position position, uint64_t address)
+{
+    const struct libraries *libraries = &session->libraries;
+    return rv_find_module(session->history, libraries->kept ? MAX(position, libraries->kept_since) : position,
+                          address);
+}
+
 static bool is_loaded(const struct session *session, const rv_module *module, rv_position position)
 {
-    return rv_find_module(session->history, position, module->start) == module;
+    return module_for_gdb(session, position, module->start) == module;
+}
+
+void keep_library(struct session *session, uint64_t address)
+{
+    const rv_module *module = rv_find_module(session->history, 0, address);
+    rv_position start = session->process->start, since = 0;
+    while (since > start) {
+        rv_position before = rv_next_module_change(session->history, since, start);
+        if (rv_find_module(session->history, before, address) != module) {
+            since = rv_next_module_change(session->history, before, 0);
+            break;
+        }
+        since = before;
+    }
+    session->libraries.kept = address;
+    session->libraries.kept_since = since;
+}
+
+/* GDB 13 crashes if the library under a `catch throw` is unloaded. */
+void keep_library_if_caught(struct session *session, uint64_t address)
+{
+    const rv_module *module = module_for_gdb(session, session->libraries.position, address);
+    if (session->libraries.kept || !module || module->is_unloaded || module->is_program)
+        return;
+    const char *function = rv_locate_function_in(session->history, module, address).function ?: "";
+    if (!strcmp(function, "__cxa_throw") || !strcmp(function, "__cxa_rethrow") ||
+        !strcmp(function, "__cxa_begin_catch"))
+        keep_library(session, address);
 }
 
 /* GDB would print the path as it is, so it gets another name for the file. That lasts as long as the server.
@@ -52,12 +87,12 @@ bool is_code_that_gdb_means(const struct session *session, rv_position position)
     rv_step step;
     return !rv_get_step(session->history, position, &step) ||
            rv_find_module(session->history, position, step.pc) ==
-               rv_find_module(session->history, session->libraries.position, step.pc);
+               module_for_gdb(session, session->libraries.position, step.pc);
 }
 
 rv_position position_of_memory(const struct session *session, uint64_t address)
 {
-    const rv_module *module = rv_find_module(session->history, session->libraries.position, address);
+    const rv_module *module = module_for_gdb(session, session->libraries.position, address);
     if (!session->libraries.awaits_repeat || !module ||
         module == rv_find_module(session->history, session->position, address))
         return session->position;

@@ -59,6 +59,7 @@ static bool add_conditions(struct session *session, uint64_t address, char *text
 /* GDB sets it again when its conditions change. */
 static bool add_breakpoint(struct session *session, rv_range range, char *conditions)
 {
+    keep_library_if_caught(session, range.start);
     drop_conditions(session, range);
     if (!add_conditions(session, range.start, conditions))
         drop_conditions(session, range);

@@ -73,6 +73,8 @@ static bool swap_history(struct session *session)
     session->finishing.module = rv_get_any_module(session->history, index);
     session->shown_count = session->shown_before_doubt = session->doubted = 0;
     session->libraries.is_searched = false;
+    if (session->libraries.kept)
+        keep_library(session, session->libraries.kept);
     stride_reopen(stride);
     forget_unwinding(session);
     return true;

@@ -41,6 +41,8 @@ struct libraries {
     bool awaits_repeat; /* of a move, after GDB was told of a change */
     rv_range range;     /* of that move, which GDB leaves out the second time */
     rv_direction direction;
+    uint64_t kept;                    /* an address in a library that GDB never unloads, or 0 */
+    rv_position kept_since;           /* when that was loaded: GDB gets no earlier list */
     bool is_searched;                 /* nothing stops that move before `position` */
     ARRAY(struct short_text) aliases; /* for each module whose path cannot be printed */
     char loader_copy[48];             /* the path of the one that GDB gets, or "" */
@@ -234,6 +236,8 @@ bool load_libraries_here(struct session *session);
 bool load_libraries_on_way(struct session *session, rv_position goal);
 /* Brings the goal nearer, to the first position on the way at which GDB must do that. */
 bool find_library_change(const struct session *session, rv_position *goal);
+void keep_library(struct session *session, uint64_t address);
+void keep_library_if_caught(struct session *session, uint64_t address);
 bool libraries_change(const struct session *session);
 /* False if the step's address belongs to another module among those that GDB has loaded. */
 bool is_code_that_gdb_means(const struct session *session, rv_position position);

@@ -99,6 +99,8 @@ def test_from_the_crash_back_to_its_cause(client, stepped):
     assert client.evaluate(members["retries"]["evaluateName"])["result"] == "3"
 
     data = client.ask("dataBreakpointInfo", variablesReference=pointer["variablesReference"], name="name")
+    assert data == client.ask("dataBreakpointInfo", variablesReference=pointer["variablesReference"],
+                              name=members["name"]["evaluateName"])
     assert client.ask("setDataBreakpoints",
                       breakpoints=[{"dataId": data["dataId"]}])["breakpoints"][0]["verified"]
     assert client.move("reverseContinue")["reason"] == "data breakpoint"

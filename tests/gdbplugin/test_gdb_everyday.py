@@ -66,6 +66,14 @@ def test_steps_keep_to_their_stack(compiled, tmp_path, flags):
     assert [(indent - main) // 2 for indent in passes] == [2, 1, 3, 1, 2, 1, 3]
 
 
+def test_catch_throw_lasts_beyond_the_loading_of_its_library(compiled, tmp_path):
+    dump = support.record(tmp_path / "a.dump", [compiled("bugs/uncaught.cpp")])
+    answers = debug(dump, "catch throw", "reverse-continue", "reverse-continue", "continue", "delete",
+                    "past goto start", "break __libc_start_main", "continue")
+    assert "exception thrown" in answers[1] and "_start" in answers[2] and "exception thrown" in answers[3]
+    assert "Breakpoint 2, __libc_start_main" in answers[7]
+
+
 @pytest.mark.parametrize("name", ["Prüfung".encode(), b"Pr\xfcfung"], ids=["utf-8", "latin-1"])
 def test_any_path_works_without_a_locale(tmp_path, name):
     folder = tmp_path / os.fsdecode(name)

@@ -300,8 +300,9 @@ class Adapter:
             self.frame_of(arguments).select()
             return breakpoints.describe_data(variables.of_expression(name))
         container = self.look_up(arguments["variablesReference"], variables.Container)
-        first = int(name[1:-1]) if name[0] == "[" and name[1:-1].isdigit() else 0
-        for child in variables.list_container(container, first):
-            if places.escaped(child.name) == name:
+        index = re.search(r"\[(\d+)]$", name)
+        for child in variables.list_container(container, int(index[1]) if index else 0):
+            # Dape gives the expression for the name.
+            if name in map(places.escaped, (child.name, child.expression or child.name)):
                 return breakpoints.describe_data(child)
         return {"dataId": None, "description": "There is no such variable."}
