@@ -16,6 +16,7 @@ bool conclude_trial(struct inference *inference, blame_id blame)
     if (!holds) {
         graph_undo_trial(graph);
         inference->trial.conflicts++;
+        inference->trial.surprise += RISK_BLAMED - (graph->conflict_blame >> BLAME_RISK_SHIFT);
         if (graph->conflict_blame != blame)
             refute(inference, graph->conflict_blame & BLAME_NUMBER_MASK);
     }
@@ -150,13 +151,13 @@ static bool is_worth_guessing(const struct memory *memory)
 }
 
 /* The rounds end once one changes less than a hundredth of the graph. */
-static void run_stage(struct inference *inference, enum risk allowed, float least_odds, unsigned rounds)
+static void run_stage(struct inference *inference, enum risk allowed, float worst_odds, unsigned rounds)
 {
     struct graph *graph = inference->graph;
     link_all(inference, allowed);
     bool guesses = inference->guesser && is_worth_guessing(inference->memory);
     if (guesses)
-        guesser_begin_stage(inference->guesser, least_odds);
+        guesser_begin_stage(inference->guesser, worst_odds);
     for (unsigned round = 0; round < rounds && carries_on(inference); round++) {
         size_t trail = graph->trail.count;
         if (guesses)
@@ -177,11 +178,12 @@ static bool find_inferred(struct inference *inference)
         return false;
     state_presumptions(inference);
     /* Safe guesses come first, since they settle many that would have gone wrong. */
-    run_stage(inference, RISK_STRANGER, 5, 2);
-    run_stage(inference, RISK_SAME_SHAPE, 5, 2);
-    run_stage(inference, RISK_WRITER, 3.5F, 4);
-    link_all(inference, RISK_BLAMED);
-    correct_errors(inference, RISK_BLAMED);
+    run_stage(inference, RISK_MODEST, -5, 2);
+    /* What rests on riskier links is wrong too often to show, unless each must be proven in the end. */
+    enum risk highest = options->is_strict || options->paper_rules ? RISK_BLAMED : RISK_NOTABLE;
+    run_stage(inference, MIN(highest, RISK_HIGH), -3.5F, 4);
+    link_all(inference, highest);
+    correct_errors(inference, highest);
     review(inference);
     guesser_free(TAKE(inference->guesser));
     if (options->is_strict)
@@ -206,10 +208,9 @@ static bool prepare(struct inference *inference)
         access->uses_frame = access->site < options->site_count && options->site_uses_frame[access->site];
     inference->first_waiter = calloc(count, sizeof *inference->first_waiter);
     inference->presumption_states = calloc(options->presumption_count + 1, sizeof(uint8_t));
-    inference->track_records = calloc(2 * memory->site_count, sizeof *inference->track_records);
-    return inference->risks && inference->track_records && inference->first_waiter &&
-           inference->presumption_states && bitset_init(&memory->unresolved, count) &&
-           bitset_init(&memory->wide, count) && array_push(&inference->waiters, (struct waiter){0}) &&
+    return inference->risks && inference->first_waiter && inference->presumption_states &&
+           bitset_init(&memory->unresolved, count) && bitset_init(&memory->wide, count) &&
+           array_push(&inference->waiters, (struct waiter){0}) &&
            array_push(&inference->records, (struct record){0});
 }
 
@@ -237,7 +238,6 @@ void inference_free(struct inference *inference)
     concurrency_free(TAKE(inference->memory->concurrency));
     risks_free(inference->risks);
     free(inference->first_waiter);
-    free(inference->track_records);
     array_free(&inference->outvoted);
     array_free(&inference->contradictions);
     array_free(&inference->trial.touched);

@@ -33,6 +33,7 @@ struct guess_trial {
     ARRAY(uint32_t) touched; /* accesses that were resolved or linked */
     ARRAY(uint32_t) accused; /* records, to be refuted if the guess stands */
     size_t conflicts, confirmations;
+    size_t surprise; /* grows with each conflict, and more so the safer all in it were */
 };
 
 struct inference {
@@ -56,10 +57,6 @@ struct inference {
     size_t retracted;
     struct guess_trial trial;
     ARRAY(uint32_t) outvoted; /* the accesses whose links met a conflict that was another's fault */
-    /* For each site, how its risky links have fared. */
-    struct track_record {
-        uint32_t admitted, failed;
-    } * track_records;
 
     ARRAY(struct contradiction) contradictions;
 
@@ -97,6 +94,8 @@ void link_access(struct inference *inference, uint32_t access, enum risk allowed
 /* Lists an exact link whose ends disagree. */
 void note_contradiction(struct inference *inference, const struct link *link, const struct record *record);
 
+/* Counts a link that proved wrong against its word and its instruction. */
+void note_failure(struct inference *inference, const struct record *record);
 void refute(struct inference *inference, uint32_t record);
 
 /* Refutes the links into which a store has since been placed, takes back all that rests on a refuted
@@ -134,20 +133,8 @@ static inline struct track_record *track_record_of(const struct inference *infer
                                                    const struct record *record)
 {
     uint32_t access = record->later == CORE_ACCESS ? record->earlier : record->later;
-    return &inference->track_records[2 * inference->memory->accesses.items[access].site +
-                                     (record->later == CORE_ACCESS)];
-}
-
-/* Whether the link is a risky one, and too many of its like have failed. */
-static inline bool is_discredited(const struct inference *inference, const struct record *record)
-{
-    enum {
-        FORGIVEN = 1,
-        ADMITTED_PER_FAILURE = 8,
-    };
-    const struct track_record *track = track_record_of(inference, record);
-    return record->risk >= RISK_SAME_SHAPE &&
-           track->failed > FORGIVEN + track->admitted / ADMITTED_PER_FAILURE;
+    const struct memory *memory = inference->memory;
+    return &memory->sites[memory->accesses.items[access].site].links[record->later == CORE_ACCESS];
 }
 
 /* Some bytes of a word as one access, or the core, saw them. */
@@ -171,7 +158,7 @@ struct sighting sighting_before(const struct memory *memory, uint64_t word, stru
 
 /* A link that inference admits has been tested against all else that is known. A recalled value has not. */
 enum {
-    RISKIEST_RECALLED = RISK_SAME_SHAPE
+    RISKIEST_RECALLED = RISK_MODEST
 };
 
 struct partial_value inference_recall_at(struct inference *inference, struct end moment, uint64_t word,

@@ -7,7 +7,7 @@ dataflow_sources = files(
   'guess/access_history.c',
   'guess/candidates.c',
   'guess/guess.c',
-  'guess/odds.c',
+  'odds.c',
   'guess/slice.c',
   'guess/slice_run.c',
   'infer.c',

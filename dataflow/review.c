@@ -1,6 +1,15 @@
 /* Error correction: finding the assumptions at fault, and undoing what they led to. */
 #include "dataflow/guess/guess.h"
 
+void note_failure(struct inference *inference, const struct record *record)
+{
+    struct memory *memory = inference->memory;
+    if (record->risk >= RISK_TINY)
+        track_record_of(inference, record)->failed++;
+    struct chain *chain = &memory->chains.items[memory->entries.items[record->entry].chain];
+    chain->surprises += record->entry && chain->surprises < UINT8_MAX;
+}
+
 void refute(struct inference *inference, uint32_t number)
 {
     struct record *record = &inference->records.items[number];
@@ -29,8 +38,8 @@ void refute(struct inference *inference, uint32_t number)
     } else {
         memory->accesses.items[record->later ?: record->earlier].distrusted = true;
     }
-    if (record->later && record->risk >= RISK_SAME_SHAPE)
-        track_record_of(inference, record)->failed++;
+    if (record->later)
+        note_failure(inference, record);
 }
 
 /* On their own, and not because one was linked to the other. */
@@ -80,13 +89,12 @@ static void find_faults(struct inference *inference)
     array_for_each (record, &inference->records) {
         if (!record->later || record->refuted || record->withdrawn)
             continue;
-        if (is_parted(inference->memory, record) || is_discredited(inference, record)) {
+        if (is_parted(inference->memory, record)) {
             record->refuted = true;
             inference->refutations++;
             if (!record->entry)
                 inference->memory->accesses.items[record->later].distrusted = true;
-            if (record->risk >= RISK_SAME_SHAPE)
-                track_record_of(inference, record)->failed++;
+            note_failure(inference, record);
         }
     }
     array_for_each (chain, &inference->memory->chains)
@@ -154,7 +162,8 @@ void begin_guess_trial(struct inference *inference)
     trial->is_on = true;
     trial->mark = inference->graph->trial;
     trial->records = inference->records.count;
-    trial->touched.count = trial->accused.count = trial->conflicts = trial->confirmations = 0;
+    trial->touched.count = trial->accused.count = trial->conflicts = trial->confirmations = trial->surprise =
+        0;
 }
 
 void end_guess_trial(struct inference *inference, bool has_passed)

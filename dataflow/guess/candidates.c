@@ -6,6 +6,7 @@ enum {
     MAX_HINTS = 48,
     MAX_CENTRES = 12,
     MAX_ENUMERATED_BITS = 10,
+    SMALL_NUMBERS = 256,
     STRETCH_BYTES = 256,
     LEAST_RINGS = 4,
     PROBES_PER_WORK = 8,
@@ -227,10 +228,10 @@ static bool can_afford(const struct search *search, uint64_t bytes)
     return search->slice->work + bytes / search->stride / PROBES_PER_WORK <= search->work_limit;
 }
 
-/* In all writable memory if there is time, and otherwise in the pages that the window is known to touch. */
+/* In all writable memory if there is time, and in the other pages that the window is known to touch. */
 static void search_everywhere(struct search *search)
 {
-    const struct guesser *guesser = search->guesser;
+    struct guesser *guesser = search->guesser;
     const struct final_memory *final = guesser->pages.final;
     if (!search->slice->probe_count || search->slice->probes[0].evidence < LEAST_PROBE_EVIDENCE)
         return;
@@ -239,10 +240,12 @@ static void search_everywhere(struct search *search)
              has_time(search) && (page = final->next_writable(final->context, page + PAGE_BYTES));)
             search_page(search, page);
         search->ranking->is_exhaustive = has_time(search);
-    } else if (can_afford(search, guesser->touched_pages.count * PAGE_BYTES)) {
-        for (size_t i = 0; i < guesser->touched_pages.count && has_time(search); i++)
-            search_page(search, guesser->touched_pages.items[i]);
     }
+    if (can_afford(search, guesser->touched_pages.count * PAGE_BYTES))
+        array_for_each (page, &guesser->touched_pages)
+            if (has_time(search) && (!search->ranking->is_exhaustive ||
+                                     place_is_constant(page_cache_get(&guesser->pages, *page)->kind)))
+                search_page(search, *page);
 }
 
 static void enumerate(struct search *search)
@@ -254,12 +257,22 @@ static void enumerate(struct search *search)
     search->ranking->is_exhaustive = !choice;
 }
 
+/* What no access uses as a pointer is mostly an index or a length. */
+static void try_small_numbers(struct search *search)
+{
+    uint64_t open = ~search->known.known, choice = 0;
+    for (unsigned left = SMALL_NUMBERS; left && has_time(search); left--, choice = (choice - open) & open)
+        try_value(search, search->known.value | choice, HASTY_FLOOR);
+}
+
 bool search_candidates(struct guesser *guesser, struct root root, uint64_t effort, struct ranking *ranking)
 {
     struct slice *slice = guesser->slice;
     if (!slice->first_access)
         return false;
-    *ranking = (struct ranking){.best.outcome.score = NO_SCORE, .second.outcome.score = NO_SCORE};
+    *ranking = (struct ranking){.best.outcome.score = NO_SCORE,
+                                .second.outcome.score = NO_SCORE,
+                                .possible_evidence = slice->possible_evidence};
     struct search search = {guesser, slice, ranking, node_bits(slice->memory->graph, root.node),
                             .work_limit = slice->work + effort};
     gather_hints(&search, root);
@@ -271,6 +284,8 @@ bool search_candidates(struct guesser *guesser, struct root root, uint64_t effor
             enumerate(&search);
     } else if (slice->possible_evidence >=
                (ranking->best.outcome.score >= TELLING_SCORE ? TELLING_SCORE : SEARCHABLE_SCORE)) {
+        if (!slice->direct_count && 1)
+            try_small_numbers(&search);
         find_alignment(&search);
         search_around_hints(&search, search.work_limit - effort / 2);
 

@@ -1,10 +1,12 @@
 /* Choosing the roots to guess, within a budget. */
 #include "dataflow/guess/guess.h"
 
+#include "dataflow/odds.h"
+
 enum {
     LEAST_WEIGHT = 16,
     LEAST_SLICE = 128,
-    LIKELY_MOST_LINKS = 500, /* that follow from one guess */
+    MOST_ODDS_FROM_TRIAL = 6,
     /* Work. Each round may use a share of what its stage has left, and each root a share of that. */
     BASE_BUDGET = 1 << 24,
     BUDGET_PER_ACCESS = 16,
@@ -40,14 +42,18 @@ void guesser_free(struct guesser *guesser)
     map_free(&guesser->searched);
     map_free(&guesser->inversion_of_key);
     array_free(&guesser->guesses);
+    array_free(&guesser->rejected);
     array_free(&guesser->touched_pages);
     array_free(&guesser->inversions);
     free(guesser);
 }
 
-void guesser_begin_stage(struct guesser *guesser, float least_odds)
+void guesser_begin_stage(struct guesser *guesser, float worst_odds)
 {
-    guesser->least_odds = least_odds;
+    guesser->worst_odds = worst_odds;
+    array_for_each (node, &guesser->rejected)
+        guesser->inference->graph->nodes.items[*node].was_guessed = false;
+    guesser->rejected.count = 0;
     guesser->budget =
         guesser->slice->work + BASE_BUDGET + BUDGET_PER_ACCESS * guesser->inference->memory->accesses.count;
 }
@@ -82,24 +88,37 @@ static bool has_turn(struct turn *turn)
 }
 
 /* States the guess and follows it up. It stays only if the odds are then good enough. */
-static bool try_out(struct guesser *guesser, struct guess guess, float odds_lacking, enum risk allowed)
+static bool try_out(struct guesser *guesser, struct guess guess, float odds, enum risk allowed)
 {
     struct inference *inference = guesser->inference;
     const struct guess_trial *trial = &inference->trial;
-    if (odds_lacking > odds_from_guess_trial(LIKELY_MOST_LINKS, 0) ||
+    if (odds - MOST_ODDS_FROM_TRIAL > guesser->worst_odds ||
         !graph_grew(inference->graph, array_push(&guesser->guesses, guess)))
         return false;
     begin_guess_trial(inference);
     bool holds = state(guesser, guesser->guesses.count - 1);
     link_all(inference, allowed);
-    holds &=
-        !guess_trial_has_failed(trial) &&
-        odds_from_guess_trial(inference->records.count - trial->records, trial->conflicts) >= odds_lacking;
+    holds &= !guess_trial_has_failed(trial);
+    odds += odds_from_guess_trial(trial, inference->records.count - trial->records);
+    holds &= odds <= guesser->worst_odds;
+    if (!holds && trial->conflicts)
+        graph_grew(inference->graph, array_push(&guesser->rejected, guess.node));
     inference->graph->nodes.items[guess.node].was_guessed = holds || trial->conflicts;
     end_guess_trial(inference, holds);
     guesser->guesses.count -= !holds;
     link_all(inference, allowed);
     return holds;
+}
+
+/* Precedents come from other phases of the program, and nothing tests a value that they alone support. So the
+ * more of the window hangs on it, the better its odds must be. */
+static float stake_of(const struct guesser *guesser, const struct ranking *ranking, uint64_t weight)
+{
+    enum {
+        LEAST_EVIDENCE = 4
+    };
+    size_t percent = 100 * weight / guesser->inference->memory->accesses.count;
+    return ranking->best.outcome.score < LEAST_EVIDENCE ? magnitude((long)percent) : 0;
 }
 
 static bool guess_root(struct guesser *guesser, struct root root, unsigned failures, enum risk allowed)
@@ -110,9 +129,12 @@ static bool guess_root(struct guesser *guesser, struct root root, unsigned failu
     slice_build(slice, &guesser->found, root.node, MAX(2 * weight, LEAST_SLICE));
     struct ranking ranking;
     uint64_t effort = MIN(weight * EFFORT_PER_WEIGHT, left / ROOT_SHARE) >> MIN(failures / 2, 6);
-    return search_candidates(guesser, root, effort, &ranking) &&
-           try_out(guesser, (struct guess){root.node, slice->first_access, ranking.best.value},
-                   guesser->least_odds - odds_before_guess_trial(&ranking, failures), allowed);
+    bool is_found = search_candidates(guesser, root, effort, &ranking);
+    if (!is_found)
+        return false;
+    float odds = odds_against_guess(&ranking, failures) + stake_of(guesser, &ranking, weight);
+    return try_out(guesser, (struct guess){root.node, slice->first_access, ranking.best.value}, odds,
+                   allowed);
 }
 
 static bool list_touched_pages(struct guesser *guesser)

@@ -9,7 +9,6 @@ struct guess {
     node_id node;
     uint32_t access; /* the first whose address depends on it */
     uint64_t value;
-
     bool refuted;
 };
 
@@ -25,7 +24,8 @@ struct guesser {
     struct map searched;         /* the stretches of candidates that one search has been through */
     ARRAY(struct guess) guesses; /* they outlive a retraction */
     ARRAY(uint64_t) touched_pages;
-    float least_odds;
+    float worst_odds;
+    ARRAY(node_id) rejected;       /* roots whose guess met conflicts in this stage */
     uint64_t budget, round_budget; /* of work, in slice items */
     /* For tables_invert. */
     struct map inversion_of_key;
@@ -36,8 +36,8 @@ struct guesser {
 struct guesser *guesser_create(struct inference *inference);
 void guesser_free(struct guesser *guesser);
 
-/* Renews the budget. Odds are binary logarithms; see odds.c. */
-void guesser_begin_stage(struct guesser *guesser, float least_odds);
+/* Renews the budget. For the odds, see odds.h. */
+void guesser_begin_stage(struct guesser *guesser, float worst_odds);
 
 /* States again the guesses that were retracted along with something else. */
 void guesses_restate(struct guesser *guesser);
@@ -57,6 +57,7 @@ struct ranking {
     unsigned votes;       /* for any value */
     unsigned rival_votes; /* for the losers that never missed */
     unsigned stores;      /* among the first accesses through the root */
+    unsigned possible_evidence;
     bool is_exhaustive;
     bool is_narrow;   /* the root has few unknown bits */
     bool is_placed;   /* it was loaded from a known address */
@@ -65,10 +66,6 @@ struct ranking {
 
 /* Looks for the value of a root that best fits its slice, which is built. False if there is none. */
 bool search_candidates(struct guesser *guesser, struct root root, uint64_t effort, struct ranking *ranking);
-
-/* `failures` counts those at the root's instruction since its last success. */
-float odds_before_guess_trial(const struct ranking *ranking, unsigned failures);
-float odds_from_guess_trial(size_t links, size_t conflicts);
 
 /* Learns the indices of loads from constant tables, where the loaded value is known. */
 void tables_invert(struct guesser *guesser);

@@ -84,10 +84,20 @@ struct chain {
     uint8_t kind;                    /* enum place_kind */
     /* Bytes of the core's entry and of the inherited one, as in struct final_word. */
     uint8_t ends_inferred, ends_doubtful, starts_inferred, starts_doubtful;
+    uint8_t loads, surprises; /* up to 255; a surprise is a link that proved wrong */
     bool has_store : 1;
     bool has_news : 1; /* an access has joined it since the last review */
     bool escaped : 1;  /* something but the stack or frame pointer has addressed it */
     bool is_exposed : 1, maps_file : 1, is_in_module : 1;
+};
+
+/* Of one instruction. */
+struct site_record {
+    uint32_t accesses, unresolved;
+    /* How its risky links have fared: those to other accesses, and those to the core. */
+    struct track_record {
+        uint32_t admitted, failed;
+    } links[2];
 };
 
 struct span {
@@ -122,6 +132,7 @@ struct memory {
     /* From the end of building on. */
     struct bitset unresolved, wide; /* stores */
     struct bitset unplaced;         /* the kernel's, among the unresolved */
+    struct site_record *sites;
     struct concurrency *concurrency;
 };
 

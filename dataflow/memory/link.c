@@ -59,8 +59,6 @@ void admit_link(struct inference *inference, struct link link, struct record rec
         return;
     }
     record.risk = risk;
-    if (is_discredited(inference, &record))
-        return;
     blame_id blame = assume(inference, risk, record);
     link.assumption = blame & BLAME_NUMBER_MASK;
     link.blame = MAX(blame, MAX(access_blame(inference->memory, record.earlier),
@@ -69,9 +67,10 @@ void admit_link(struct inference *inference, struct link link, struct record rec
     graph_link(graph, link);
     bool holds = conclude_trial(inference, blame);
     bool is_at_fault = !holds && graph->conflict_blame == blame;
-    if (risk >= RISK_SAME_SHAPE && !(inference->trial.is_on && is_at_fault)) {
+    if (risk >= RISK_TINY && !(inference->trial.is_on && is_at_fault)) {
         track_record_of(inference, &record)->admitted++;
-        track_record_of(inference, &record)->failed += is_at_fault;
+        if (is_at_fault)
+            note_failure(inference, &record);
     }
     if (!holds && !is_at_fault)
         graph_grew(graph, array_push(&inference->outvoted,

@@ -35,6 +35,7 @@ void memory_free(struct memory *memory)
     bitset_free(&memory->wide);
     bitset_free(&memory->unplaced);
     exposures_free(&memory->exposures);
+    free(memory->sites);
     free(memory);
 }
 

@@ -2,6 +2,7 @@
 
 #include "dataflow/memory/chain.h"
 #include "dataflow/memory/suspects.h"
+#include "dataflow/odds.h"
 
 struct risks {
     struct memory *memory;
@@ -15,15 +16,19 @@ struct risks {
 struct risks *risks_create(struct memory *memory)
 {
     struct risks *risks = calloc(1, sizeof *risks);
-    if (!risks || !bitset_init(&memory->unplaced, memory->accesses.count)) {
+    memory->sites = calloc(memory->site_count, sizeof *memory->sites);
+    if (!risks || !memory->sites || !bitset_init(&memory->unplaced, memory->accesses.count)) {
         free(risks);
         return NULL;
     }
     risks->memory = memory;
     exposures_finish(&memory->exposures);
-    for (uint32_t i = 1; i < memory->accesses.count; i++)
-        if (memory->accesses.items[i].by_kernel)
+    for (uint32_t i = 1; i < memory->accesses.count; i++) {
+        const struct access *access = &memory->accesses.items[i];
+        memory->sites[access->site].unresolved = ++memory->sites[access->site].accesses;
+        if (access->by_kernel)
             bitset_add(&memory->unplaced, i);
+    }
     return risks;
 }
 
@@ -70,12 +75,14 @@ void risks_observe(struct risks *risks, uint32_t index)
 {
     struct memory *memory = risks->memory;
     const struct access *access = &memory->accesses.items[index];
+    memory->sites[access->site].unresolved--;
     if (access->by_kernel)
         bitset_remove(&memory->unplaced, index);
     for (uint32_t i = access_first_entry(access); access_owns(memory, index, i); i++) {
         struct chain *chain = &memory->chains.items[memory->entries.items[i].chain];
         chain->escaped |= !access->uses_frame;
         chain->has_store |= access_writes(access);
+        chain->loads += !access_writes(access) && chain->loads < UINT8_MAX;
         chain->has_news = true;
         if (memory->concurrency && access_writes(access)) {
             uint16_t thread = thread_mark(piece_of_access(memory->concurrency, index));
@@ -89,6 +96,7 @@ void risks_observe(struct risks *risks, uint32_t index)
 
 void risks_forget(struct risks *risks, uint32_t access)
 {
+    risks->memory->sites[risks->memory->accesses.items[access].site].unresolved++;
     if (access_writes(&risks->memory->accesses.items[access])) {
         bitset_add(&risks->memory->unresolved, access);
         suspects_forget(risks->suspects, access);
@@ -128,7 +136,7 @@ static enum risk baseline(const struct assessment *assessment)
     bool is_private = assessment->chain->kind == PLACE_STACK &&
                       uses_frame(assessment->risks, stretch->earlier) &&
                       uses_frame(assessment->risks, stretch->later);
-    return is_private || !assessment->ranks ? RISK_FRAME : RISK_STRANGER;
+    return is_private || !assessment->ranks ? RISK_FRAME : RISK_TINY;
 }
 
 static bool is_moment(struct end end)
@@ -148,6 +156,31 @@ static bool is_in_doubt(const struct assessment *assessment, uint32_t first, uin
     return false;
 }
 
+static const struct access *access_at(const struct memory *memory, struct end end)
+{
+    return end.is_access && end.access != START_ACCESS ? &memory->accesses.items[end.access] : NULL;
+}
+
+/* `culprit` is one of the unresolved stores among accesses [first, end). */
+static void rank(struct assessment *assessment, uint32_t first, uint32_t end, uint32_t culprit)
+{
+    const struct memory *memory = assessment->risks->memory;
+    const struct stretch *stretch = assessment->stretch;
+    struct suspect suspect = suspects_between(assessment->risks->suspects, stretch, first, end);
+    culprit = suspect.store ?: culprit;
+    struct crossing crossing = {assessment->chain,
+                                access_at(memory, stretch->earlier),
+                                access_at(memory, stretch->later),
+                                stretch->later.step == UINT32_MAX,
+                                baseline(assessment) == RISK_FRAME,
+                                end - first,
+                                suspect.mark,
+                                &memory->accesses.items[culprit]};
+    enum risk risk = risk_of_odds(odds_of_change(memory, &crossing));
+    if (suspect.mark || !crossing.is_private)
+        raise_risk(assessment, risk, culprit);
+}
+
 /* Considers the stores of accesses [first, end) that are in no chain. */
 static void cross(struct assessment *assessment, uint32_t first, uint32_t end)
 {
@@ -162,11 +195,9 @@ static void cross(struct assessment *assessment, uint32_t first, uint32_t end)
         /* A link may be what places it, and is taken back if it was wrong. A recalled value is not. */
         if ((is_moment(stretch->earlier) || is_moment(stretch->later)) && !assessment->is_private &&
             bitset_within(&assessment->risks->memory->unplaced, first, end))
-            raise_risk(assessment, RISK_PARTNER, culprit);
-        if (assessment->ranks && (least > RISK_FRAME || assessment->chain->escaped)) {
-            struct verdict worst = suspects_between(assessment->risks->suspects, stretch, first, end);
-            raise_risk(assessment, worst.risk, worst.culprit);
-        }
+            raise_risk(assessment, RISK_NOTABLE, culprit);
+        if (assessment->ranks && least < RISK_FORBIDDEN && (least > RISK_FRAME || assessment->chain->escaped))
+            rank(assessment, first, end, culprit);
     }
 }
 
@@ -303,7 +334,7 @@ bool is_exposed(const struct memory *memory, const struct stretch *stretch)
  * so one of them may have the same shape. */
 static void cross_cut(struct assessment *assessment, uint8_t doubtful)
 {
-    enum risk ranked = doubtful & assessment->stretch->bytes ? RISK_WRITER : RISK_SAME_SHAPE;
+    enum risk ranked = doubtful & assessment->stretch->bytes ? RISK_NOTABLE : RISK_SMALL;
     raise_risk(assessment, assessment->ranks ? ranked : RISK_FRAME, 0);
 }
 
@@ -348,4 +379,9 @@ struct verdict risk_of(struct risks *risks, const struct stretch *stretch)
 bool risk_was_none(struct risks *risks, const struct stretch *stretch)
 {
     return assess(risks, stretch, &risks->exactly_unresolved, false).risk == RISK_NONE;
+}
+
+bool risks_have_partner(const struct risks *risks, uint32_t site, uint32_t first, uint32_t end)
+{
+    return suspects_partner_between(risks->suspects, site, first, end);
 }

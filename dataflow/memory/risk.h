@@ -2,23 +2,33 @@
  *
  * A store of unknown address could have gone anywhere, but mostly goes where its like went: an instruction
  * keeps to one field of one type. So a link is ranked by the most suspicious unresolved store that it
- * crosses. */
+ * crosses, and by what is known of the word and of its own instructions: see odds.h. */
 #pragma once
 
 #include "dataflow/memory/concurrency.h"
 
 enum risk {
-    RISK_NONE,       /* it crosses no unresolved store */
-    RISK_FRAME,      /* a stack slot that only its own function addresses, or a convention */
-    RISK_GUESS,      /* not a link: a guess, which many links bear out */
-    RISK_STRANGER,   /* the stores that it crosses have none of the marks below */
-    RISK_SAME_SHAPE, /* one has the displacement and size of either end */
-    RISK_PARTNER,    /* one's instruction was seen sharing a word with that of either end */
-    RISK_WRITER,     /* one's instruction was seen writing this very word */
+    RISK_NONE,  /* it crosses no unresolved store */
+    RISK_FRAME, /* a stack slot that only its own function addresses, or a convention */
+    RISK_GUESS, /* not a link: a guess, which many links bear out */
+    /* By the odds of being wrong. */
+    RISK_TINY,    /* under 1 to 1,024 */
+    RISK_SMALL,   /* 1 to 256 */
+    RISK_MODEST,  /* 1 to 64 */
+    RISK_NOTABLE, /* 1 to 16 */
+    RISK_HIGH,
 
-    RISK_BLAMED, /* it, or a link between the same instructions, has led to a conflict */
-
+    RISK_BLAMED,    /* it has led to a conflict */
     RISK_FORBIDDEN, /* a store is known to lie between, or may have raced with an end */
+};
+
+/* What makes an unresolved store a suspect. */
+enum mark {
+    MARK_NONE,
+    MARK_SHAPE,     /* it has the displacement and size of either end */
+    MARK_NEIGHBOUR, /* its instruction was seen writing near this word */
+    MARK_PARTNER,   /* or sharing a word with that of either end */
+    MARK_WRITER,    /* or writing this very word */
 };
 
 /* An access, or just a moment. */
@@ -66,6 +76,8 @@ enum risk risk_of_unseen(const struct memory *memory, struct end earlier, struct
                          unsigned size);
 
 struct verdict risk_of(struct risks *risks, const struct stretch *stretch);
+/* Whether an unresolved store among accesses [first, end) is a partner of the site. */
+bool risks_have_partner(const struct risks *risks, uint32_t site, uint32_t first, uint32_t end);
 /* Whether a writer that the path does not show may have changed it. */
 bool is_exposed(const struct memory *memory, const struct stretch *stretch);
 /* Whether it had no risk when the exact part was done. */

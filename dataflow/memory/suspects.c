@@ -1,7 +1,10 @@
 #include "dataflow/memory/suspects.h"
 
 enum {
-    PARTNERS = 6
+    PARTNERS = 6,
+    NEIGHBOURS = 4,
+    NEIGHBOURHOOD_SHIFT = 9,
+    NEIGHBOURHOOD_HASH_BITS = 14,
 };
 
 /* Stores sorted by group and then by time. Position 0 is unused. */
@@ -22,7 +25,13 @@ struct suspects {
     struct grouping by_site, by_shape;
     struct map shapes;
     struct store_site *sites;
+    uint32_t neighbours[1 << NEIGHBOURHOOD_HASH_BITS][NEIGHBOURS]; /* sites seen storing in each stretch */
 };
+
+static size_t neighbourhood_of(uint64_t word)
+{
+    return (word >> NEIGHBOURHOOD_SHIFT) * 0x9e3779b97f4a7c15 >> (64 - NEIGHBOURHOOD_HASH_BITS);
+}
 
 static uint64_t shape_key(const struct access *access)
 {
@@ -123,6 +132,7 @@ static void learn_from_entry(struct suspects *suspects, const struct entry *entr
     uint32_t site = memory->accesses.items[entry->access].site;
     if (entry->is_store && has_unresolved(suspects, site)) {
         remember(suspects, chain->writers, CHAIN_WRITERS, site);
+        remember(suspects, suspects->neighbours[neighbourhood_of(chain->word)], NEIGHBOURS, site);
         const struct entry *later = &memory->entries.items[entry->later];
         if (later->access != CORE_ACCESS && later->bytes & entry->bytes)
             remember(suspects, suspects->sites[memory->accesses.items[later->access].site].partners, PARTNERS,
@@ -206,14 +216,20 @@ static uint32_t among_sites(const struct suspects *suspects, const uint32_t *sit
     return store;
 }
 
-struct verdict suspects_between(const struct suspects *suspects, const struct stretch *stretch,
+uint32_t suspects_partner_between(const struct suspects *suspects, uint32_t site, uint32_t first,
+                                  uint32_t end)
+{
+    return among_sites(suspects, suspects->sites[site].partners, PARTNERS, first, end);
+}
+
+struct suspect suspects_between(const struct suspects *suspects, const struct stretch *stretch,
                                 uint32_t first, uint32_t end)
 {
     const struct memory *memory = suspects->memory;
-    uint32_t store =
-        among_sites(suspects, memory->chains.items[stretch->chain].writers, CHAIN_WRITERS, first, end);
+    const struct chain *chain = &memory->chains.items[stretch->chain];
+    uint32_t store = among_sites(suspects, chain->writers, CHAIN_WRITERS, first, end);
     if (store)
-        return (struct verdict){RISK_WRITER, store};
+        return (struct suspect){MARK_WRITER, store};
 
     const struct access *ends[2];
     size_t count = 0;
@@ -222,10 +238,13 @@ struct verdict suspects_between(const struct suspects *suspects, const struct st
     if (stretch->later.is_access)
         ends[count++] = &memory->accesses.items[stretch->later.access];
     for (size_t i = 0; i < count; i++)
-        if ((store = among_sites(suspects, suspects->sites[ends[i]->site].partners, PARTNERS, first, end)))
-            return (struct verdict){RISK_PARTNER, store};
+        if ((store = suspects_partner_between(suspects, ends[i]->site, first, end)))
+            return (struct suspect){MARK_PARTNER, store};
+    if ((store = among_sites(suspects, suspects->neighbours[neighbourhood_of(chain->word)], NEIGHBOURS, first,
+                             end)))
+        return (struct suspect){MARK_NEIGHBOUR, store};
     for (size_t i = 0; i < count; i++)
         if ((store = member_between(&suspects->by_shape, shape_of(suspects, ends[i]), first, end)))
-            return (struct verdict){RISK_SAME_SHAPE, store};
-    return (struct verdict){RISK_NONE, 0};
+            return (struct suspect){MARK_SHAPE, store};
+    return (struct suspect){0};
 }

@@ -15,6 +15,15 @@ void suspects_observe(struct suspects *suspects, uint32_t access);
 /* The store is a suspect again. */
 void suspects_forget(struct suspects *suspects, uint32_t access);
 
-/* The worst among accesses [first, end), or RISK_NONE if none has a mark. */
-struct verdict suspects_between(const struct suspects *suspects, const struct stretch *stretch,
+struct suspect {
+    enum mark mark;
+    uint32_t store; /* 0 if none has a mark */
+};
+
+/* The worst among accesses [first, end). */
+struct suspect suspects_between(const struct suspects *suspects, const struct stretch *stretch,
                                 uint32_t first, uint32_t end);
+
+/* One whose instruction is a partner of the site, or 0. */
+uint32_t suspects_partner_between(const struct suspects *suspects, uint32_t site, uint32_t first,
+                                  uint32_t end);

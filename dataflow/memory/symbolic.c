@@ -1,5 +1,7 @@
 #include "dataflow/memory/symbolic.h"
 
+#include "dataflow/odds.h"
+
 enum {
     SHAPE_BITS = 10,
     BUCKET_WALK = 8,
@@ -119,7 +121,7 @@ static void notice_cancellation(struct sweep *sweep, node_id id)
         node_complete(graph, node->operands[0]) || node_complete(graph, node->operands[1]))
         return;
     node->was_guessed = true;
-    blame_id blame = assume(sweep->inference, RISK_STRANGER,
+    blame_id blame = assume(sweep->inference, RISK_TINY,
                             (struct record){.kind = ASSUMED_CANCELLED, .earlier = sweep->access});
     graph_begin_trial(graph);
     graph_learn(graph, id, bits_constant(print & low_bits(node->width)), blame, cause_of(blame));
@@ -176,7 +178,11 @@ static enum risk risk_between(struct sweep *sweep, uint32_t earlier, uint64_t pr
         return RISK_FORBIDDEN;
     bool crosses_lookalike = latest_lookalike(sweep, &accesses[sweep->access], print) > earlier ||
                              latest_lookalike(sweep, &accesses[earlier], print) > earlier;
-    return crosses_lookalike ? RISK_WRITER : RISK_STRANGER;
+    const struct access *load = &accesses[sweep->access];
+    bool crosses_partner =
+        risks_have_partner(sweep->inference->risks, load->site, earlier + 1, sweep->access);
+    return risk_of_odds(odds_of_unseen_store(
+        memory, &(struct reunion){&accesses[earlier], load, crosses_lookalike, crosses_partner}));
 }
 
 static void link_to_earlier(struct sweep *sweep, struct access *load, uint64_t print, uint32_t earlier)

@@ -1,0 +1,97 @@
+#include "dataflow/odds.h"
+
+#include "dataflow/guess/guess.h"
+
+static float unresolved_share(const struct site_record *site)
+{
+    return (float)site->unresolved / (float)(site->accesses + 1);
+}
+
+/* Whether the known bits of a store's address keep it from the word. */
+static bool misses_word(const struct memory *memory, const struct access *store, uint64_t word)
+{
+    struct bits base = node_bits(memory->graph, store->base);
+    uint64_t least = word - store->displacement - (store->size - 1), most = least + store->size + 6;
+    uint64_t above = ~low_bits(4) & base.known;
+    return store->size && (least ^ base.value) & above && (most ^ base.value) & above;
+}
+
+float odds_of_change(const struct memory *memory, const struct crossing *crossing)
+{
+    const struct chain *chain = crossing->chain;
+    const struct access *end = crossing->later ?: crossing->earlier;
+    const struct site_record *site = &memory->sites[end ? end->site : 0];
+    const struct track_record *track = &site->links[crossing->ends_in_core];
+    static const float by_mark[] = {
+        [MARK_SHAPE] = 1.32F, [MARK_NEIGHBOUR] = 2.51F, [MARK_PARTNER] = 3.99F, [MARK_WRITER] = 5.5F};
+    float odds = -9.05F + by_mark[crossing->mark];
+    odds -= misses_word(memory, crossing->suspect, chain->word) ? 0.92F : 0;
+    odds += 2.43F * unresolved_share(&memory->sites[crossing->suspect->site]);
+    odds += 0.12F * magnitude(crossing->accesses);
+    odds -= crossing->is_private ? 1.41F : 0;
+    odds -= chain->has_store ? 0 : 0.32F * magnitude(chain->loads);
+    odds -= chain->has_store ? 0.5F : 0;
+    odds += 0.8F * magnitude(chain->surprises);
+    odds -= !end ? 0.89F : 0;
+    odds += !end && !crossing->mark ? 1.03F : 0;
+    odds -= !end && chain->kind == PLACE_STACK ? 0.57F : 0;
+    odds += end ? 0 : 0.1F * magnitude(crossing->accesses);
+    odds -= crossing->ends_in_core ? 1.12F : 0;
+    odds += crossing->earlier && access_writes(crossing->earlier) ? 0.96F : 0;
+    odds -= end && end->exact ? 1.12F : 0;
+    odds -= 0.22F * magnitude(site->accesses);
+    odds += 0.34F * magnitude(track->failed);
+    odds -= 0.12F * magnitude(track->admitted);
+    return odds;
+}
+
+float odds_of_unseen_store(const struct memory *memory, const struct reunion *reunion)
+{
+    const struct site_record *site = &memory->sites[reunion->later->site];
+    float odds = -10.78F;
+    odds += reunion->crosses_lookalike ? 2.94F : 0;
+    odds += reunion->crosses_partner ? 2.12F : 0;
+    odds += 0.22F * magnitude(reunion->later - reunion->earlier);
+    odds += access_writes(reunion->earlier) ? 1.93F : 0;
+    odds -= reunion->later->uses_frame ? 0.29F : 0;
+    odds += reunion->later->site == reunion->earlier->site ? 1.24F : 0;
+    odds -= reunion->later->base == reunion->earlier->base ? 1.94F : 0;
+    odds -= reunion->later->size == 8 ? 1.26F : 0;
+    odds += 0.29F * magnitude(site->accesses);
+    odds += 0.99F * magnitude(site->links[0].failed);
+    odds -= 0.53F * magnitude(site->links[0].admitted);
+    return odds;
+}
+
+float odds_against_guess(const struct ranking *ranking, unsigned failures)
+{
+    const struct candidate *best = &ranking->best;
+    float odds = 2.44F;
+    odds -= 0.72F * magnitude(best->outcome.score - MAX(ranking->second.outcome.score, 0));
+    odds -= 0.15F * magnitude(best->outcome.score);
+    odds += 0.53F * magnitude(best->outcome.misses);
+    odds += 0.1F * magnitude((long)ranking->possible_evidence - best->outcome.score);
+    odds -= ranking->second.outcome.score < 0 ? 0.5F : 0;
+    odds -= 0.61F * magnitude(best->votes);
+    odds += 0.29F * magnitude(ranking->votes - best->votes);
+    odds += 3.23F * (float)ranking->rival_votes / (float)(ranking->rival_votes + best->votes + 1);
+    odds -= ranking->is_placed ? 1.62F : 0;
+    odds -= ranking->is_narrow ? 0.59F : 0;
+    odds -= ranking->is_exhaustive ? 0.6F : 0;
+    odds -= ranking->best.value < PAGE_BYTES ? 1.08F : 0;
+    odds += 0.08F * (float)ranking->stores;
+    odds -= ranking->is_on_stack ? 0.77F : 0;
+    odds += 0.18F * magnitude(failures);
+    return odds;
+}
+
+float odds_from_guess_trial(const struct guess_trial *trial, size_t links)
+{
+    float odds = -0.19F * magnitude((long)links);
+    odds -= 0.15F * magnitude((long)trial->confirmations);
+    odds += trial->conflicts > 0 ? 0.45F : 0;
+    odds += 0.67F * magnitude((long)trial->surprise);
+    odds += 1.4F * (float)trial->conflicts / (float)(trial->conflicts + trial->confirmations + 1);
+    odds -= 0.35F * magnitude((long)trial->accused.count);
+    return odds;
+}
