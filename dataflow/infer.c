@@ -154,6 +154,7 @@ static bool is_worth_guessing(const struct memory *memory)
 static void run_stage(struct inference *inference, enum risk allowed, float worst_odds, unsigned rounds)
 {
     struct graph *graph = inference->graph;
+    risks_take_stock(inference->risks);
     link_all(inference, allowed);
     bool guesses = inference->guesser && is_worth_guessing(inference->memory);
     if (guesses)
@@ -177,6 +178,7 @@ static bool find_inferred(struct inference *inference)
     if (!risks_freeze(inference->risks) || (guesses && !(inference->guesser = guesser_create(inference))))
         return false;
     state_presumptions(inference);
+    link_all(inference, RISK_SMALL);
     /* Safe guesses come first, since they settle many that would have gone wrong. */
     run_stage(inference, RISK_MODEST, -5, 2);
     /* What rests on riskier links is wrong too often to show, unless each must be proven in the end. */
@@ -185,6 +187,7 @@ static bool find_inferred(struct inference *inference)
     link_all(inference, highest);
     correct_errors(inference, highest);
     review(inference);
+    risks_take_stock(inference->risks);
     guesser_free(TAKE(inference->guesser));
     if (options->is_strict)
         keep_proven_links(inference);

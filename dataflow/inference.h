@@ -83,6 +83,9 @@ void state_presumptions(struct inference *inference);
 /* Tries every link up to some risk: the safest first, and among equals the one nearest the core. */
 void link_all(struct inference *inference, enum risk highest);
 
+/* Whether the word lies in a stack frame that returned during the stretch. */
+bool was_released(const struct inference *inference, const struct stretch *stretch);
+
 /* Whether the link would state nothing new. */
 bool link_is_redundant(const struct graph *graph, const struct link *link);
 void admit_link(struct inference *inference, struct link link, struct record record, enum risk risk);

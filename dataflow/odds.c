@@ -76,8 +76,10 @@ float odds_against_guess(const struct ranking *ranking, unsigned failures)
     odds += 0.29F * magnitude(ranking->votes - best->votes);
     odds += 3.23F * (float)ranking->rival_votes / (float)(ranking->rival_votes + best->votes + 1);
     odds -= ranking->is_placed ? 1.62F : 0;
-    odds -= ranking->is_narrow ? 0.59F : 0;
-    odds -= ranking->is_exhaustive ? 0.6F : 0;
+    /* Having tried all candidates is worth nothing if another fits as well. */
+    bool is_sole = best->outcome.score > ranking->second.outcome.score;
+    odds -= is_sole && ranking->is_narrow ? 0.59F : 0;
+    odds -= is_sole && ranking->is_exhaustive ? 0.6F : 0;
     odds -= ranking->best.value < PAGE_BYTES ? 1.08F : 0;
     odds += 0.08F * (float)ranking->stores;
     odds -= ranking->is_on_stack ? 0.77F : 0;

@@ -34,7 +34,7 @@ static bool report_inference(void *context, unsigned percent)
                                            (100 * BUILDING_SHARE + percent * (100 - BUILDING_SHARE)) / 10000);
 }
 
-static bool was_released(void *context, uint64_t address, uint32_t first_step, uint32_t last_step)
+static bool frame_has_returned(void *context, uint64_t address, uint32_t first_step, uint32_t last_step)
 {
     const struct analysis *analysis = context;
     const struct timeline *timeline = &analysis->history->timeline;
@@ -199,7 +199,7 @@ static bool run_analysis(struct builder *builder)
                                             .presumption_count = analysis->presumptions.count,
                                             .site_uses_frame = analysis->site_uses_frame.items,
                                             .site_count = analysis->sites.count,
-                                            .was_released = options->paper_rules ? NULL : was_released,
+                                            .was_released = options->paper_rules ? NULL : frame_has_returned,
                                             .stack_context = analysis,
                                             .is_private = privacy_holds,
                                             .privacy_context = analysis->privacy,

@@ -98,6 +98,9 @@ static void add_hints_from_chain(struct search *search, const struct access *loa
     for (size_t side = 0; side < COUNT_OF(sides); side++) {
         for (uint32_t at = sides[side], walked = 0, seen = 0; at && walked < WALK && seen < WANTED;
              at = side ? entries[at].earlier : entries[at].later, walked++) {
+            /* What lies beyond a write of the kernel's says nothing of its data. */
+            if (entries[at].is_store && !entries[at].node)
+                break;
             int shift = own->shift - entries[at].shift;
             if (!entries[at].node || (entries[at].bytes & own->bytes) != own->bytes || abs(shift) >= 8)
                 continue;

@@ -92,16 +92,13 @@ bool link_is_redundant(const struct graph *graph, const struct link *link)
     return a.known == mask && b.known == mask && a.value == b.value;
 }
 
-/* A program writes a new frame before it reads it, so one of the stores in between must have gone there. */
-static bool reads_released_stack(const struct inference *inference, const struct record *record)
+bool was_released(const struct inference *inference, const struct stretch *stretch)
 {
-    const struct memory *memory = inference->memory;
     const struct inference_options *options = &inference->options;
-    const struct chain *chain = &memory->chains.items[memory->entries.items[record->entry].chain];
-    return chain->kind == PLACE_STACK && record->later != CORE_ACCESS && options->was_released &&
-           options->was_released(options->stack_context, chain->word,
-                                 memory->accesses.items[record->earlier].step,
-                                 memory->accesses.items[record->later].step);
+    const struct chain *chain = &inference->memory->chains.items[stretch->chain];
+    return chain->kind == PLACE_STACK && options->was_released &&
+           options->was_released(options->stack_context, chain->word, stretch->earlier.step,
+                                 stretch->later.step);
 }
 
 /* Whether the ends agree in some bits that are not all zero. */
@@ -158,7 +155,9 @@ static void try_link(struct inference *inference, uint32_t owner, struct sightin
         defer(inference, owner, verdict);
         return;
     }
-    if (verdict.culprit && reads_released_stack(inference, &record))
+    /* A program writes a new frame before it reads it, so one of the stores in between must have gone there.
+     */
+    if (verdict.culprit && later->access != CORE_ACCESS && was_released(inference, &stretch))
         return;
     struct entry *source = &memory->entries.items[earlier.entry];
     /* Until the old link is taken back, a conflict would be blamed on the wrong one. */

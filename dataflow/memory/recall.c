@@ -47,6 +47,9 @@ static void hear(const struct question *question, struct sighting sighting, bool
     struct verdict verdict = risk_of(inference->risks, &stretch);
     if (verdict.risk > question->riskiest)
         return;
+    /* The frames that came later may have had their buffers there. */
+    if (later && verdict.culprit && was_released(inference, &stretch))
+        return;
 
     struct partial_value seen = graph_partial(inference->graph, sighting.node),
                          *partial = &testimony->partial;

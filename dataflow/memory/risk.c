@@ -47,6 +47,11 @@ bool risks_freeze(struct risks *risks)
     return risks->suspects && bitset_copy(&risks->exactly_unresolved, &risks->memory->unresolved);
 }
 
+void risks_take_stock(struct risks *risks)
+{
+    graph_grew(risks->memory->graph, suspects_take_stock(risks->suspects));
+}
+
 void risks_forbid_doubt(struct risks *risks)
 {
     risks->forbids_doubt = true;

@@ -28,7 +28,7 @@ enum mark {
     MARK_SHAPE,     /* it has the displacement and size of either end */
     MARK_NEIGHBOUR, /* its instruction was seen writing near this word */
     MARK_PARTNER,   /* or sharing a word with that of either end */
-    MARK_WRITER,    /* or writing this very word */
+    MARK_WRITER,    /* or writing this very word, or its final value */
 };
 
 /* An access, or just a moment. */
@@ -58,6 +58,9 @@ void risks_free(struct risks *risks);
 /* When the exact part is done. Until then, all that is not RISK_NONE or RISK_FORBIDDEN counts as RISK_FRAME.
  */
 bool risks_freeze(struct risks *risks);
+
+/* Learns from what is known by now of the unresolved stores. */
+void risks_take_stock(struct risks *risks);
 
 /* From now on it is forbidden to cross a store of unknown address, and so is any risk above RISK_FRAME. */
 void risks_forbid_doubt(struct risks *risks);

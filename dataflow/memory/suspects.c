@@ -1,5 +1,7 @@
 #include "dataflow/memory/suspects.h"
 
+#include "dataflow/memory/chain.h"
+
 enum {
     PARTNERS = 6,
     NEIGHBOURS = 4,
@@ -24,6 +26,7 @@ struct suspects {
     struct memory *memory;
     struct grouping by_site, by_shape;
     struct map shapes;
+    struct map store_of_value;
     struct store_site *sites;
     uint32_t neighbours[1 << NEIGHBOURHOOD_HASH_BITS][NEIGHBOURS]; /* sites seen storing in each stretch */
 };
@@ -203,8 +206,53 @@ void suspects_free(struct suspects *suspects)
     grouping_free(&suspects->by_site);
     grouping_free(&suspects->by_shape);
     map_free(&suspects->shapes);
+    map_free(&suspects->store_of_value);
     free(suspects->sites);
     free(suspects);
+}
+
+/* Of a store that lacks only its mask or length. */
+static void learn_start(struct suspects *suspects, const struct access *store)
+{
+    struct memory *memory = suspects->memory;
+    uint64_t start = node_bits(memory->graph, store->base).value + store->displacement;
+    for (uint64_t word = start & ~UINT64_C(7); word < start + 8; word += 8) {
+        uint32_t chain = chain_of(memory, word);
+        if (chain)
+            remember(suspects, memory->chains.items[chain].writers, CHAIN_WRITERS, store->site);
+    }
+    remember(suspects, suspects->neighbours[neighbourhood_of(start)], NEIGHBOURS, store->site);
+}
+
+bool suspects_take_stock(struct suspects *suspects)
+{
+    const struct memory *memory = suspects->memory;
+    map_clear(&suspects->store_of_value);
+    for (uint32_t i = 0; (i = bitset_next(&memory->unresolved, i + 1));) {
+        const struct access *store = &memory->accesses.items[i];
+        if (store->kind < ACCESS_BARRIER && node_complete(memory->graph, store->base))
+            learn_start(suspects, store);
+        struct bits bits = node_bits(memory->graph, store->value);
+        bool is_rare = store->size == 8 && bits_complete(bits) && (bits.value + (1 << 16)) >> 17;
+        if (is_rare && !map_put(&suspects->store_of_value, bits.value, i))
+            return false;
+    }
+    return true;
+}
+
+/* One whose instruction stores what the word holds in the end, into another field than the earlier end's. So
+ * the memory has probably been put to another use, as by free. */
+static uint32_t reuser_between(const struct suspects *suspects, const struct stretch *stretch, uint32_t first,
+                               uint32_t end)
+{
+    const struct memory *memory = suspects->memory;
+    const struct access *accesses = memory->accesses.items;
+    node_id final = memory->entries.items[memory->chains.items[stretch->chain].last].node;
+    uint32_t store = map_get(&suspects->store_of_value, node_bits(memory->graph, final).value);
+    if (!store || (stretch->earlier.is_access &&
+                   shape_key(&accesses[store]) == shape_key(&accesses[stretch->earlier.access])))
+        return 0;
+    return member_between(&suspects->by_site, accesses[store].site, first, end);
 }
 
 static uint32_t among_sites(const struct suspects *suspects, const uint32_t *sites, size_t count,
@@ -228,6 +276,8 @@ struct suspect suspects_between(const struct suspects *suspects, const struct st
     const struct memory *memory = suspects->memory;
     const struct chain *chain = &memory->chains.items[stretch->chain];
     uint32_t store = among_sites(suspects, chain->writers, CHAIN_WRITERS, first, end);
+    if (!store && stretch->later.step == UINT32_MAX)
+        store = reuser_between(suspects, stretch, first, end);
     if (store)
         return (struct suspect){MARK_WRITER, store};
 

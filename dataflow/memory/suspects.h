@@ -15,6 +15,9 @@ void suspects_observe(struct suspects *suspects, uint32_t access);
 /* The store is a suspect again. */
 void suspects_forget(struct suspects *suspects, uint32_t access);
 
+/* Learns from the values and addresses that they have by now. False if memory ran out. */
+bool suspects_take_stock(struct suspects *suspects);
+
 struct suspect {
     enum mark mark;
     uint32_t store; /* 0 if none has a mark */
