@@ -108,6 +108,15 @@ def line_of(source, mark):
     return next(number for number, line in enumerate(lines, 1) if line.endswith(f"/* {mark} */"))
 
 
+def gdb_version():
+    """The major version of the one that `reverse` runs."""
+    return int(re.search(r"(\d+)\.\S*\n", run(os.environ.get("GDB", "gdb"), "--version").stdout)[1])
+
+
+def is_at_edge(answer):
+    return "No more reverse-execution history" in answer or "Reached end of recorded history" in answer
+
+
 def dialogue(launcher, commands, marks=False, **options):
     """Runs GDB commands, and returns what each printed; with `marks`, the lines on inferred values too."""
     arguments = [word for command in (*commands, "echo") for word in ("-ex", r"echo \n@@@\n", "-ex", command)]

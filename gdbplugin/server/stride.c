@@ -207,11 +207,13 @@ static void back_to_source(struct stride *stride, int tid, rv_position call, rv_
     for (unsigned count = 1; *at > call && !has_source(stride, tid, *at); count++) {
         if (count % STEPS_BEFORE_SEARCH == 0) {
             uint64_t start = function_at(history, *at, pc_at(history, tid, *at)).function_start;
-            rv_position entry;
-            bool is_entered = start && rv_find_execution_between(history, call, *at, tid,
+            rv_position edge = call, entry;
+            rv_find_frame_edge(history, *at, RV_BACKWARD, tid, &edge);
+            edge = MAX(edge, call);
+            bool is_entered = start && rv_find_execution_between(history, edge, *at, tid,
                                                                  &(rv_range){start, start + 1}, 1, &entry);
-            *at = is_entered ? entry : call;
-            if (!is_entered || find_call_from(history, tid, call + 1, entry, at))
+            *at = is_entered ? entry : edge;
+            if (!is_entered)
                 continue;
         }
         if (!step_thread_over(history, tid, RV_BACKWARD, at))

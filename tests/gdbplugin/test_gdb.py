@@ -27,7 +27,7 @@ def test_watchpoint_finds_a_function_that_has_returned(stepped, level):
     assert re.search(rf"#0 .*reset_name.*{at('culprit: returned')}\n#1 .*returned.*\n#2 .*main", answers[2])
     assert '"default"' in answers[3]
     assert "New value = 0x0" in answers[4]
-    assert "No more reverse-execution history" in answers[5] and at("crash: returned") in answers[6]
+    assert support.is_at_edge(answers[5]) and at("crash: returned") in answers[6]
 
 
 @LEVELS

@@ -55,7 +55,7 @@ def test_steps_keep_to_their_stack(compiled, tmp_path, flags):
     dump = support.record(tmp_path / "a.dump", [compiled("fibers.c", "-O0")], "--backend", "translate")
     moves = [*["reverse-next"] * 4, "next", "next", f"tbreak {line('first')}\nreverse-continue",
              f"tbreak {line('yield')}\ncontinue", "next", "reverse-next", "step\nnext\nreverse-finish"]
-    calls, *answers = debug(dump, "past calls", "reverse-next", *(
+    calls, *answers = debug(dump, "past calls", f"tbreak {line('crash')}", "reverse-continue", *(
         word for move in moves for word in (*move.split("\n"), WHERE)), flags=flags)
     places = re.findall(r"^at (\S+) (\d+)$", "".join(answers), re.M)
     assert [(name, int(number)) for name, number in places] == [

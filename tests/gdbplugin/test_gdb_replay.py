@@ -8,7 +8,7 @@ import reverse
 import support
 from support import debug
 
-INPUT, GETRANDOM = 4096, 318
+INPUT, READ = 4096, 0
 # A round is ten instructions. A run is replayed before the first prompt unless it is long.
 SHORT, DEFERRED, BILLIONS = 400_000, 32_000_000, 400_000_000
 
@@ -53,7 +53,7 @@ def test_watchpoint_finds_a_store_at_the_start_of_a_long_run(distant, rounds):
 def test_without_replay_only_the_ring_is_used(distant):
     answers = debug(distant(SHORT)[0], "watch link_to", "reverse-continue", "past output", "print work(1)",
                     flags=["--no-replay"])
-    assert "No more reverse-execution history" in answers[1]
+    assert support.is_at_edge(answers[1])
     assert all("replay is turned off" in answer for answer in answers[2:])
 
 
@@ -68,12 +68,12 @@ def test_libraries_come_and_go(each_gdb, distant):
 
 
 def test_catchpoints(each_gdb, distant):
-    answers = debug(distant(SHORT)[0], "past goto start", f"catch syscall {GETRANDOM}",
-                    "condition 1 $rsi == 4", "continue", "continue", "print $rax", "reverse-continue",
+    answers = debug(distant(SHORT)[0], "past goto start", f"catch syscall {READ}",
+                    "condition 1 $rdi == 0", "continue", "continue", "print $rax", "reverse-continue",
                     "delete", "catch signal SIGALRM", "reverse-continue", "stepi", "delete",
                     "catch load plugin", "continue", "catch unload", "continue", "continue")
     assert "call to syscall" in answers[3] and "returned from syscall" in answers[4]
-    assert answers[5].split()[-1] == "4" and "call to syscall" in answers[6]
+    assert answers[5].split()[-1] == "5" and "call to syscall" in answers[6]
     assert "(signal SIGALRM)" in answers[9] and "tick (" in answers[10]
     assert re.search("Inferior loaded .*plugin", answers[13]) and "Inferior unloaded" in answers[15]
     assert at("crash") in answers[16]

@@ -143,6 +143,8 @@ def test_note_ignores_what_gdb_only_reads(compiled, tmp_path):
     dump = support.record(tmp_path / "a.dump", [compiled("stepping/padded.c", "-static")],
                           "--backend", "translate", "--values", "none")
     noted = {"reverse-continue": False, "print padded": False, "print label": False, "x/8bx &padded": True,
-             "print text": True, "print padded.number + untouched": True, "bt": False}
+             "print text": True, "print padded.number + untouched": True}
+    if support.gdb_version() == 13:  # Later ones unwind beyond main, where the stack is inferred.
+        noted["bt"] = False
     answers = debug(dump, "break marker", *noted, marks=True)[1:]
     assert {command: NOTE in answer for command, answer in zip(noted, answers)} == noted, answers

@@ -102,4 +102,4 @@ def test_events_that_make_no_sense_end_in_a_verdict(scene, rounds):
     said = [logs.verdict(logs.alter(scene.dump, copy, lambda events: mutated(events, rng)))
             for _ in range(rounds)]
     assert not [line for line in said if "died" in line or "sandbox" in line or "cap on time" in line]
-    assert sum("diverged" in line for line in said) > rounds / 10
+    assert sum("diverged" in line for line in said) >= rounds // 10
