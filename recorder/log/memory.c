@@ -55,12 +55,10 @@ static void log_bytes(const struct change *change, uint64_t start, uint64_t end)
 struct proc_mapping whole_mapping(int tid, const proc_mappings *mappings, const struct proc_mapping *mapping)
 {
     struct proc_mapping whole = *mapping;
-    struct rlimit limit = {LARGEST_STACK};
     if (mapping == mappings->items || strcmp(mapping->path, "[stack]") != 0)
         return whole;
-    prlimit(tid, RLIMIT_STACK, NULL, &limit);
-    whole.start =
-        MIN(whole.start, MAX(mapping[-1].end, whole.end - whole_pages(MIN(limit.rlim_cur, LARGEST_STACK))));
+    uint64_t limit = proc_soft_limit(tid, RLIMIT_STACK);
+    whole.start = MIN(whole.start, MAX(mapping[-1].end, whole.end - whole_pages(MIN(limit, LARGEST_STACK))));
     return whole;
 }
 

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/cursor.h"
@@ -36,6 +37,23 @@ uint64_t proc_status_number(const byte_array *status, const char *name, int base
     int length = snprintf(label, sizeof label, "\n%s:", name);
     const char *found = status->count ? strstr((const char *)status->items, label) : NULL;
     return found ? strtoull(found + length, NULL, base) : 0;
+}
+
+/* Even root in a container may not ask prlimit about another user's process. */
+uint64_t proc_soft_limit(int pid, int resource)
+{
+    enum {
+        NAME_WIDTH = 26
+    };
+    struct rlimit limit;
+    if (prlimit(pid, resource, NULL, &limit) == 0)
+        return limit.rlim_cur;
+    CLEANUP(free_bytes) byte_array text = {0};
+    char *line = proc_read(pid, "limits", &text) ? strchr((char *)text.items, '\n') : NULL;
+    while (line && resource--)
+        line = strchr(line + 1, '\n');
+    const char *number = line && strlen(line + 1) > NAME_WIDTH ? line + 1 + NAME_WIDTH : "unlimited";
+    return *number == 'u' ? RLIM_INFINITY : strtoull(number, NULL, 10);
 }
 
 uint64_t proc_auxiliary(int pid, uint64_t type)

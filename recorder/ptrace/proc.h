@@ -33,6 +33,8 @@ void proc_thread_name(int tid, char name[16]);
 bool proc_read(int pid, const char *name, byte_array *contents);
 /* The number after "NAME:" in the status, or 0. */
 uint64_t proc_status_number(const byte_array *status, const char *name, int base);
+/* For an RLIMIT_*; RLIM_INFINITY if it cannot be read. */
+uint64_t proc_soft_limit(int pid, int resource);
 uint64_t proc_auxiliary(int pid, uint64_t type);
 /* "" if it cannot be read. */
 void proc_program(int pid, char *path, size_t size);

@@ -16,10 +16,8 @@ const char address_limit_cause[] = "it needs the addresses that the translator t
 static void read_limit(struct space *space, int tid)
 {
     static const uint16_t calls[] = {SYS_mmap, SYS_mremap, SYS_brk, SYS_shmat};
-    struct rlimit limit = {RLIM_INFINITY};
-    prlimit(tid, RLIMIT_AS, NULL, &limit);
-    space->address_limit = limit.rlim_cur;
-    for (size_t i = 0; i < COUNT_OF(calls) && limit.rlim_cur != RLIM_INFINITY; i++)
+    space->address_limit = proc_soft_limit(tid, RLIMIT_AS);
+    for (size_t i = 0; i < COUNT_OF(calls) && space->address_limit != RLIM_INFINITY; i++)
         space->header->watched_calls[calls[i]] |= WATCH_AFTER | WATCH_ALWAYS;
 }
 

@@ -14,8 +14,7 @@ static const double look_period = 0.5; /* seconds */
 
 static bool is_unlimited(int pid, int resource)
 {
-    struct rlimit limit;
-    return prlimit(pid, resource, NULL, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
+    return proc_soft_limit(pid, resource) == RLIM_INFINITY;
 }
 
 /* The checks use rorx, and reach 4 GiB from the slot. The tables take many addresses, though few pages. */

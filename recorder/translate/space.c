@@ -65,10 +65,8 @@ uint64_t space_end(const struct space *space)
 /* Each ring takes its full size in addresses, which the program may need for itself. */
 static size_t default_ring_size(int pid, enum logging_policy policy)
 {
-    struct rlimit limit = {RLIM_INFINITY};
-    prlimit(pid, RLIMIT_AS, NULL, &limit);
-    return MIN(default_ring_sizes[policy],
-               MAX(limit.rlim_cur / RINGS_IN_ADDRESS_LIMIT, SMALLEST_DEFAULT_RING));
+    uint64_t limit = proc_soft_limit(pid, RLIMIT_AS);
+    return MIN(default_ring_sizes[policy], MAX(limit / RINGS_IN_ADDRESS_LIMIT, SMALLEST_DEFAULT_RING));
 }
 
 struct space *space_create(struct tracee *tracee, bool is_forked, struct error *error)

@@ -132,6 +132,17 @@ def test_refusals(program):
     assert "there is no process" in support.reverse("record", "--pid", service.pid, status=1).stderr
 
 
+@pytest.mark.skipif(os.geteuid(), reason="only root can attach to another user")
+def test_root_in_a_container_and_another_user(program):
+    user = "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"
+    launcher = "setpriv", "--bounding-set=-sys_resource", support.REVERSE
+    with program.open() as file, \
+            running(*user, f"/proc/self/fd/{file.fileno()}", "busy", pass_fds=[file.fileno()]) as service, \
+            attached(service, *SMALL, launcher=launcher):
+        finish(service)
+    assert_replays()
+
+
 def test_a_library_that_was_replaced(program):
     """Without these capabilities, a deleted file cannot be opened."""
     launcher = ["setpriv", "--bounding-set=-sys_admin,-checkpoint_restore"] * (os.geteuid() == 0)
