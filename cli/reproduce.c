@@ -41,13 +41,32 @@ struct request {
     struct solving solving;
     struct scheduling scheduling;
     bool verifies, shrinks, is_unconfined;
-    unsigned most_occurrences, occurrences;
+    bool asks_for_search;
+    unsigned most_occurrences, occurrences, trials;
+    bool has_confirmed_trial;
     rv_reproduction result;
     rv_error error;
 };
 
+static bool run_trial(void *context, const rv_reproduction *expected, char *missing)
+{
+    enum {
+        TRIAL_SECONDS = 3
+    };
+    struct request *request = context;
+    struct native_run run = {0};
+    request->trials++;
+    verify(request->solving.output, expected, true, TRIAL_SECONDS, &run, &(struct error){0});
+    memcpy(missing, run.missing, sizeof run.missing);
+    return request->has_confirmed_trial = run.is_same;
+}
+
 static bool solve(struct request *request, char **paths, size_t count)
 {
+    if (request->verifies && !request->asks_for_search) {
+        request->solving.options.trial = run_trial;
+        request->solving.options.trial_context = request;
+    }
     bool is_solved = rv_reproduce((const char *const *)paths, count, request->solving.output,
                                   &request->solving.options, &request->result, &request->error);
     solving_clear_progress(&request->solving);
@@ -83,13 +102,14 @@ static void print_json(const struct request *request, bool is_solved, const stru
     for (size_t i = 0; i < result->place_count; i++)
         json_array_append_new(places, json_text(result->places[i]));
     json_print_line(json_pack(
-        "{sb so ss si so sI sI sI sI sI sI sI si so so so}", "solved", is_solved, "problem",
+        "{sb so ss si so sI sI sI sI sI sI sI si si so so so}", "solved", is_solved, "problem",
         json_text(is_solved ? NULL : request->error.message), "from", reaches[result->reach], "signal",
         result->signal, "places", places, "input_bytes", result->input_bytes, "instructions",
         result->instructions, "queries", result->queries, "retreats", result->retreats, "unmet_constraints",
         result->unmet_constraints, "new_values", result->new_values, "value_bytes", result->value_bytes,
-        "occurrences", request->occurrences, "verified", run ? json_boolean(run->is_same) : json_null(),
-        "native", json_text(run ? run->ending : NULL), "schedule",
+        "occurrences", request->occurrences, "trials", request->trials, "verified",
+        run ? json_boolean(run->is_same) : json_null(), "native", json_text(run ? run->ending : NULL),
+        "schedule",
         is_solved && request->scheduling.is_wanted ? schedule_json(&request->scheduling) : json_null()));
 }
 
@@ -104,8 +124,12 @@ static void print_solution(const struct request *request, const struct native_ru
                : result->has_exited ? "an exit"
                                     : "a hang",
                result->is_wild ? "after a wild jump from" : "at", result->places[0]);
-    print_line("Solved:", "%s, %lu instructions, with %lu quer%s", reaches[result->reach],
-               result->instructions, result->queries, result->queries == 1 ? "y" : "ies");
+    if (request->has_confirmed_trial)
+        print_line("Found:", "in the core's memory, with %u native run%s", request->trials,
+                   request->trials == 1 ? "" : "s");
+    else
+        print_line("Solved:", "%s, %lu instructions, with %lu quer%s", reaches[result->reach],
+                   result->instructions, result->queries, result->queries == 1 ? "y" : "ies");
     print_line("Inputs:", "%lu bytes in standard input, %u file%s and %u socket%s", result->input_bytes,
                result->file_count, result->file_count == 1 ? "" : "s", result->socket_count,
                result->socket_count == 1 ? "" : "s");
@@ -189,6 +213,7 @@ static void take_option(struct request *request, int option)
 {
     static const char *const strategies[] = {"guided", "depth-first", "random", NULL};
     rv_solver_options *options = &request->solving.options;
+    request->asks_for_search |= option == OPTION_SEARCH || option == OPTION_INPUT_SIZE;
     if (option == OPTION_VERIFY)
         request->verifies = true;
     else if (option == OPTION_SHRINK)

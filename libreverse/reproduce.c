@@ -26,33 +26,49 @@ struct solver_options solver_options_of(const rv_solver_options *theirs)
     };
 }
 
+static void show_reproduction(const struct reproduction *found, rv_reproduction *result)
+{
+    *result = (rv_reproduction){
+        .reach = (rv_reach)found->reach,
+        .signal = found->signal,
+        .has_exited = found->has_exited,
+        .is_wild = found->is_wild,
+        .place_count = found->place_count,
+        .input_bytes = found->written.bytes,
+        .file_count = found->written.files,
+        .socket_count = found->written.sockets,
+        .instructions = found->steps,
+        .queries = found->queries,
+        .retreats = found->retreats,
+        .unmet_constraints = found->ignored_conflicts,
+        .new_values = found->new_values,
+        .value_bytes = found->value_bytes,
+    };
+    for (size_t i = 0; i < found->place_count; i++)
+        snprintf(result->places[i], sizeof result->places[i], "%s", found->places[i].text);
+    snprintf(result->unmodelled, sizeof result->unmodelled, "%s", found->unmodelled.text);
+    snprintf(result->fixed_path, sizeof result->fixed_path, "%s", found->written.elsewhere);
+}
+
+static bool run_trial(void *context, const struct reproduction *expected, char *missing)
+{
+    const rv_solver_options *given = context;
+    rv_reproduction shown;
+    show_reproduction(expected, &shown);
+    return given->trial(given->trial_context, &shown, missing);
+}
+
 bool rv_reproduce(const char *const *paths, size_t count, const char *folder,
                   const rv_solver_options *options, rv_reproduction *result, rv_error *error)
 {
     struct solver_options ours = solver_options_of(options);
+    rv_solver_options given;
+    read_options(&given, sizeof given, options);
+    ours.trial = (struct native_trial){given.trial ? run_trial : NULL, &given};
     struct reproduction found = {0};
     struct error cause = {"there is no dump to reproduce"};
     bool is_done = reproduce(paths, count, folder, &ours, &found, &cause);
-    *result = (rv_reproduction){
-        .reach = (rv_reach)found.reach,
-        .signal = found.signal,
-        .has_exited = found.has_exited,
-        .is_wild = found.is_wild,
-        .place_count = found.place_count,
-        .input_bytes = found.written.bytes,
-        .file_count = found.written.files,
-        .socket_count = found.written.sockets,
-        .instructions = found.steps,
-        .queries = found.queries,
-        .retreats = found.retreats,
-        .unmet_constraints = found.ignored_conflicts,
-        .new_values = found.new_values,
-        .value_bytes = found.value_bytes,
-    };
-    for (size_t i = 0; i < found.place_count; i++)
-        snprintf(result->places[i], sizeof result->places[i], "%s", found.places[i].text);
-    snprintf(result->unmodelled, sizeof result->unmodelled, "%s", found.unmodelled.text);
-    snprintf(result->fixed_path, sizeof result->fixed_path, "%s", found.written.elsewhere);
+    show_reproduction(&found, result);
     return is_done || pass_error(error, &cause);
 }
 

@@ -741,24 +741,6 @@ typedef enum {
     RV_SEARCH_RANDOM,
 } rv_strategy;
 
-/* Zeros stand for the defaults. */
-typedef struct {
-    size_t size; /* sizeof(rv_solver_options) */
-    const char *sysroot;
-    const char *socket_library; /* the installed share/reverse/sockets.so, for the script to preload */
-    double seconds;
-    uint64_t memory;          /* in bytes */
-    uint64_t effort;          /* of one query before it counts as a stall, in Z3's units */
-    uint64_t last;            /* solve only positions -last to 0 */
-    unsigned dropped_percent; /* of the input-dependent branches, left out of a report */
-    rv_strategy strategy;     /* for a core without a path */
-    uint64_t input_size;      /* likewise: the bytes of each input */
-    rv_progress *progress;    /* `total` is 0 in a search */
-    void *progress_context;
-    /* For a crash among threads: inputs that merely lead there will do, as a schedule is to follow. */
-    bool leaves_order;
-} rv_solver_options;
-
 typedef enum {
     RV_FROM_THE_START,
     RV_WITHIN_A_WINDOW,
@@ -787,6 +769,31 @@ typedef struct {
     /* After a stall: how many more values FOLDER/values asks for, and the bytes that they would log. */
     uint64_t new_values, value_bytes;
 } rv_reproduction;
+
+/* Runs the script in the folder, and returns whether it fails as expected. If not, it may put into `missing`,
+ * which has room for PATH_MAX bytes, a file that the program did not find, or a folder with a slash. */
+typedef bool rv_trial(void *context, const rv_reproduction *expected, char *missing);
+
+/* Zeros stand for the defaults. */
+typedef struct {
+    size_t size; /* sizeof(rv_solver_options) */
+    const char *sysroot;
+    const char *socket_library; /* the installed share/reverse/sockets.so, for the script to preload */
+    double seconds;
+    uint64_t memory;          /* in bytes */
+    uint64_t effort;          /* of one query before it counts as a stall, in Z3's units */
+    uint64_t last;            /* solve only positions -last to 0 */
+    unsigned dropped_percent; /* of the input-dependent branches, left out of a report */
+    rv_strategy strategy;     /* for a core without a path */
+    uint64_t input_size;      /* likewise: the bytes of each input */
+    rv_progress *progress;    /* `total` is 0 in a search */
+    void *progress_context;
+    /* For a crash among threads: inputs that merely lead there will do, as a schedule is to follow. */
+    bool leaves_order;
+    /* For a core without a path: with this, what its memory holds of the input is tried before any search. */
+    rv_trial *trial;
+    void *trial_context;
+} rv_solver_options;
 
 /* Writes inputs that lead to the same failure into `folder`, with the script `run`. Each path names a dump, a
  * report or a core, and the last is tried first. `result` is filled after a failure too. */

@@ -1,6 +1,7 @@
 #include "recorder/redirection.h"
 
-#include <limits.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -56,28 +57,42 @@ static void enter(struct tracee *tracee, const struct confined_view *view, unsig
             !find_new_path(view, path, moved))
             continue;
         free_stack -= strlen(moved) + 1;
-        if (pwrite(tracee->process->memory, moved, strlen(moved) + 1, (off_t)free_stack) > 0) {
+        if (pwrite(tracee->process->memory, moved, strlen(moved) + 1, (off_t)free_stack) > 0)
             *argument = free_stack;
-            tracee->own = tracee;
-        }
     }
+    tracee->own = tracee;
     ptrace(PTRACE_SETREGS, tracee->tid, 0, &call);
 }
 
-/* The program counts on its registers being kept. */
-static void leave(struct tracee *tracee, int64_t result)
+static void note_missing(const struct tracee *tracee, const struct confined_view *view,
+                         char missing[PATH_MAX])
 {
-    tracee->registers.rax = result;
-    tracee_set_registers(tracee);
+    const struct user_regs_struct *call = &tracee->registers;
+    bool is_second = !(path_arguments[call->orig_rax] & 1);
+    uint64_t flags = call->orig_rax == SYS_open ? call->rsi : call->orig_rax == SYS_openat ? call->rdx : 0;
+    char path[PATH_MAX] = "", moved[PATH_MAX];
+    if (pread(tracee->process->memory, path, sizeof path - 2, (off_t)(is_second ? call->rsi : call->rdi)) <=
+            0 ||
+        !path[0] || strstr(path, ".so") || (path[0] == '/' && !find_new_path(view, path, moved)))
+        return;
+    if (flags & O_CREAT && strchr(path, '/'))
+        *strrchr(path, '/') = '\0';
+    snprintf(missing, PATH_MAX, "%.*s%s", PATH_MAX - 2, path,
+             flags & (O_CREAT | O_DIRECTORY) || call->orig_rax == SYS_chdir ? "/" : "");
 }
 
-void redirect_paths(struct tracee *tracee, const struct confined_view *view)
+void redirect_paths(struct tracee *tracee, const struct confined_view *view, char missing[PATH_MAX])
 {
     struct __ptrace_syscall_info call = {0};
     ptrace(PTRACE_GET_SYSCALL_INFO, tracee->tid, sizeof call, &call);
-    if (call.op == PTRACE_SYSCALL_INFO_EXIT && TAKE(tracee->own))
-        leave(tracee, call.exit.rval);
-    else if (call.op == PTRACE_SYSCALL_INFO_ENTRY && call.entry.nr < COUNT_OF(path_arguments) &&
-             path_arguments[call.entry.nr] && tracee_get_registers(tracee))
+    if (call.op == PTRACE_SYSCALL_INFO_ENTRY && call.entry.nr < COUNT_OF(path_arguments) &&
+        path_arguments[call.entry.nr] && tracee_get_registers(tracee))
         enter(tracee, view, path_arguments[call.entry.nr]);
+    if (call.op != PTRACE_SYSCALL_INFO_EXIT || !TAKE(tracee->own))
+        return;
+    /* The program counts on its registers being kept. */
+    tracee->registers.rax = call.exit.rval;
+    tracee_set_registers(tracee);
+    if (call.exit.rval == -ENOENT)
+        note_missing(tracee, view, missing);
 }

@@ -101,7 +101,7 @@ static bool absorb(struct tracee *tracee)
 {
     struct verification *verification = verification_of(tracee);
     if (WSTOPSIG(tracee->status) == SYSTEM_CALL_STOP)
-        redirect_paths(tracee, &verification->view);
+        redirect_paths(tracee, &verification->view, verification->run.missing);
     if (!is_signal_stop(tracee->status))
         return false;
     verification->signal = WSTOPSIG(tracee->status);

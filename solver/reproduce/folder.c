@@ -1,6 +1,7 @@
 /* The folder of a reproduction. */
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -17,6 +18,8 @@ struct writing {
     bool *is_named; /* for each input: an argument or a variable leads to its new place */
 };
 
+static const char *const ours[] = {"run", "stdin", "files", "binaries", "bin"};
+
 static void close_stream(FILE **stream)
 {
     if (*stream)
@@ -30,11 +33,25 @@ bool prepare_folder(const char *folder, struct error *error)
     AUTO_CLOSE int descriptor = open(folder, O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0)
         return FAIL(error, "cannot use %s as a folder: %m", folder);
-    static const char *const ours[] = {"run", "stdin", "files", "binaries"};
     for (size_t i = 0; i < COUNT_OF(ours); i++)
         if (!faccessat(descriptor, ours[i], F_OK, AT_SYMLINK_NOFOLLOW))
             return FAIL(error, "%s/%s exists already; choose another folder", folder, ours[i]);
     return true;
+}
+
+static int remove_entry(const char *path, const struct stat *status UNUSED, int kind UNUSED,
+                        struct FTW *place UNUSED)
+{
+    return remove(path);
+}
+
+void remove_inputs(const char *folder)
+{
+    for (size_t i = 0; i < COUNT_OF(ours); i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", folder, ours[i]);
+        nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    }
 }
 
 /* Makes the folders on the way. NULL after setting the error. */

@@ -51,6 +51,9 @@ bool prepare_folder(const char *folder, struct error *error);
 bool write_inputs(const struct inputs *inputs, const char *folder, const char *socket_library,
                   struct written_inputs *written, struct error *error);
 
+/* Takes out all that the last one put there. */
+void remove_inputs(const char *folder);
+
 /* solved_inputs.c and replayed_inputs.c. Each adds all but the binaries. */
 struct state;
 struct history;

@@ -6,6 +6,7 @@
 #include "solver/reproduce/report.h"
 #include "solver/reproduce/search.h"
 #include "solver/reproduce/stall.h"
+#include "solver/reproduce/trials.h"
 #include "solver/reproduce/window.h"
 
 /* One dump or report in hand. */
@@ -191,56 +192,67 @@ static bool write_solution(struct job *job, const char *folder, struct reproduct
            write_inputs(&inputs, folder, job->options->socket_library, &result->written, error);
 }
 
-/* Whether the dump replays from the start of its process, so that nothing has to be solved. */
-static bool opens_as_whole_replay(struct job *job, const char *path)
+static void describe_dumped_failure(struct history *history, const struct launch *launch,
+                                    struct reproduction *result)
 {
-    if (job->options->last || !open_dump(job, path, true, &(struct error){0}))
-        return false;
-    if (history_is_replayed(job->history) && recording_is_whole(job->history))
-        return true;
-    history_close(TAKE(job->history));
-    return false;
-}
-
-static void describe_replayed_failure(struct job *job, struct reproduction *result)
-{
-    struct history *history = job->history;
     struct failure failure = failure_of_history(history);
     struct stack_frame frames[MOST_PLACES];
     size_t count =
         failure.is_wild ? 0 : history_stack(history, 0, history->timeline.step_count, frames, MOST_PLACES);
-    *result = (struct reproduction){FROM_THE_START,
+    *result = (struct reproduction){history->timeline.step_count ? FROM_THE_START : BY_SEARCH,
                                     failure.signal,
                                     failure.has_exited,
                                     failure.is_wild,
                                     .place_count = MAX(count, 1),
                                     .steps = history->timeline.step_count};
     for (size_t i = 0; i < result->place_count; i++)
-        result->places[i] = launch_name_place(&job->report.launch, i ? frames[i].pc : failure.pc);
+        result->places[i] = launch_name_place(launch, i ? frames[i].pc : failure.pc);
 }
 
-static bool write_replayed(struct job *job, const char *folder, struct reproduction *result,
-                           struct error *error)
+static bool list_binaries(struct inputs *inputs, struct dump *dump, const struct launch *launch)
 {
-    CLEANUP(inputs_free) struct inputs inputs = {0};
-    struct dump *dump = job->history->dump;
-    if (!launch_from_dump(&job->report.launch, dump, false, error))
-        return false;
-    describe_replayed_failure(job, result);
-    const struct launch_module *program = job->report.launch.modules.items;
-    bool is_listed = strings_add(&inputs.binaries, program->file ?: program->path);
+    const struct launch_module *program = launch->modules.items;
+    bool is_listed = strings_add(&inputs->binaries, program->file ?: program->path);
     const struct dump_module *module;
     for (size_t i = 0; (module = dump_module_numbered(dump, i)); i++)
-        is_listed = is_listed && (module->is_program || strings_add(&inputs.binaries, module->path));
-    return (is_listed || FAIL_NO_MEMORY(error)) && inputs_of_replay(&inputs, job->history, error) &&
-           write_inputs(&inputs, folder, job->options->socket_library, &result->written, error);
+        is_listed = is_listed && (module->is_program || strings_add(&inputs->binaries, module->path));
+    return is_listed;
+}
+
+/* A replay from the start has the very inputs, and a core may have enough of them. */
+static bool write_unsolved(struct job *job, const char *path, const char *folder, struct reproduction *result,
+                           bool *is_written, struct error *error)
+{
+    CLEANUP(inputs_free) struct inputs inputs = {0};
+    CLEANUP(launch_free) struct launch launch = {0};
+    const struct solver_options *options = job->options;
+    struct error ignored;
+    if (options->last || !open_dump(job, path, true, &ignored))
+        return true;
+    struct history *history = job->history;
+    bool is_whole = history_is_replayed(history) && recording_is_whole(history);
+    bool is_tried = !is_whole && options->trial.run && !options->leaves_order &&
+                    !history->timeline.step_count && dump_summary(history->dump)->signal;
+    if ((!is_whole && !is_tried) || !launch_from_dump(&launch, history->dump, is_tried, &ignored))
+        return true;
+    describe_dumped_failure(history, &launch, result);
+    if (!list_binaries(&inputs, history->dump, &launch))
+        return FAIL_NO_MEMORY(error);
+    *is_written = is_whole || try_remnants(history->dump, &launch, &inputs, folder, options, result);
+    return !is_whole || (inputs_of_replay(&inputs, history, error) &&
+                         write_inputs(&inputs, folder, options->socket_library, &result->written, error));
 }
 
 static bool reproduce_one(struct job *job, const char *path, const char *folder, bool explains,
                           struct reproduction *result, struct error *error)
 {
-    if (opens_as_whole_replay(job, path))
-        return write_replayed(job, folder, result, error);
+    bool is_written = false;
+    if (!write_unsolved(job, path, folder, result, &is_written, error))
+        return false;
+    if (is_written)
+        return true;
+    history_close(TAKE(job->history));
+    *result = (struct reproduction){0};
     if (!walk(job, path, result, error))
         return false;
     result->steps = job->state->steps;

@@ -15,6 +15,15 @@ enum strategy {
     SEARCH_RANDOM,
 };
 
+struct reproduction;
+
+/* Runs the folder's script, and says whether it fails as expected. If not, `missing` may get a path that it
+ * looked for in vain, with a slash at the end for a folder. */
+struct native_trial {
+    bool (*run)(void *context, const struct reproduction *expected, char *missing); /* or NULL */
+    void *context;
+};
+
 struct solver_options {
     const char *sysroot;
     const char *socket_library;
@@ -24,6 +33,7 @@ struct solver_options {
     enum strategy strategy;  /* for a core without a path */
     uint64_t input_size;     /* likewise */
     bool leaves_order;       /* of threads to a schedule: see targets.h */
+    struct native_trial trial;
 };
 
 enum reach {

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from failures import record_input, record_server, reproduce
+from failures import plain_core, record_input, record_server, reproduce
 
 CHANCE = random.Random(1)
 FILLER = b"".join(b"%x\n" % CHANCE.getrandbits(80) for _ in range(400))
@@ -53,3 +53,12 @@ def test_connections_are_played_again(compiled, tmp_path):
     server = compiled("inputs.c", "-O2", "-w", "-Wl,-z,now", "-DCASE=server")
     result = reproduce(tmp_path / "out", record_server(tmp_path, server, 200, "--buffer", "256K"))
     assert result["verified"] and result["queries"] == 0 and len(list(tmp_path.glob("out/socket-*"))) == 201
+
+
+def test_a_plain_core_is_looked_at_before_anything_is_solved(compiled, tmp_path, home, monkeypatch):
+    (home / "notes").write_bytes(b"first\nthen a boom, and off we go\n")
+    monkeypatch.setenv("FOLDER", str(home))
+    core = plain_core(tmp_path, [compiled("reading.c", "-O2")], GIVEN)
+    shutil.rmtree(home)
+    result = reproduce(out := tmp_path / "out", core)
+    assert result["verified"] and result["queries"] == 0 and b"a boom" in copy_of_notes(out, home).read_bytes()

@@ -175,7 +175,7 @@ def test_gdb_shows_a_solution_as_one_possibility(server_dump):
 def test_a_search_from_a_core_alone(case, tmp_path, name):
     option, given = SEARCHES[name]
     core = plain_core(tmp_path, [case(name), option], given)
-    result = reproduce(tmp_path / "out", core)
+    result = reproduce(tmp_path / "out", core, "--search", "guided")
     assert result["from"] == "search" and result["verified"]
     assert f"'{option}'" in (tmp_path / "out" / "run").read_text()
 

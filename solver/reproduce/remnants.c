@@ -1,0 +1,117 @@
+#include "solver/reproduce/remnants.h"
+
+#include "base/util.h"
+
+enum {
+    SHORTEST_TEXT = 3,
+    LARGEST_REMNANT = 1 << 26,
+    MOST_REMNANTS = 1 << 12,
+    MOST_SCANNED = 1 << 30,
+    STREAM_MAGIC = 0xfbad,
+    STREAM_NO_READS = 4,
+    CHUNK_HEADER = 16,
+};
+
+/* How glibc's FILE begins. */
+struct stream {
+    uint32_t flags;
+    uint64_t read_next, read_end, unused[4], buffer_start, buffer_end;
+};
+
+struct scan {
+    struct dump *dump;
+    remnant_list *remnants;
+    uint64_t text_start, first_line_end, last_line_end;
+    bool lacks_memory;
+};
+
+static void keep_best(remnant_list *remnants)
+{
+    array_sort(remnants, compare_leading_numbers);
+    remnants->count = MIN(remnants->count, MOST_REMNANTS);
+}
+
+static void add(struct scan *scan, uint64_t start, uint64_t end, uint64_t weight)
+{
+    if (end <= start || end - start > LARGEST_REMNANT)
+        return;
+    if (scan->remnants->count == 2 * (size_t)MOST_REMNANTS)
+        keep_best(scan->remnants);
+    scan->lacks_memory |= !array_push(scan->remnants, (struct remnant){~weight, start, end - start});
+}
+
+/* A stream that has met its end has forgotten its length, but the allocator knows that of its buffer. */
+static void add_stream(struct scan *scan, uint64_t address)
+{
+    struct stream stream;
+    if (dump_read(scan->dump, address, &stream, sizeof stream) != sizeof stream ||
+        stream.flags & STREAM_NO_READS || stream.read_end > stream.buffer_end)
+        return;
+    uint64_t start = stream.buffer_start, end = stream.read_end;
+    if (end == start && stream.buffer_end - start <= LARGEST_REMNANT) {
+        uint8_t byte = 0;
+        for (end = stream.buffer_end; end > start && dump_read(scan->dump, end - 1, &byte, 1) && !byte;)
+            end--;
+    }
+    add(scan, start, end, UINT64_MAX);
+}
+
+/* A buffer seldom begins or ends with a line, and freeing it overwrites its start. */
+static void end_text(struct scan *scan, uint64_t end)
+{
+    uint64_t start = scan->text_start, size = end - start;
+    if (size >= SHORTEST_TEXT) {
+        uint64_t weight = scan->last_line_end ? 4 * size : size;
+        add(scan, start, end, weight + 2);
+        if (scan->last_line_end && scan->last_line_end < end)
+            add(scan, start, scan->last_line_end, weight + 1);
+        add(scan, scan->first_line_end, scan->last_line_end, weight);
+        /* The size field before a block may look like text. */
+        if (start % CHUNK_HEADER && size > CHUNK_HEADER)
+            add(scan, roundup(start, CHUNK_HEADER), end, weight);
+    }
+    *scan = (struct scan){scan->dump, scan->remnants, end + 1, .lacks_memory = scan->lacks_memory};
+}
+
+static bool is_text(uint8_t byte)
+{
+    return byte >= ' ' ? byte != 0x7f && byte < 0xf8 : byte >= '\t' && byte <= '\r';
+}
+
+static void scan_range(struct scan *scan, uint64_t start, uint64_t end)
+{
+    uint8_t page[PAGE_BYTES];
+    scan->text_start = start;
+    for (uint64_t at = start; at < end; at += sizeof page) {
+        size_t size = dump_read(scan->dump, at, memset(page, 0, sizeof page), MIN(sizeof page, end - at));
+        for (size_t i = 0; i < sizeof page; i++) {
+            if (i % 8 == 0 && i + 8 <= size && (page[i + 3] << 8 | page[i + 2]) == STREAM_MAGIC)
+                add_stream(scan, at + i);
+            if (!is_text(page[i])) {
+                end_text(scan, at + i);
+            } else if (page[i] == '\n') {
+                scan->last_line_end = at + i + 1;
+                scan->first_line_end = scan->first_line_end ?: scan->last_line_end;
+            }
+        }
+    }
+    end_text(scan, MAX(end, scan->text_start));
+}
+
+bool find_remnants(struct dump *dump, uint64_t first_stack_pointer, remnant_list *remnants)
+{
+    struct scan scan = {dump, remnants};
+    size_t count;
+    const struct dump_region *regions = dump_regions(dump, &count);
+    uint64_t left = MOST_SCANNED;
+    for (const struct dump_region *region = regions; region < regions + count; region++) {
+        bool is_first_stack = region == dump_region_at(dump, first_stack_pointer);
+        uint64_t size = MIN((is_first_stack ? first_stack_pointer : region->end) - region->start, left);
+        if (!(region->flags & REGION_READ) || region->flags & (REGION_IMAGE | REGION_EXECUTE))
+            continue;
+        scan_range(&scan, region->start, region->start + size);
+        left -= size;
+    }
+    keep_best(remnants);
+    return !scan.lacks_memory;
+}

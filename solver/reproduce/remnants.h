@@ -1,0 +1,15 @@
+/* What is left of a program's input in its core: the buffers of its streams, and runs of text. */
+#pragma once
+
+#include "base/array.h"
+#include "dump/dump.h"
+
+struct remnant {
+    uint64_t rank; /* the lowest is the likeliest */
+    uint64_t address, size;
+};
+
+typedef ARRAY(struct remnant) remnant_list;
+
+/* Lists the likeliest first, leaving out the arguments and environment. False if memory ran out. */
+bool find_remnants(struct dump *dump, uint64_t first_stack_pointer, remnant_list *remnants);
