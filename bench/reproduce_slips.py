@@ -63,7 +63,8 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=BUILD / "slips")
     options = parser.parse_args()
     kinds = options.kind or KINDS
-    print("| Project |" + "".join(f" From a {kind} |" for kind in kinds) + "\n" + "|---" * len(kinds) + "|---|")
+    print("| Project |" + "".join(f" From a {kind} |" for kind in kinds))
+    print("|---" * len(kinds) + "|---|")
     for project in projects.SEEN + projects.UNSEEN:
         if re.search(options.only, project.package):
             builder = Builder(project, projects.fetch(project, options.folder.resolve()))

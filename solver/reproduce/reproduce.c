@@ -297,11 +297,16 @@ static bool make_report(struct job *job, const char *dump, struct error *error)
 {
     if (!open_dump(job, dump, false, error))
         return false;
-    bool is_walked = (recording_is_whole(job->history) ||
-                      FAIL(error, "its window does not reach the start of the process, which a report needs; "
-                                  "record with a larger --buffer")) &&
-                     walk_whole_dump(job, true, error) &&
-                     has_reached_failure(job->state, job->follower, error);
+    if (!recording_is_whole(job->history)) {
+        history_close(TAKE(job->history));
+        if (!open_dump(job, dump, true, error))
+            return false;
+    }
+    bool is_walked =
+        (recording_is_whole(job->history) ||
+         FAIL(error, "its history does not reach the start of the process, which a report needs; "
+                     "`reverse info` says why")) &&
+        walk_whole_dump(job, true, error) && has_reached_failure(job->state, job->follower, error);
     if (!is_walked)
         error_prefix(error, "%s", dump);
     return is_walked &&

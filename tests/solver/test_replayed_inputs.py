@@ -1,10 +1,12 @@
 """`reverse reproduce` of a dump that replays, and what it takes to be confirmed."""
 import random
 import shutil
+import subprocess
 
 import pytest
 
-from failures import plain_core, record_input, record_server, reproduce
+from failures import plain_core, record_input, record_server, reproduce, scrub
+from support import info, reverse
 
 CHANCE = random.Random(1)
 FILLER = b"".join(b"%x\n" % CHANCE.getrandbits(80) for _ in range(400))
@@ -61,4 +63,16 @@ def test_a_plain_core_is_looked_at_before_anything_is_solved(compiled, tmp_path,
     core = plain_core(tmp_path, [compiled("reading.c", "-O2")], GIVEN)
     shutil.rmtree(home)
     result = reproduce(out := tmp_path / "out", core)
-    assert result["verified"] and result["queries"] == 0 and b"a boom" in copy_of_notes(out, home).read_bytes()
+    assert result["verified"] and result["queries"] == 0
+    assert b"a boom" in copy_of_notes(out, home).read_bytes()
+
+
+def test_a_run_that_outgrew_its_ring_is_scrubbed_from_the_replay(compiled, tmp_path):
+    (tmp_path / "notes").write_bytes(b"a boom for SECRET-5be1\n")
+    dump = record_input(tmp_path, [compiled("reading.c", "-O2")], b"go\n", "--buffer", "256K",
+                        env={"FOLDER": "."})
+    assert info(dump, "--no-replay")["window"] < 500_000
+    reverse("reproduce", report := scrub(dump), "-o", out := tmp_path / "out")
+    assert (out / "stdin").read_bytes().startswith(b"go")
+    (notes,) = out.glob("files/**/notes")
+    assert b"SECRET" not in subprocess.check_output(["zstd", "-dc", report]) + notes.read_bytes()

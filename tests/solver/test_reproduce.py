@@ -136,7 +136,7 @@ def server_dump(case, tmp_path_factory):
 
 
 def test_a_window_gives_the_last_requests_of_a_server(server_dump, tmp_path):
-    assert "larger --buffer" in reverse("scrub", server_dump, status=1).stderr
+    assert "does not reach the start" in reverse("scrub", server_dump, status=1).stderr
     result = reproduce(tmp_path, server_dump, "--last", "3000")
     assert result["from"] == "window" and result["verified"] and result["unmet_constraints"] == 0
     count = len(list(tmp_path.glob("socket-*")))
