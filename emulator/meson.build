@@ -25,7 +25,8 @@ emulator_sources = files(
   'machine/system_call_buffers.c',
 )
 
-emulator_needs = [dataflow_dep, linux_dep, dependency('capstone', include_type: 'system'), zydis, unicorn]
+emulator_needs = [dataflow_dep, linux_dep, dependency('capstone', include_type: 'system'), zydis,
+                  unicorn.partial_dependency(compile_args: true)] # loaded only when it is needed
 emulator_dep = declare_dependency(
   dependencies: emulator_needs,
   link_with: static_library('emulator', emulator_sources, dependencies: emulator_needs),

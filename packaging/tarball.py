@@ -12,6 +12,7 @@ from pathlib import Path
 
 # Every system has these, and they must match the rest of it.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|pthread|rt|stdc\+\+|gcc_s|reverse)\.so")
+UNICORN = "libunicorn.so.2"  # is loaded only when it is needed, so ldd does not list it
 
 
 def output_of(*command: object) -> str:
@@ -29,7 +30,10 @@ def add_libraries(prefix: Path) -> None:
     carried, licences = library.parent / "reverse", prefix / "share/doc/reverse/licences"
     carried.mkdir()
     shutil.copytree("/usr/share/common-licenses", licences / "common-licenses")
-    for name, path in re.findall(r"(\S+) => (.*) \(", output_of("ldd", command)):
+    needed = re.findall(r"(\S+) => (.*) \(", output_of("ldd", command))
+    if UNICORN.encode() in library.read_bytes():
+        needed.append((UNICORN, output_of("cc", f"-print-file-name={UNICORN}").strip()))
+    for name, path in needed:
         if not SYSTEM_LIBRARIES.match(name):
             shutil.copy(path, carried / name)
             copy_licence(Path(path).resolve(), licences)

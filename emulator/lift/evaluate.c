@@ -1,5 +1,7 @@
 #include "emulator/lift/evaluate.h"
 
+#include <dlfcn.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unicorn/unicorn.h>
 
@@ -48,6 +50,26 @@ struct job {
     bool is_placed;
 };
 
+#define FUNCTIONS(X) X(close) X(emu_start) X(mem_map) X(mem_write) X(open) X(reg_read) X(reg_write) X(ctl)
+
+/* Loading it would take as long as the rest of a command's start, so that waits until it is needed. */
+static struct {
+#define DECLARE(name) __typeof__(uc_##name) *(name);
+    FUNCTIONS(DECLARE)
+    bool is_loaded;
+} unicorn;
+
+static void load_unicorn(void)
+{
+    void *library = dlopen("libunicorn.so.2", RTLD_LAZY | RTLD_NODELETE);
+    if (!library)
+        return;
+    unicorn.is_loaded = true;
+#define FIND(name) unicorn.is_loaded &= (unicorn.name = dlsym(library, "uc_" #name)) != NULL;
+    FUNCTIONS(FIND)
+    dlclose(library);
+}
+
 struct evaluator {
     uc_engine *engine;
     bool was_tried;
@@ -64,7 +86,7 @@ void evaluator_free(struct evaluator *evaluator)
     if (!evaluator)
         return;
     if (evaluator->engine)
-        uc_close(evaluator->engine);
+        unicorn.close(evaluator->engine);
     array_for_each (job, &evaluator->jobs)
         free(*job);
     array_free(&evaluator->jobs);
@@ -86,13 +108,16 @@ static bool has_room_for_unicorn(void)
 
 static uc_engine *engine_of(struct evaluator *evaluator)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_unicorn);
     uc_engine *engine;
-    if (!evaluator->was_tried && has_room_for_unicorn() && !uc_open(UC_ARCH_X86, UC_MODE_64, &engine)) {
-        if (uc_ctl_set_cpu_model(engine, UC_CPU_X86_HASWELL) ||
-            uc_mem_map(engine, OPERAND_ADDRESS, CODE_ADDRESS - OPERAND_ADDRESS,
-                       UC_PROT_READ | UC_PROT_WRITE) ||
-            uc_mem_map(engine, CODE_ADDRESS, CODE_SIZE, UC_PROT_ALL))
-            uc_close(engine);
+    if (!evaluator->was_tried && unicorn.is_loaded && has_room_for_unicorn() &&
+        !unicorn.open(UC_ARCH_X86, UC_MODE_64, &engine)) {
+        if (unicorn.ctl(engine, UC_CTL_WRITE(UC_CTL_CPU_MODEL, 1), UC_CPU_X86_HASWELL) ||
+            unicorn.mem_map(engine, OPERAND_ADDRESS, CODE_ADDRESS - OPERAND_ADDRESS,
+                            UC_PROT_READ | UC_PROT_WRITE) ||
+            unicorn.mem_map(engine, CODE_ADDRESS, CODE_SIZE, UC_PROT_ALL))
+            unicorn.close(engine);
         else
             evaluator->engine = engine;
     }
@@ -131,8 +156,8 @@ static bool give_inputs(uc_engine *engine, const struct job *job, const uint64_t
         uint64_t lanes[2] = {inputs[0], lanes_of(*input) > 1 ? inputs[1] : 0};
         inputs += lanes_of(*input);
         if (has_nan(lanes, *input, job->precision) ||
-            (input->kind == OPERAND_MEMORY ? uc_mem_write(engine, OPERAND_ADDRESS, lanes, sizeof lanes)
-                                           : uc_reg_write(engine, unicorn_register(*input), lanes)))
+            (input->kind == OPERAND_MEMORY ? unicorn.mem_write(engine, OPERAND_ADDRESS, lanes, sizeof lanes)
+                                           : unicorn.reg_write(engine, unicorn_register(*input), lanes)))
             return false;
     }
     return !job->precision || *inputs == MXCSR_DEFAULT;
@@ -146,13 +171,14 @@ static bool run_job(void *context, const uint64_t *inputs, uint64_t *outputs)
         return false;
     /* Stopping at `hlt` keeps the translation, which stopping at an address throws away. */
     const uint8_t halt = 0xf4;
-    if (!job->is_placed && (uc_mem_write(engine, job->address, job->bytes, job->length) ||
-                            uc_mem_write(engine, job->address + job->length, &halt, 1)))
+    if (!job->is_placed && (unicorn.mem_write(engine, job->address, job->bytes, job->length) ||
+                            unicorn.mem_write(engine, job->address + job->length, &halt, 1)))
         return false;
     job->is_placed = true;
     uint64_t lanes[2] = {0}, flags = 0;
-    if (uc_emu_start(engine, job->address, 0, 0, 0) || uc_reg_read(engine, UC_X86_REG_EFLAGS, &flags) ||
-        (job->output.size && uc_reg_read(engine, unicorn_register(job->output), lanes)) ||
+    if (unicorn.emu_start(engine, job->address, 0, 0, 0) ||
+        unicorn.reg_read(engine, UC_X86_REG_EFLAGS, &flags) ||
+        (job->output.size && unicorn.reg_read(engine, unicorn_register(job->output), lanes)) ||
         has_nan(lanes, job->output, job->precision))
         return false;
     for (unsigned lane = 0; lane < lanes_of(job->output); lane++)
