@@ -21,7 +21,8 @@ static const char help[] =
     "                       %p its pid and %t the time; no file is overwritten\n"
     "  --backend NAME       auto (default), pt, translate or step\n"
     "  --history SIZE       the most that the log for replaying a process may take\n"
-    "                       (translate; default: 512M); off keeps the rings alone\n"
+    "                       (translate; default: 512M); off keeps the rings alone;\n"
+    "                       with --values none or FILE, the default is off\n"
     "  --code-cache SIZE    the most that translated code may take in ~/.cache/reverse,\n"
     "                       where it shortens later starts (default: 512M); or off\n"
     "  --buffer SIZE        bytes of the ring of each thread, such as 16M\n"
@@ -131,7 +132,7 @@ static void take_values(const char *text, struct record_options *options)
 struct choices {
     const char *backend;
     uint64_t repeats;
-    bool has_seed;
+    bool has_seed, has_history;
 };
 
 static void take_option(int option, struct record_options *options, struct choices *choices)
@@ -147,6 +148,7 @@ static void take_option(int option, struct record_options *options, struct choic
         choices->backend = backends[parse_choice("record", "--backend", optarg, backends)];
         break;
     case HISTORY:
+        choices->has_history = true;
         options->history_size = strcmp(optarg, "off") == 0
                                     ? 0
                                     : parse_size("record", "--history", optarg, 4 << 10, UINT64_C(1) << 40);
@@ -249,6 +251,10 @@ int command_record(int argc, char **argv)
     struct choices choices = {"auto"};
     for (int option; (option = next_option(argc, argv, "+o:", known_options, help)) != -1;)
         take_option(option, &options, &choices);
+    /* Fewer values are also a way to keep the program's data out of a dump. */
+    if (options.has_policy && (options.policy == LOG_NONE || options.policy == LOG_CHOSEN) &&
+        !choices.has_history)
+        options.history_size = 0;
     const char *name = choices.backend;
     if ((optind == argc) == !options.attach_pid)
         return usage_error("record",

@@ -106,7 +106,7 @@ static void warn_if_ring_alone(struct space *space)
 {
     const struct log *log = space->log;
     LOCK_SPACE(space);
-    if (!log->intervals.count && space->tracer->options->history_size && logs_values(space->cache.logging))
+    if (!log->intervals.count && space->tracer->options->history_size)
         recorder_say("process %d has only its rings, and NO REPLAY%s, since %s", space->pid,
                      log->is_abandoned ? "" : " for now", log->is_abandoned ? log->absence : log->obstacle);
 }

@@ -32,8 +32,7 @@ static const char *find_obstacle(const struct space *space, int pid)
 void prepare_ordering(struct space *space, int pid)
 {
     const struct logging *logging = &((const struct translator *)space->tracer->own)->logging;
-    if (logging->threads != THREADS_PARALLEL || !space->tracer->options->history_size ||
-        !logs_values(*logging))
+    if (logging->threads != THREADS_PARALLEL || !space->tracer->options->history_size)
         return;
     space->ordering.cost.pid = pid;
     space->ordering.obstacle = find_obstacle(space, pid);

@@ -48,9 +48,9 @@ static bool begin_log(struct translated_thread *thread, enum origin origin)
     struct log *log = space->log = log_create(&((struct translator *)space->tracer->own)->store);
     if (!log || !add_stream(thread))
         return false;
-    if (!options->history_size)
+    if (!options->history_size && logs_values(space->cache.logging))
         log_abandon(log, "it was recorded with --history off");
-    else if (!logs_values(space->cache.logging))
+    else if (!options->history_size)
         log_abandon(log, "it was recorded with --values %s", space->cache.logging.chosen ? "FILE" : "none");
     else if (origin == ORIGIN_ATTACH)
         attach_log(thread);

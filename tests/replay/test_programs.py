@@ -36,6 +36,15 @@ def test_awkward_programs(compiled, tmp_path, source, case):
     assert_replays(support.record(tmp_path / "a.dump", command, *TRANSLATE))
 
 
+@pytest.mark.parametrize("source, case", [("control.c", "vdso"), ("signals.c", "system_calls"),
+                                          ("changing.c", "two_views"), ("turns.c", "racing")])
+def test_a_ring_without_values_beside_the_log(compiled, tmp_path, source, case):
+    command = [compiled(f"awkward/{source}", "-O2", "-Wl,-z,now"), case]
+    dump = support.record(tmp_path / "a.dump", command, *TRANSLATE, "--values", "none", "--history", "64M")
+    assert_replays(dump)
+    assert support.info(dump, "--last", 1)["values"] == "none"
+
+
 def test_a_storm_of_signals(compiled, tmp_path):
     command = [compiled("awkward/signals.c", "-O2", "-static"), "storm", 300]
     assert_replays(support.record(tmp_path / "a.dump", command, *TRANSLATE))
