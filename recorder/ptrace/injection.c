@@ -2,23 +2,30 @@
  *
  * It does so in a stub, which we put for the moment in the unused end of the vDSO. The rest of the stub runs
  * only if the monitor is killed meanwhile: it restores the mask and the registers, and goes back. */
+#include <assert.h>
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "base/util.h"
 #include "recorder/ptrace/tracee.h"
 
 /* injection_stub.S. The saved values follow it. */
-extern const uint8_t injection_stub[], injection_stub_end[];
+extern const uint8_t injection_stub[], injection_single[], injection_stub_end[];
 
-static const uint8_t saved_registers[] = {R_RAX, R_RCX, R_RDX, R_RSI, R_RDI, R_R8, R_R9, R_R10, R_R11, R_RIP};
+static const uint8_t saved_registers[] = {R_RAX, R_RCX, R_RDX, R_RBX, R_RSI, R_RDI,
+                                          R_R8,  R_R9,  R_R10, R_R11, R_RIP};
 
 enum {
-    STUB_ROOM = 256
+    STUB_ROOM = 320,
+    MOST_BATCHED = 16,
+    END_SIGNAL = SIGURG, /* of a batch; it does no harm if the monitor is gone by then */
 };
 
 uint64_t process_find_system_call(const struct process *process)
@@ -109,7 +116,9 @@ int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const 
     uint64_t blocked = tracee_blocked_signals(tracee);
     uint8_t before[STUB_ROOM];
     bool has_stub = put_stub(tracee, blocked, before);
-    tracee->registers.rip = has_stub ? tracee->process->stub_address : address;
+    tracee->registers.rip =
+        has_stub ? tracee->process->stub_address + ((uintptr_t)injection_single - (uintptr_t)injection_stub)
+                 : address;
     tracee->registers.rax = number;
     tracee->registers.orig_rax = -1;
     for (size_t i = 0; i < COUNT_OF(carriers); i++)
@@ -143,6 +152,118 @@ int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const 
     if (postponed == SIGSTOP)
         kill(tracee->process->pid, SIGSTOP);
     return result;
+}
+
+/* As the stub reads it. Each source is the address of an argument. */
+struct batched_call {
+    uint64_t number, sources[6], result, constants[6];
+};
+
+static_assert(offsetof(struct batched_call, result) == 56 && sizeof(struct batched_call) == 112,
+              "the stub's");
+
+struct batch {
+    struct batched_call calls[MOST_BATCHED];
+    char texts[MOST_BATCHED][32];
+};
+
+static void put_in_batch(struct batch *batch, uint64_t place, size_t index, const struct listed_call *call)
+{
+    struct batched_call *entry = &batch->calls[index];
+    entry->number = call->number;
+    for (size_t i = 0; i < COUNT_OF(entry->sources); i++) {
+        entry->constants[i] = call->arguments[i];
+        entry->sources[i] = place + ((uintptr_t)&entry->constants[i] - (uintptr_t)batch);
+    }
+    if (call->distance)
+        entry->sources[call->taker] = place + ((uintptr_t)&entry[-call->distance].result - (uintptr_t)batch);
+    if (!call->path)
+        return;
+    strncpy(batch->texts[index], call->path, sizeof *batch->texts - 1);
+    entry->constants[0] = place + ((uintptr_t)batch->texts[index] - (uintptr_t)batch);
+}
+
+/* Until it has stopped in the call at `last`. Signals that others send meanwhile are sent again. */
+static bool run_batch(struct tracee *tracee, uint64_t last)
+{
+    uint64_t postponed = 0;
+    bool has_ended = false;
+    while (!has_ended) {
+        tracee_resume(tracee, PTRACE_CONT, 0);
+        if (!tracee_wait(tracee) || !tracee_get_registers(tracee))
+            return false;
+        if (!is_signal_stop(tracee->status))
+            continue;
+        int signal = WSTOPSIG(tracee->status);
+        has_ended =
+            signal == END_SIGNAL && tracee->registers.rbx == last && tracee->registers.orig_rax == SYS_tkill;
+        if (signal != END_SIGNAL && signal != SIGSTOP)
+            return false;
+        postponed |= has_ended ? 0 : signal_bit(signal);
+    }
+    /* Now the kernel drops the signal if the monitor is killed. */
+    waitpid(tracee->tid, NULL, __WALL | WNOHANG);
+    for (; postponed; postponed &= postponed - 1)
+        kill(tracee->process->pid, __builtin_ctzll(postponed) + 1);
+    return true;
+}
+
+static bool filters_allow_batch(void)
+{
+    int status = 0;
+    pid_t child = (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
+    if (!child) {
+        prctl(PR_SET_DUMPABLE, 0);
+        _exit(memfd_create("", 0) < 0 || close((int)syscall(SYS_open, "/", O_RDONLY)) ||
+              madvise(NULL, 0, MADV_DONTFORK) || madvise(NULL, 0, MADV_DONTDUMP) ||
+              syscall(SYS_tkill, gettid(), END_SIGNAL));
+    }
+    return child > 0 && waitpid(child, &status, __WALL) > 0 && !status;
+}
+
+bool can_batch_calls(const struct tracer *tracer)
+{
+    static bool is_known, are_allowed;
+    if (!is_known)
+        are_allowed = !prctl(PR_GET_SECCOMP) || filters_allow_batch();
+    is_known = true;
+    return are_allowed && !tracer->old_filters.count;
+}
+
+bool tracee_calls(struct tracee *tracee, struct listed_call *calls, size_t count)
+{
+    static const struct listed_call ending[] = {{SYS_gettid}, {SYS_tkill, {0, END_SIGNAL}, .distance = 1}};
+    struct user_regs_struct saved = tracee->registers;
+    struct batch batch = {0}, own;
+    uint64_t place = (saved.rsp - RED_ZONE - sizeof batch) & -sizeof place;
+    size_t total = count + COUNT_OF(ending);
+    for (size_t i = 0; i < total && total < MOST_BATCHED; i++)
+        put_in_batch(&batch, place, i, i < count ? &calls[i] : &ending[i - count]);
+    int memory = tracee->process->memory;
+    uint64_t blocked = tracee_blocked_signals(tracee);
+    uint8_t before[STUB_ROOM];
+    if (total >= MOST_BATCHED || pread(memory, &own, sizeof own, (off_t)place) != sizeof own ||
+        !put_stub(tracee, blocked, before))
+        return false;
+    /* Unlike a write to `memory`, this fails where the thread could not write. */
+    bool is_made = process_vm_writev(tracee->tid, &(struct iovec){&batch, sizeof batch}, 1,
+                                     &(struct iovec){(void *)place, sizeof batch}, 1, 0) == sizeof batch;
+    if (is_made) {
+        tracee->registers.rip = tracee->process->stub_address;
+        tracee->registers.rbx = place;
+        tracee->registers.orig_rax = -1;
+        tracee_set_registers(tracee);
+        tracee_block_signals(tracee, ~signal_bit(END_SIGNAL));
+        is_made = run_batch(tracee, place + (total - 1) * sizeof *batch.calls) &&
+                  pread(memory, &batch, sizeof batch, (off_t)place) == sizeof batch;
+        tracee_block_signals(tracee, blocked);
+        tracee->registers = saved;
+        tracee_set_registers(tracee);
+    }
+    for (size_t i = 0; i < count; i++)
+        calls[i].result = (int64_t)batch.calls[i].result;
+    remove_stub(tracee->process, memory, before);
+    return pwrite(memory, &own, sizeof own, (off_t)place) > 0 && is_made;
 }
 
 void tracee_stop_again(struct tracee *tracee)

@@ -181,6 +181,20 @@ struct call_passes call_passes(void);
  * vDSO cannot be written. */
 int64_t tracee_call(struct tracee *tracee, uint64_t address, long number, const uint64_t arguments[6]);
 
+struct listed_call {
+    long number;
+    uint64_t arguments[6];
+    const char *path;    /* or NULL: a short one, which is the first argument */
+    int distance, taker; /* unless the first is 0, that argument is the result of the call so far before */
+    int64_t result;
+};
+
+/* Whether the seccomp filters that the program began with allow a batch that makes and maps files. */
+bool can_batch_calls(const struct tracer *tracer);
+/* Makes them all, whatever their results, for the price of one stop. False if it could not. They have no
+ * passes. */
+bool tracee_calls(struct tracee *tracee, struct listed_call *calls, size_t count);
+
 /* After such calls in a held thread. The kernel restarts a call of its own that was broken off only on its
  * way out of an interruption. */
 void tracee_stop_again(struct tracee *tracee);

@@ -12,6 +12,10 @@
 #include "recorder/translate/huge_pages.h"
 #include "recorder/translate/space.h"
 
+enum {
+    PATH_SIZE = 32
+};
+
 struct injection {
     struct tracee *tracee;
     uint64_t instruction;
@@ -109,17 +113,29 @@ static int create_code(struct injection *injection, struct cache *cache, struct 
     return file;
 }
 
-/* It cannot if it has another /proc, or may not look into the monitor. */
+static void name_our_file(int own, char path[PATH_SIZE])
+{
+    snprintf(path, PATH_SIZE, "/proc/%d/fd/%d", getpid(), own);
+}
+
+/* It does not if it has another /proc. */
+static bool sees_our_file(const struct tracee *tracee, int own)
+{
+    char path[PATH_SIZE], in_root[2 * PATH_SIZE];
+    struct stat ours, found;
+    name_our_file(own, path);
+    snprintf(in_root, sizeof in_root, "/proc/%d/root%s", tracee->tid, path);
+    return fstat(own, &ours) == 0 && stat(in_root, &found) == 0 && is_same_file(&ours, &found);
+}
+
+/* It may not be allowed to look into the monitor. */
 static int open_our_file(struct injection injection, int own)
 {
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), own);
-    struct stat ours, found;
-    char in_root[96];
-    snprintf(in_root, sizeof in_root, "/proc/%d/root%s", injection.tracee->tid, path);
-    if (fstat(own, &ours) || stat(in_root, &found) || !is_same_file(&ours, &found))
-        return -1;
-    return open_in_process(&injection, "open", SYS_open, path, O_RDONLY | O_CLOEXEC);
+    char path[PATH_SIZE];
+    name_our_file(own, path);
+    return sees_our_file(injection.tracee, own)
+               ? open_in_process(&injection, "open", SYS_open, path, O_RDONLY | O_CLOEXEC)
+               : -1;
 }
 
 /* The descriptor of an idle cache, or -1. */
@@ -151,8 +167,80 @@ static int open_code(struct injection *injection, struct space *space)
     return file;
 }
 
+/* Has it map both of our files. If that fails, nothing is left of it. */
+static bool map_in_batch(const struct space *space, struct tracee *tracee, size_t size)
+{
+    enum {
+        OPEN,
+        MAP,
+        CLOSE,
+        KEEP_FROM_CHILDREN,
+        KEEP_FROM_CORES,
+        EACH
+    };
+    const uint64_t ends[] = {0, ARENA_HEADER, size};
+    struct listed_call calls[2][EACH];
+    char paths[2][PATH_SIZE];
+    for (int is_data = 0; is_data < 2; is_data++) {
+        uint64_t start = ends[is_data], length = ends[is_data + 1] - start;
+        struct listed_call *call = calls[is_data];
+        name_our_file(is_data ? space->file : space->cache.file, paths[is_data]);
+        call[OPEN] =
+            (struct listed_call){SYS_open, {0, O_CLOEXEC | (is_data ? O_RDWR : O_RDONLY)}, paths[is_data]};
+        call[MAP] = (struct listed_call){SYS_mmap,
+                                         {ARENA_ADDRESS + start, length,
+                                          PROT_READ | (is_data ? PROT_WRITE : PROT_EXEC),
+                                          MAP_SHARED | MAP_FIXED_NOREPLACE, 0, start},
+                                         .distance = MAP - OPEN,
+                                         4};
+        call[CLOSE] = (struct listed_call){SYS_close, .distance = CLOSE - OPEN};
+        for (int i = KEEP_FROM_CHILDREN; i < EACH; i++)
+            call[i] = (struct listed_call){SYS_madvise,
+                                           {0, length, i == KEEP_FROM_CORES ? MADV_DONTDUMP : MADV_DONTFORK},
+                                           .distance = i - MAP};
+    }
+    struct listed_call *all = (struct listed_call *)calls;
+    if (!tracee_calls(tracee, all, 2 * (size_t)EACH))
+        return false;
+    bool has_failed = false;
+    for (int i = 0; i < 2 * EACH; i++)
+        has_failed |= all[i].result < 0;
+    for (int i = 0; has_failed && i < 2; i++)
+        if (calls[i][MAP].result > 0)
+            tracee_call(tracee, process_find_system_call(tracee->process), SYS_munmap,
+                        (const uint64_t[6]){calls[i][MAP].result, calls[i][MAP].arguments[1]});
+    return !has_failed;
+}
+
+/* The way of most short processes: an idle cache is there, and nothing stands between it and the monitor. */
+static bool map_quickly(struct space *space, struct tracee *tracee, size_t size)
+{
+    struct translator *translator = space->tracer->own;
+    if (translator->has_met_filter || !can_batch_calls(space->tracer) ||
+        space->cache_user.owner != geteuid() ||
+        !pool_take(&translator->idle_caches, space->cache_user, false, &space->cache))
+        return false;
+    space->file = memfd_create("reverse", MFD_CLOEXEC);
+    if (ftruncate(space->file, (off_t)size) == 0 && sees_our_file(tracee, space->file) &&
+        (space->header =
+             map_aligned(space->file, ARENA_HEADER, ARENA_SLOTS - ARENA_HEADER, PROT_READ | PROT_WRITE)) &&
+        map_in_batch(space, tracee, size)) {
+        space->arena = space->cache.blocks_end.arena;
+        space->arena_size = size;
+        return true;
+    }
+    if (space->header)
+        munmap(TAKE(space->header), ARENA_SLOTS - ARENA_HEADER);
+    close_descriptor(&space->file);
+    pool_give(&translator->idle_caches, space->cache_user, false, &space->cache);
+    space->cache = (struct cache){0};
+    return false;
+}
+
 bool arena_map(struct space *space, struct tracee *tracee, size_t size, struct error *error)
 {
+    if (map_quickly(space, tracee, size))
+        return true;
     struct injection injection = {tracee, process_find_system_call(tracee->process), error};
     int code = open_code(&injection, space);
     space->arena = space->cache.blocks_end.arena;

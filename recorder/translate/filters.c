@@ -106,6 +106,7 @@ const char *filter_before_call(struct translated_thread *thread, const struct ma
     if (by_prctl ? call->arguments[2] != SECCOMP_MODE_FILTER
                  : call->number != SYS_seccomp || first != SECCOMP_SET_MODE_FILTER)
         return NULL;
+    ((struct translator *)thread->space->tracer->own)->has_met_filter = true;
     struct replaced_filter *filter = replaced_at(thread->space, address);
     if (filter)
         filter->users++;

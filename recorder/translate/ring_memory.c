@@ -53,7 +53,9 @@ void ring_prepare(struct translated_thread *thread)
     thread->cursor = slot->ring_start = ring_start(thread);
     slot->ring_end = slot->ring_start + thread->ring_size;
     slot->claimed_end = slot->ring_start + smallest_size(space);
-    slot->prepared_end = slot->ring_start + RING_STEP;
+    slot->prepared_end =
+        space->begins_huge ? slot_address(thread) + HUGE_PAGE - RING_STEP : slot->ring_start + RING_STEP;
+    space->begins_huge = false;
     space->header->free_bytes -= (int64_t)smallest_size(space);
 }
 

@@ -102,7 +102,8 @@ struct space {
     unsigned users;
     pthread_t server;
     bool has_server;
-    bool has_strays; /* threads that were released, and may still be in its code */
+    bool begins_huge; /* its first slot does, until a thread takes that */
+    bool has_strays;  /* threads that were released, and may still be in its code */
     _Atomic bool is_closing;
 };
 
@@ -112,7 +113,8 @@ struct translator {
     cache_pool idle_caches;
     struct cache_files cache_files;
     _Atomic bool has_ptrace_requests;
-    bool has_scheduled; /* a process */
+    _Atomic bool has_met_filter; /* that some process has installed */
+    bool has_scheduled;          /* a process */
 };
 
 static inline void unlock_space(struct space **space)

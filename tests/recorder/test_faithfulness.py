@@ -50,7 +50,7 @@ def test_changed_code_runs(compiled, case):
     crash(compiled("awkward/changed_code.c", "-O2"), case)
 
 
-@pytest.mark.parametrize("case", ["few_calls_allowed", "filter_and_exec", "x87_address"])
+@pytest.mark.parametrize("case", ["few_calls_allowed", "filter_and_exec", "x87_address", "urgent_signal"])
 def test_stays_recorded(restricted, case):
     assert WARNING not in crash(restricted, case)
     assert logs.replays(DUMP)

@@ -47,6 +47,11 @@ static void note_call(int number, siginfo_t *info, void *context)
     seen = (uintptr_t)info->si_call_addr == (uintptr_t)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
 }
 
+static void note_signal(int number, siginfo_t *info, void *context)
+{
+    seen++;
+}
+
 static void few_calls_allowed(void)
 {
     handle(SIGSYS, note_call, 0);
@@ -157,6 +162,26 @@ static void x87_address(void)
     CHECK(seen == own || !seen);
 }
 
+/* The recorder uses this signal as it sets a process up. */
+static void urgent_signal(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGURG);
+    if (!arguments[2]) {
+        CHECK(!sigprocmask(SIG_BLOCK, &signals, NULL) && !raise(SIGURG));
+        execl(arguments[0], arguments[0], arguments[1], "again", NULL);
+    }
+    handle(SIGURG, note_signal, 0);
+    CHECK(!seen && !sigprocmask(SIG_UNBLOCK, &signals, NULL) && seen == 1);
+    for (int i = 0; i < 3; i++) {
+        int status;
+        if (!fork())
+            _exit((int)seen);
+        CHECK(wait(&status) > 0 && status == W_EXITCODE(1, 0));
+    }
+}
+
 static void limit(int resource, rlim_t most)
 {
     CHECK(setrlimit(resource, &(struct rlimit){most, most}) == 0);
@@ -223,7 +248,7 @@ static void all_processes(void)
     }
 }
 
-CASES(CASE(few_calls_allowed), CASE(with_thread), CASE(filter_and_exec), CASE(launch_filtered),
-      CASE(killed_by_filter), CASE(strict_mode), CASE(without_rdtsc), CASE(sequence_in_data),
-      CASE(x87_address), CASE(much_memory), CASE(many_threads), CASE(deep_stack), CASE(lowered_addresses),
-      CASE(no_descriptor_left), CASE(small_files), CASE(all_processes))
+CASES(CASE(urgent_signal), CASE(few_calls_allowed), CASE(with_thread), CASE(filter_and_exec),
+      CASE(launch_filtered), CASE(killed_by_filter), CASE(strict_mode), CASE(without_rdtsc),
+      CASE(sequence_in_data), CASE(x87_address), CASE(much_memory), CASE(many_threads), CASE(deep_stack),
+      CASE(lowered_addresses), CASE(no_descriptor_left), CASE(small_files), CASE(all_processes))
