@@ -103,6 +103,8 @@ def test_relocatable_tarball(bank, tmp_path):
     assert {name.split(".")[0] for name, path in found if not path.startswith(str(tree))} <= {
         "libc", "libm", "libpthread", "libstdc++", "libgcc_s"}
     assert (tree / "share/doc/reverse/licences/libipt2").exists()
+    assert any(tree.glob("lib/**/libunicorn.so.2")) == (b"libunicorn" in next(
+        tree.glob("lib/**/libreverse.so.*.*")).read_bytes())
     if os.confstr("CS_GNU_LIBC_VERSION") == "glibc 2.36":
         needs = run("objdump", "-p", tree / "bin" / "reverse", *tree.glob("lib/**/*.so*")).stdout
         assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needs))) <= 34
