@@ -12,8 +12,10 @@
 (defun pane (mode)
   "The buffer of MODE, brought up to date."
   (with-current-buffer (dape--info-get-buffer-create mode (and (eq mode 'dape-info-scope-mode) 0))
+    (let ((inhibit-read-only t))
+      (erase-buffer))
     (dape--info-revert)
-    (await #'always)
+    (await (lambda () (not (memq dape--info-debounce-timer timer-list))))
     (current-buffer)))
 
 (defun show-panes ()

@@ -34,7 +34,7 @@ def test_whole_run(compiled, tmp_path):
         (at-variable "name" #'dape-info-scope-data-breakpoint)
         (move #'reverse-continue)
         (setq dape--data-breakpoints nil)
-        (dape--set-data-breakpoints dape--connection)
+        (dape--set-data-breakpoints dape--connection nil)
         (move #'reverse-step-back)
         (move #'reverse-step-back)
         (move #'reverse-continue)""")

@@ -107,8 +107,9 @@ def test_reverse_step_returns_to_where_it_was_thrown(each_gdb, dump):
 
 
 def test_reverse_step_finds_a_throw_in_a_deeper_frame(tmp_path):
-    (tmp_path / "deep.cpp").write_text("void inner() { throw 1; }\nvoid outer() { inner(); }\n"
-                                       "int main() { try { outer(); }\ncatch (int) {\n__builtin_trap(); } }")
+    source = """void inner() { throw 1; } void outer() { inner(); }
+                int main() { try { outer(); } catch (int) { __builtin_trap(); } }"""
+    (tmp_path / "deep.cpp").write_text(source.replace("{", "{\n").replace("}", "\n}"))
     support.run("g++", "-g", "deep.cpp", cwd=tmp_path)
     seen = places(support.record(tmp_path / "a.dump", [tmp_path / "a.out"]), [], *["reverse-step"] * 4)
     assert distinct(name for name, _ in seen)[:2] == ["main", "inner"]
