@@ -231,7 +231,7 @@ void note_finished_call(struct translated_thread *thread, const uint64_t registe
         return;
     invalidate_code(&thread->space->cache, &call, kind->rule.mapping);
     note_secrets(thread, &call);
-    if (call.number == SYS_rseq && !call.result && (uint32_t)call.arguments[4] != USUAL_RSEQ_SIGNATURE)
+    if (call.number == SYS_rseq && !call.result && (uint32_t)call.arguments[4] != usual_rseq_signature)
         request_release(thread, RSEQ_REFUSAL);
     if (kind->traits & CALL_OPENS && !is_error_result(call.result) &&
         may_write_code(thread->tracee->tid, thread->writer = (int)call.result))

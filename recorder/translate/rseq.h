@@ -9,15 +9,14 @@
 
 #define RSEQ_REFUSAL "it has restartable sequences (rseq), which must run at their own addresses"
 
-enum {
-    USUAL_RSEQ_SIGNATURE = 0x53053053
-};
+/* Volatile, so that it is not in our own code, which the self-test records. */
+static const volatile uint32_t usual_rseq_signature = 0x53053053;
 
 /* Code that registers an rseq area has the signature too, as the operand of a `mov`. */
 static inline bool has_abort_handler(const uint8_t *code, size_t size)
 {
     const uint8_t mov_to_register = 0xb8, short_jump = 0xeb, *end = code + size;
-    const uint32_t signature = USUAL_RSEQ_SIGNATURE;
+    const uint32_t signature = usual_rseq_signature;
     for (const uint8_t *at = code + 2; at < end && (at = memmem(at, end - at, &signature, sizeof signature));
          at++)
         if ((at[-1] & ~7) != mov_to_register || at[-2] == short_jump)

@@ -90,6 +90,7 @@ def find_the_call(python, dump, **variables):
 
 def test_from_this_checkout(prefix, bank, tmp_path):
     find_the_cause(prefix / "bin" / "reverse", bank, tmp_path)
+    assert "self-test passed" in run(prefix / "bin" / "reverse", "doctor", "--self-test", env=CLEAN).stdout
 
 
 @pytest.mark.long
