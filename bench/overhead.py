@@ -118,10 +118,11 @@ def report_kind(workloads: list[Workload], tools: dict[str, list[str]], repeats:
 
 
 def report_starts(repeats: int) -> None:
-    print_heading("Command", "Native", "CPU time added", "Elapsed time added")
+    print_heading("Command", "Native", "Added", "Added with `--code-cache off`")
     for command in STARTS:
-        native, recorded = best_runs(Workload(command[0], command), [[*RECORD, "--"]], repeats)
-        times = native.cpu, recorded.cpu - native.cpu, recorded.elapsed - native.elapsed
+        native, *recorded = best_runs(Workload(command[0], command),
+                                      [[*RECORD, "--"], [*RECORD, "--code-cache", "off", "--"]], repeats)
+        times = native.cpu, *(run.cpu - native.cpu for run in recorded)
         print_row(f"`{' '.join(command)}`", *(f"{1000 * each:.0f} ms" for each in times))
 
 
@@ -130,14 +131,14 @@ def main() -> None:
     names = [workload.name for workloads in KINDS.values() for workload in workloads]
     parser.add_argument("--only", action="append", choices=[*KINDS, "starts", *names], help="may be repeated")
     parser.add_argument("--repeats", type=int, default=2, help="the best of this many runs counts")
-    parser.add_argument("--values", action="append", default=[], help="measure this policy too")
+    parser.add_argument("--also", action="append", default=[], metavar="FLAGS", help="measure with these too")
     parser.add_argument("--peers", action="store_true", help="and Valgrind and GDB, for single threads")
     options = parser.parse_args()
     if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
         raise SystemExit("cannot adopt the monitor, so its time would be missed")
     wanted = set(options.only or [*KINDS, "starts"])
     tools = {"Default": [*RECORD, "--"]}
-    tools |= {f"`--values {policy}`": [*RECORD, "--values", policy, "--"] for policy in options.values}
+    tools |= {f"`{flags}`": [*RECORD, *flags.split(), "--"] for flags in options.also}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         ENVIRONMENT["XDG_CACHE_HOME"] = folder

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/uio.h>
 
 #include "base/util.h"
 #include "dump/core/elf_file.h"
@@ -34,7 +35,7 @@ static void drop_hidden(proc_mappings *mappings, const struct snapshot *snapshot
 bool contents_choose(struct contents *contents, const struct snapshot *snapshot, struct error *error)
 {
     int tid = snapshot->threads.items[0].note.tid;
-    *contents = (struct contents){tid, -1, -1, .filter = read_core_filter(tid)};
+    *contents = (struct contents){tid, -1, -1, tid, .filter = read_core_filter(tid)};
     if (!snapshot->allows_secrets && !is_dumpable(tid))
         return FAIL(error,
                     "it is undumpable, by PR_SET_DUMPABLE or a change of user, so the kernel too would "
@@ -83,7 +84,12 @@ static size_t read_memory(void *context, uint64_t address, void *into, size_t si
         size -= part.end - address;
         address = part.end;
     }
-    ssize_t got = size ? pread(contents->memory, next, size, address) : 0;
+    /* This copies once where the file copies twice, but it reads only what the process may. */
+    ssize_t got = process_vm_readv(contents->holder, &(struct iovec){next, size}, 1,
+                                   &(struct iovec){(void *)address, size}, 1, 0);
+    size_t done = MAX(got, 0);
+    got = done < size ? pread(contents->memory, next + done, size - done, (off_t)(address + done)) : 0;
+    next += done;
     return next - (uint8_t *)into + MAX(got, 0);
 }
 
@@ -287,6 +293,7 @@ bool contents_turn_to(struct contents *contents, const struct frozen *frozen)
         return false;
     }
     contents->copied = copied;
+    contents->holder = frozen->pid;
     dup2(frozen->memory, contents->memory);
     dup2(frozen->page_map, contents->page_map);
     return true;

@@ -6,6 +6,7 @@
 
 struct contents {
     int tid, memory, page_map;
+    int holder;             /* of that memory: the thread, or its frozen copy */
     proc_mappings mappings; /* each guard region is one of its own */
     unsigned filter;
     span_array allowed;  /* in spite of MADV_DONTDUMP */
