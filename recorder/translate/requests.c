@@ -229,6 +229,8 @@ void note_finished_call(struct translated_thread *thread, const uint64_t registe
     const struct system_call *kind = system_call_of(call.number);
     if (!kind)
         return;
+    if (call.number == SYS_munmap && !call.result && thread->space->users == 2)
+        sharing_unload(&thread->space->cache, call.arguments[1], call.arguments[1] + call.arguments[2]);
     invalidate_code(&thread->space->cache, &call, kind->rule.mapping);
     note_secrets(thread, &call);
     if (call.number == SYS_rseq && !call.result && (uint32_t)call.arguments[4] != usual_rseq_signature)

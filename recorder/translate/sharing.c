@@ -65,6 +65,23 @@ static bool has_same_bytes(struct cache *cache, const struct unit *unit)
     return true;
 }
 
+static void put_in_table(struct cache *cache, const struct unit *unit)
+{
+    array_for_each (entry, &unit->entries) {
+        uint64_t *first = table_place(cache, unit->start + entry->target);
+        patch_branch(cache->blocks_end.arena, entry->link, *first - ARENA_ADDRESS);
+        *first = ARENA_ADDRESS + entry->start;
+    }
+}
+
+static void empty_table(struct cache *cache)
+{
+    array_for_each (unit, &cache->sharing.units)
+        for (size_t i = 0; unit->is_in_use && i < unit->entries.count; i++)
+            *table_place(cache, unit->start + unit->entries.items[i].target) =
+                ARENA_ADDRESS + runtime_offset(runtime_miss);
+}
+
 static bool take_up(struct cache *cache, struct unit *unit, uint64_t start)
 {
     if (start != unit->start)
@@ -74,20 +91,22 @@ static bool take_up(struct cache *cache, struct unit *unit, uint64_t start)
         unit->size = 0;
         return false;
     }
-    array_for_each (entry, &unit->entries) {
-        uint64_t *first = table_place(cache, start + entry->target);
-        patch_branch(cache->blocks_end.arena, entry->link, *first - ARENA_ADDRESS);
-        *first = ARENA_ADDRESS + entry->start;
-    }
+    put_in_table(cache, unit);
     return true;
 }
 
 static struct unit *find_unit(struct cache *cache, const struct unit *wanted)
 {
     struct sharing *sharing = &cache->sharing;
-    array_for_each (unit, &sharing->units)
-        if (can_serve(cache, unit, wanted) && take_up(cache, unit, wanted->start))
+    array_for_each (unit, &sharing->units) {
+        if (!can_serve(cache, unit, wanted))
+            continue;
+        /* A ring may tell of it where it was, and a new unit at each loading would fill the cache. */
+        if (unit->is_unloaded)
+            return NULL;
+        if (take_up(cache, unit, wanted->start))
             return unit;
+    }
     return sharing->units.count < MOST_UNITS && array_push(&sharing->units, *wanted)
                ? &array_last(&sharing->units)
                : NULL;
@@ -155,6 +174,21 @@ void sharing_admit(struct cache *cache, const struct plan *plan)
             cache_stop_sharing(cache);
 }
 
+void sharing_unload(struct cache *cache, uint64_t start, uint64_t end)
+{
+    struct sharing *sharing = &cache->sharing;
+    struct unit *unloaded = sharing->has_ended ? NULL : unit_within(sharing, start, end);
+    if (!unloaded || unloaded->start < start || unloaded->start + unloaded->size > end)
+        return;
+    empty_table(cache);
+    unloaded->is_in_use = false;
+    unloaded->is_unloaded = true;
+    make_current(cache, NULL);
+    array_for_each (unit, &sharing->units)
+        if (unit->is_in_use)
+            put_in_table(cache, unit);
+}
+
 void sharing_invalidate(struct cache *cache, uint64_t start, uint64_t end)
 {
     if (!cache->sharing.has_ended && unit_within(&cache->sharing, start, end))
@@ -206,12 +240,9 @@ bool sharing_leave(struct cache *cache)
     struct sharing *sharing = &cache->sharing;
     if (sharing->has_ended || cache->is_full || has_process_of_its_own(&cache->source))
         return false;
-    array_for_each (unit, &sharing->units) {
-        for (size_t i = 0; unit->is_in_use && i < unit->entries.count; i++)
-            *table_place(cache, unit->start + unit->entries.items[i].target) =
-                ARENA_ADDRESS + runtime_offset(runtime_miss);
-        unit->is_in_use = false;
-    }
+    empty_table(cache);
+    array_for_each (unit, &sharing->units)
+        unit->is_in_use = unit->is_unloaded = false;
     make_current(cache, NULL);
     sharing->rseq_offset = cache->watching.rseq_offset;
     return sharing->is_inherited = true;

@@ -5,7 +5,7 @@
  * process ends, the table is emptied. When a later one first reaches the same code, the unit is moved there
  * and put back in the table.
  *
- * Anything else ends the sharing for good: code that is changed, unmapped or in no file, or a new way of
+ * Anything else ends the sharing for good: code that is changed, loaded twice or in no file, or a new way of
  * translating. The cache then goes on with the units that this process uses, as if it had never had others.
  */
 #pragma once
@@ -26,6 +26,7 @@ struct unit {
     bool is_told_by_stamp;             /* or else its bytes are compared at each use */
     bool is_in_use,
         was_used;       /* by this process, and by any of this monitor's; a file has what comes before */
+    bool is_unloaded;   /* by this process */
     uint32_t module;    /* in this process's log */
     struct map head_of; /* by offset */
     relocation_array relocations;
@@ -47,6 +48,8 @@ void sharing_enter(struct cache *cache, uint64_t address);
 bool sharing_make_room(struct cache *cache, size_t count);
 /* Ends it unless the block fits in the current unit. */
 void sharing_admit(struct cache *cache, const struct plan *plan);
+/* The range has been unmapped, by the only thread. A unit within it waits for the next process. */
+void sharing_unload(struct cache *cache, uint64_t start, uint64_t end);
 /* Ends it if the range has a unit. */
 void sharing_invalidate(struct cache *cache, uint64_t start, uint64_t end);
 /* The process has told the kernel where its rseq area is. */

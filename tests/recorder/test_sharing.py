@@ -42,6 +42,17 @@ def test_patched_code_stays_with_its_process(compiled, tmp_path):
     assert runs[0][0] == runs[1][0] != runs[2][0]
 
 
+@pytest.mark.parametrize("last", ["./a crash", "./a crash again"])
+def test_a_process_that_unloads_libraries_leaves_its_translations(compiled, tmp_path, last):
+    one, two = (compiled(SOURCE, "-O2", "-shared", "-fPIC", f"-DVERSION={each}") for each in (1, 2))
+    runs = run_script(f"./a; {last}", tmp_path, a=compiled(SOURCE, "-O2", "-DUNLOADS"), one=one, two=two)
+    assert runs == [runs[0]] * 2
+    dump = tmp_path / "a.dump"
+    assert logs.verdict(dump).startswith("reproduced")
+    from_ring, replayed = (support.trace(dump, "--last", "60000", *flags) for flags in (["--no-replay"], []))
+    assert [step["pc"] for step in from_ring] == [step["pc"] for step in replayed]
+
+
 def test_a_process_cannot_write_its_translations(compiled, tmp_path):
     assert len(run_script("./a unprotect; ./a unprotect", tmp_path, a=compiled(SOURCE, "-O2", "-pie"))) == 2
 

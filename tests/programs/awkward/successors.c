@@ -1,6 +1,7 @@
 /* For running many times under one monitor. It prints which file its translations lie in, and what it
  * computes. With "patch" it first changes its own code, and with "crash" it faults at the end. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <sched.h>
 
@@ -17,7 +18,7 @@
 static int table[4] = {5, 6, 7, 8};
 
 int version(void);
-__asm__(".text; version: mov $" TEXT_OF(VERSION) ", %eax; ret");
+__asm__(".text; .globl version; .protected version; version: mov $" TEXT_OF(VERSION) ", %eax; ret");
 
 KEEP static int add_up(int (*next)(void))
 {
@@ -42,11 +43,25 @@ static void patch(void)
     CHECK(mprotect(page, 2 * PAGE, PROT_READ | PROT_EXEC) == 0);
 }
 
+#ifdef UNLOADS
+static void load_and_unload(const char *path, int expected)
+{
+    void *library = dlopen(path, RTLD_NOW);
+    CHECK(library && ((int (*)(void))dlsym(library, "version"))() == expected && !dlclose(library));
+}
+#endif
+
 int main(int argc, char **argv)
 {
     const char *wish = argc > 1 ? argv[1] : "";
     if (strcmp(wish, "patch") == 0)
         patch();
+#ifdef UNLOADS
+    load_and_unload("./one", 1);
+    load_and_unload("./two", 2);
+    if (argc > 2)
+        load_and_unload("./one", 1);
+#endif
     if (strcmp(wish, "unprotect") == 0)
         CHECK(mprotect(ARENA, PAGE, PROT_READ | PROT_WRITE) == -1 && errno == EACCES);
     printf("%lu %d %d\n", inode_of_code(), sched_getcpu(), add_up(version));
