@@ -122,11 +122,12 @@ def test_functions_are_called_on_a_copy(each_gdb, callable_dump):
 def test_what_cannot_be_done_says_why(each_gdb, callable_dump, tmp_path):
     answers = in_third_round(callable_dump, "print fault()", "print make_file()", "print counter = 3",
                              "print $rax = 1", "next", "print key", "print bump()", "record", "signal SIGINT",
-                             cwd=tmp_path)
+                             "run", "return", "checkpoint", cwd=tmp_path)
     assert "faulted at address 0x0" in answers[0] and "creat" in answers[1] and not list(tmp_path.iterdir())
     assert all("past cannot be changed" in answer for answer in answers[2:4])
     assert [answer.split()[-1] for answer in answers[5:7]] == ["8", "1"]
     assert "recorded already" in answers[7] and "no signal is sent" in answers[8]
+    assert all("`past " in answer and answer.count("\n") == 1 for answer in answers[9:])
 
 
 def test_python_calls_functions_and_finds_events(callable_dump, distant):

@@ -14,6 +14,10 @@ STRIDES = {"step": "step", "next": "next", "stepi": "none", "nexti": "nexti", "c
 OTHER_MOVES = ["until", "advance"]
 WATCH_COMMANDS = ["watch", "rwatch", "awatch"]
 FRAME_COMMANDS = ["backtrace", "frame", "up", "down"]
+REFUSALS = {"record": "A dump is recorded already: the reverse commands work without `record`.",
+            "run start starti": "A dump cannot be run again. `past goto start` goes to its beginning.",
+            "return jump": "The past cannot be changed. `finish`, `advance` and `past goto` move within it.",
+            "checkpoint": "Every position is kept already. `past bookmark NAME` names this one."}
 HOOK_COMMAND = "maintenance reverse-hook"
 
 forced_stride: Optional[str] = None
@@ -96,9 +100,9 @@ def after_showing(command: str) -> None:
         tidy_up()
 
 
-def refuse_recording() -> None:
+def refuse(reason: str) -> None:
     if server.is_connected():
-        raise gdb.GdbError("A dump is recorded already: the reverse commands work without `record`.")
+        raise gdb.GdbError(reason)
 
 
 class Hooks(gdb.Command):
@@ -133,7 +137,9 @@ def hook_other_commands() -> None:
     for command in WATCH_COMMANDS:
         add_hook("hookpost-" + command, after)
     add_hook("hook-stop", before_stop)
-    add_hook("hook-record", refuse_recording)
+    for commands, reason in REFUSALS.items():
+        for command in commands.split():
+            add_hook("hook-" + command, functools.partial(refuse, reason))
     for prefix, command in marking.COMMANDS:
         add_hook(f"{prefix}hook-{command}", functools.partial(before_showing, command))
         add_hook(f"{prefix}hookpost-{command}", functools.partial(after_showing, command))
