@@ -90,7 +90,11 @@ def compare(program, dump, start, commands):
 @pytest.mark.parametrize("source, level", [
     pytest.param(source, level, marks=[] if (source, level) == ("callable.cpp", 2) else pytest.mark.long)
     for source in PROGRAMS for level in (0, 2)])
-def test_transcripts_agree(source, level, tmp_path):
+def test_transcripts_agree(source, level, tmp_path, monkeypatch):
+    if source.endswith(".rs"):
+        monkeypatch.setenv("GDB", "rust-gdb")
+        if support.CURRENT_GDB.exists():  # GDB 13 crashes on a current Rust's enums, even live.
+            monkeypatch.setenv("RUST_GDB", str(support.CURRENT_GDB))
     program, (start, own) = build(source, level, tmp_path), PROGRAMS[source]
     support.run("setarch", "-R", "env", "-i", support.REVERSE, "record", "-o", tmp_path / "a.dump", "--",
                 program, status=None)
