@@ -65,10 +65,12 @@ def speed(server: Server, mode: str, seconds: int) -> Speed:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         prefix = [*RECORD, "--"] if mode == "Recorded" else []
         pid, port = stack.enter_context(serving(server, folder, prefix))
-        load(server, port, 1)
-        [worker] = workers_of(server, pid)
+        while not (workers := workers_of(server, pid)):
+            time.sleep(0.05)
+        [worker] = workers
         if mode == "Attached":
             stack.enter_context(attached(worker))
+        load(server, port, 1)
         pids = worker, proc_number(worker, "status", "TracerPid")
         before = cpu_seconds(*pids)
         count, rate, latency = load(server, port, seconds)
