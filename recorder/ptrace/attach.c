@@ -36,7 +36,7 @@ static int find_process(const struct record_options *options, struct error *erro
     if (tracer)
         return FAIL(error, "process %d is traced or recorded already, by process %d", pid, tracer);
     if (is_gone(pid))
-        return FAIL(error, "the main thread of process %d has exited", pid);
+        return FAIL(error, "process %d has ended, or at least its main thread", pid);
     if (!options->allows_secrets && !is_dumpable(pid))
         return FAIL(error,
                     "process %d is undumpable, by PR_SET_DUMPABLE or a change of user, so the kernel too "
@@ -199,6 +199,8 @@ bool tracer_attach(struct tracer *tracer, struct error *error)
     AUTO_CLOSE int leash = attaching.leash[0];
     bool has_started = monitor_start(run_monitor, &attaching, error);
     close(attaching.leash[1]);
+    if (!has_started && is_gone(attaching.pid))
+        error_set(error, "process %d ended as it was attached to", attaching.pid);
     if (has_started) {
         recorder_say("recording %s (pid %d); stop `reverse` to let it go on natively", basename(program),
                      attaching.pid);
