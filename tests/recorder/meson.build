@@ -7,3 +7,4 @@ unit_tests += {'sideband': [files('test_sideband.c'), recorder_dep]}
 unit_tests += {'usage': [files('test_usage.c'), recorder_dep]}
 unit_tests += {'form': [files('test_form.c'), recorder_dep]}
 unit_tests += {'verify': [files('test_verify.c'), recorder_dep]}
+unit_tests += {'old_filters': [files('test_old_filters.c'), recorder_dep]}
