@@ -36,6 +36,7 @@ void explaining_prepare(struct explaining *explaining, rv_options *options)
     options->progress = goes_on;
     options->progress_context = explaining;
     options->defer_replay = !options->last;
+    explaining->last = options->last;
 }
 
 /* What has been printed is not printed again. */
@@ -69,7 +70,8 @@ bool explaining_run(struct explaining *explaining, rv_history *history, rv_error
         return false;
     const rv_replay *replay = rv_get_replay(history);
     bool may_fit = (double)replay->instruction_count < explaining->budget * CHECKED_A_SECOND;
-    if (replay->state == RV_REPLAY_NONE || replay->state == RV_REPLAY_IN_USE)
+    bool has_enough = explaining->last && (uint64_t)-rv_get_process(history)->start >= explaining->last;
+    if (replay->state == RV_REPLAY_NONE || replay->state == RV_REPLAY_IN_USE || has_enough)
         return true;
     if (!may_fit && !may_be_older)
         return explaining->is_cut_short = true;

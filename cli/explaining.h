@@ -27,6 +27,7 @@ struct explaining {
     rv_progress *progress;
     double start, deadline;
     char bucket[400];
+    uint64_t last; /* of the options */
 };
 
 /* Before the dump is opened with these options. */

@@ -26,6 +26,7 @@ diagnose_sources = files(
   'explain/references.c',
   'explain/replayed_heap.c',
   'explain/report.c',
+  'explain/spin.c',
   'explain/unwritten.c',
   'explain/wakeup.c',
   'explain/wrappers.c',

@@ -6,8 +6,6 @@
 
 enum {
     /* A loop must have lasted this many instructions to be called spinning. */
-    SPIN_LENGTH = 20000,
-    SPIN_REACH = 500000,
     MUTEX_OWNER_OFFSET = 8,
     MAX_LISTED_WAITS = 8,
 };
@@ -192,55 +190,6 @@ static void blame_deadlock(struct investigation *on, const struct wait *waits, u
     array_free(&takings);
 }
 
-/* The latest jump backwards in the outermost frame that has run in the thread's last stretch, or NO_INDEX. */
-static step_index find_loop(struct investigation *on, uint32_t thread, uint32_t *length)
-{
-    struct query_context *query = on->query;
-    step_index end = query_thread(query, thread)->step_count,
-               first = query_index(query, thread, query_first_step(query));
-    struct frame frame = history_frame(query->history, thread, end);
-    step_index loop = NO_INDEX;
-    unsigned turns = 0;
-    first = MAX(first + (end - first) / 2, end - MIN(end, SPIN_REACH));
-    for (step_index index = end; index-- > first;) {
-        if (index == frame.call) {
-            frame = history_frame(query->history, thread, index);
-            loop = NO_INDEX;
-            turns = 0;
-        }
-        const struct lifted *lifted = query_site(query, thread, index)->lifted;
-        if (!lifted || (lifted->flow != CONTROL_BRANCH && lifted->flow != CONTROL_JUMP) ||
-            history_frame(query->history, thread, index).depth != frame.depth ||
-            query_site(query, thread, index + 1)->address > lifted->address)
-            continue;
-        turns++;
-        if (loop == NO_INDEX || lifted->address > query_site(query, thread, loop)->address)
-            loop = index;
-    }
-    *length = end - first;
-    return turns > 2 && *length >= SPIN_LENGTH ? loop : NO_INDEX;
-}
-
-static bool blame_spinning(struct investigation *on, uint32_t thread)
-{
-    uint32_t length;
-    step_index loop = find_loop(on, thread, &length);
-    if (loop == NO_INDEX)
-        return false;
-    on->thread = thread;
-    set_failure(
-        on, "spin", true,
-        phrase("thread %d is still in one loop after at least %u instructions", tid_of(on, thread), length));
-    add_finding(
-        on, (struct lead){"spin", RANK_MISUSE + 1},
-        note_at(on, thread, query_step(on->query, thread, loop), true, phrase("the loop goes round again")),
-        NULL);
-    step_index decision = last_decision(on->query, thread, loop + 1);
-    if (decision != NO_INDEX)
-        blame_decision(on, (struct lead){"spin", RANK_ORIGIN, .depth = 1}, thread, decision);
-    return true;
-}
-
 static void blame_waits(struct investigation *on, const struct wait *waits, size_t count)
 {
     note_list steps = {0};
@@ -250,11 +199,17 @@ static void blame_waits(struct investigation *on, const struct wait *waits, size
     if (steps.count)
         set_failure(on, "blocked", true,
                     phrase("%s, and no cycle of locks is seen", steps.items[0].text.text));
+    /* A thread that runs may yet end the wait. */
+    bool has_runner = false;
+    for (uint32_t i = 0; i < count; i++)
+        has_runner |= !waits[i].is_blocked && !query_thread(on->query, i)->core->exited;
     for (uint32_t i = 0; i < count; i++)
         if (waits[i].has_taking && waits[i].holder != i)
-            add_finding(on, (struct lead){"blocked", RANK_ORIGIN, &steps}, waits[i].taking, NULL);
+            add_finding(on, (struct lead){"blocked", has_runner ? RANK_TRAIL : RANK_ORIGIN, &steps},
+                        waits[i].taking, NULL);
     array_for_each (step, &steps)
-        add_finding(on, (struct lead){"blocked", RANK_NEARBY, &steps}, *step, NULL);
+        add_finding(on, (struct lead){"blocked", has_runner ? RANK_TRAIL - 1 : RANK_NEARBY, &steps}, *step,
+                    NULL);
     array_free(&steps);
 }
 

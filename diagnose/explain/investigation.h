@@ -103,6 +103,8 @@ void investigate_exit(struct investigation *on, int status);
 bool investigate_noticed(struct investigation *on);
 /* The call in which a thread waits on a condition variable, or NULL. */
 const struct call *condition_wait_of(struct investigation *on, uint32_t thread);
+/* False unless it has been in one loop for long. */
+bool blame_spinning(struct investigation *on, uint32_t thread);
 /* False unless that is why it waits. */
 bool blame_lost_wakeup(struct investigation *on, uint32_t thread);
 /* False if the failure is no stack exhaustion. */

@@ -153,6 +153,14 @@ def test_sound_programs_are_not_accused(values, command, tmp_path):
     assert not {"heap", "damage"} & set(topics(explanation))
 
 
+@pytest.mark.parametrize("loop, certainty", [("1 while !$done", "suspect"), ("$i++ while $i < 1e15", "none")])
+def test_a_loop_is_accused_only_if_it_comes_no_nearer_to_its_end(loop, certainty, tmp_path):
+    dump = support.record(tmp_path / "a.dump", ["perl", "-e", f"alarm 1; {loop}"], "--on-exit",
+                          "--history", "off")
+    explanation = explain(dump, *RECENT)
+    assert (explanation["kind"], explanation["certainty"]) == ("spin", certainty)
+
+
 def test_abort_whose_call_is_older_than_the_window(bug_dump):
     explanation = explain(bug_dump("assertion"), "--last", 100)
     assert (explanation["kind"], explanation["culprits"]) == ("assertion", [])
