@@ -86,6 +86,14 @@ void log_close_chunks(struct log *log)
         close_chunk(*stream);
 }
 
+void stream_store_if_full(struct stream *stream)
+{
+    if (stream->open.count < USUAL_CHUNK)
+        return;
+    LOCK_LOG(stream->log);
+    close_chunk(stream);
+}
+
 /* Room for whole events at the stream's end, or NULL. */
 static uint8_t *extend(struct stream *stream, size_t size)
 {

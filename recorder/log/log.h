@@ -102,6 +102,8 @@ void stream_detach(struct stream *stream);
 /* Both take in what the thread has written. The first leaves its buffer alone, so it may be running. */
 void stream_catch_up(struct stream *stream);
 void stream_drain(struct stream *stream);
+/* Compresses now what the next drain would, which its thread must wait for. */
+void stream_store_if_full(struct stream *stream);
 
 /* Drains, and adds an event: a struct of `size` bytes whose kind is set, and its tail. It sets the event's
  * size, which is at most LARGEST_LOG_CHUNK. A leading event with no time gets the present. */

@@ -71,6 +71,9 @@ static double answer_all(struct space *space)
         answer_request(next);
         server_let_go(next);
     }
+    array_for_each (thread, &space->threads)
+        if (*thread && (*thread)->stream)
+            stream_store_if_full((*thread)->stream);
     return seconds;
 }
 
