@@ -26,20 +26,19 @@ class Speed(NamedTuple):
     cost: float     # microseconds of CPU time a request
 
 
-def load(server: Server, port: int, seconds: int) -> tuple[int, float, float]:
-    """How many requests, how many a second, and their 99th percentile."""
+def load(server: Server, port: int, count: int) -> tuple[float, float]:
+    """Requests a second, and their 99th percentile."""
     if server is REDIS:
-        count = 100_000 * seconds
         command = f"redis-benchmark -h 127.0.0.1 -p {port} -t set -d 100 -r 10000 -c {CONNECTIONS} -n {count}"
         text = subprocess.check_output([*command.split(), "--csv"], text=True)
         row = next(csv.DictReader(text.splitlines()))
-        return count, float(row["rps"]), float(row["p99_latency_ms"])
-    text = subprocess.check_output(["wrk", "-t1", "-c", CONNECTIONS, "-d", str(seconds), "--latency",
-                                    f"http://127.0.0.1:{port}/1"], text=True)
-    if re.search("errors|Non-2xx", text):
+        return float(row["rps"]), float(row["p99_latency_ms"])
+    command = f"ab -q -k -c {CONNECTIONS} -n {count} -e percentiles http://127.0.0.1:{port}/1"
+    text = subprocess.check_output(command.split(), text=True)
+    if re.search(r"Failed requests:\s+[1-9]|Non-2xx", text):
         raise SystemExit(text)
-    [(latency, unit, total, rate)] = re.findall(r"(?s)99%\s+([\d.]+)(\w+)\s+(\d+) req.*s/sec:\s+(\S+)", text)
-    return int(total), float(rate), float(latency) * {"us": 1e-3, "ms": 1, "s": 1e3}[unit]
+    percentiles = dict(csv.reader(Path("percentiles").read_text().splitlines()))
+    return float(re.findall(r"Requests per second:\s+(\S+)", text)[0]), float(percentiles["99"])
 
 
 def cpu_seconds(*pids: int) -> float:
@@ -60,7 +59,7 @@ def attached(pid: int, *flags: str) -> Iterator[None]:
             recorder.terminate()
 
 
-def speed(server: Server, mode: str, seconds: int) -> Speed:
+def speed(server: Server, mode: str, count: int) -> Speed:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         prefix = [*RECORD, "--"] if mode == "Recorded" else []
@@ -70,18 +69,18 @@ def speed(server: Server, mode: str, seconds: int) -> Speed:
         [worker] = workers
         if mode == "Attached":
             stack.enter_context(attached(worker))
-        load(server, port, 1)
+        load(server, port, count // 4)
         pids = worker, proc_number(worker, "status", "TracerPid")
         before = cpu_seconds(*pids)
-        count, rate, latency = load(server, port, seconds)
+        rate, latency = load(server, port, count)
         used = cpu_seconds(*pids) - before
     return Speed(rate, latency, used / count * 1e6)
 
 
-def report_speeds(repeats: int, seconds: int) -> None:
+def report_speeds(repeats: int, count: int) -> None:
     print_heading("Server", "Requests a second", "99th percentile", "CPU time a request")
     for server in SERVERS:
-        rounds = [[speed(server, mode, seconds) for mode in MODES] for _ in range(repeats)]
+        rounds = [[speed(server, mode, count) for mode in MODES] for _ in range(repeats)]
         bests = [Speed(max(run.rate for run in runs), min(run.latency for run in runs),
                        min(run.cost for run in runs)) for runs in zip(*rounds)]
         for mode, best in zip(MODES, bests):
@@ -137,13 +136,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["speeds", "holds"])
     parser.add_argument("--repeats", type=int, default=3, help="the best of this many runs counts")
-    parser.add_argument("--seconds", type=int, default=3, help="of each load")
+    parser.add_argument("--requests", type=int, default=60_000, help="of each load")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["XDG_CACHE_HOME"] = folder
         if options.only != "holds":
-            report_speeds(options.repeats, options.seconds)
+            report_speeds(options.repeats, options.requests)
         if options.only != "speeds":
             report_holds(options.repeats)
 
