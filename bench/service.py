@@ -108,7 +108,7 @@ def holds(mebibytes: int) -> dict[str, float]:
             ask(b"w")
             start = time.monotonic()
             os.unlink(subprocess.check_output([REVERSE, "snap", str(program.pid)]).strip())
-            times["`snap`, until its dump is written"] = time.monotonic() - start
+            times["Not a stall: `snap` waits for its dump"] = time.monotonic() - start
             times["`snap`"] = ask()
         times["Letting go"] = ask()
         with attached(program.pid, "-o", "crash.dump"):
