@@ -169,6 +169,9 @@ static struct phrase bucket_of(struct query_context *query, const struct explana
     if (first->rank == RANK_DAMAGE)
         return phrase("%s", first->kind);
     struct phrase lowest = note_place(query, &first->culprit), highest = lowest;
+    /* A block that is left unwritten and one that is too small have the same allocation for a culprit. */
+    if (strcmp(first->kind, "uninitialised") == 0)
+        return phrase("%s at %s", first->kind, lowest.text);
     array_for_each (finding, &explanation->findings) {
         struct phrase place = finding->rank == first->rank && strcmp(finding->kind, "deadlock") == 0
                                   ? note_place(query, &finding->culprit)
