@@ -33,31 +33,9 @@ struct verification {
     struct native_run run;
 };
 
-struct place {
-    char text[RV_PLACE_SIZE];
-    bool is_code;
-};
-
 static struct verification *verification_of(const struct tracee *tracee)
 {
     return (struct verification *)tracee->process->tracer->engine;
-}
-
-static struct place place_of(const proc_mappings *mappings, uint64_t address)
-{
-    const struct proc_mapping *mapping = array_find_range(mappings, address);
-    struct place place = {.is_code = mapping && mapping->executable};
-    if (!place.is_code || !mapping->path[0]) {
-        snprintf(place.text, sizeof place.text, "0x%lx", address);
-        return place;
-    }
-    /* In a small file from lld or mold, several mappings have the offset 0. */
-    while (mapping > mappings->items && mapping[-1].file_offset <= mapping->file_offset &&
-           strcmp(mapping[-1].path, mapping->path) == 0)
-        mapping--;
-    snprintf(place.text, sizeof place.text, "%.255s+0x%lx", basename(mapping->path),
-             address - mapping->start);
-    return place;
 }
 
 /* Every abort is at the same instruction, so the callers count too. They must lie on the stack, in order. */
@@ -71,7 +49,7 @@ static bool has_callers(const struct tracee *tracee, const proc_mappings *mappin
     size_t found = 1;
     for (ssize_t i = 0; i < size / 8 && found < expected->place_count; i++)
         found += !strchr(expected->places[found], '+') ||
-                 strcmp(place_of(mappings, stack[i]).text, expected->places[found]) == 0;
+                 strcmp(proc_place_of(mappings, stack[i]).text, expected->places[found]) == 0;
     return found >= expected->place_count;
 }
 
@@ -80,7 +58,7 @@ static void judge_signal(const struct tracee *tracee, int signal, const rv_repro
 {
     CLEANUP(proc_free_mappings) proc_mappings mappings = {0};
     proc_read_mappings(tracee->tid, false, &mappings);
-    struct place place = place_of(&mappings, tracee->registers.rip);
+    struct proc_place place = proc_place_of(&mappings, tracee->registers.rip);
     bool is_there = strcmp(place.text, expected->places[0]) == 0 || (expected->is_wild && !place.is_code);
     /* A failure that smashes the stack takes the callers with it. */
     bool is_called = is_there && (signal != SIGABRT || has_callers(tracee, &mappings, expected));

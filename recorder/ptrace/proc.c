@@ -301,3 +301,20 @@ bool proc_is_loaded(const proc_mappings *mappings, const struct proc_mapping *pa
             return true;
     return false;
 }
+
+struct proc_place proc_place_of(const proc_mappings *mappings, uint64_t address)
+{
+    const struct proc_mapping *mapping = array_find_range(mappings, address);
+    struct proc_place place = {.is_code = mapping && mapping->executable};
+    if (!place.is_code || !mapping->path[0]) {
+        snprintf(place.text, sizeof place.text, "0x%lx", address);
+        return place;
+    }
+    /* In a small file from lld or mold, several mappings have the offset 0. */
+    while (mapping > mappings->items && mapping[-1].file_offset <= mapping->file_offset &&
+           strcmp(mapping[-1].path, mapping->path) == 0)
+        mapping--;
+    snprintf(place.text, sizeof place.text, "%.255s+0x%lx", basename(mapping->path),
+             address - mapping->start);
+    return place;
+}

@@ -18,6 +18,13 @@ typedef ARRAY(struct proc_mapping) proc_mappings;
 /* Details take much longer to read. */
 bool proc_read_mappings(int pid, bool with_details, proc_mappings *mappings);
 void proc_free_mappings(proc_mappings *mappings);
+
+struct proc_place {
+    char text[288]; /* "module+0x1234" for a file's code, or else the bare address */
+    bool is_code;
+};
+
+struct proc_place proc_place_of(const proc_mappings *mappings, uint64_t address);
 /* Whether it is shared anonymous memory, or its file has no name. */
 bool proc_is_nameless(const struct proc_mapping *mapping);
 /* The mapping of the start of the same file. */

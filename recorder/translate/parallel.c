@@ -145,6 +145,23 @@ void begin_ordering(struct translated_thread *thread, bool has_vforked)
         order_first_threads(space, thread);
 }
 
+/* The access at which some thread last had to take memory from the others. */
+static struct proc_place contested_place(const struct space *space)
+{
+    CLEANUP(proc_free_mappings) proc_mappings mappings = {0};
+    struct proc_place place = {"an unknown place"};
+    proc_read_mappings(space->ordering.cost.pid, false, &mappings);
+    array_for_each (thread, &space->threads) {
+        const struct owner *owner = *thread ? owner_of(*thread) : NULL;
+        uint32_t offset = owner ? owner->site : 0;
+        struct safe_site site;
+        if (offset && offset < ARENA_HEADER - sizeof site &&
+            memcpy(&site, space->arena + offset, sizeof site) && site.kind == SAFE_ACCESS)
+            place = proc_place_of(&mappings, site.address);
+    }
+    return place;
+}
+
 void follow_ordering(struct space *space)
 {
     if (!space->cache.checks.permissions)
@@ -154,7 +171,8 @@ void follow_ordering(struct space *space)
         log_abandon(space->log,
                     "futexes that the kernel changes, as for priority inheritance, need --threads serial");
     else if (commons->objection)
-        log_abandon(space->log, "a thread waited too long for memory that another had used");
+        log_abandon(space->log, "a thread waited too long, at %s, for memory that another had used",
+                    contested_place(space).text);
     if (!log_is_kept(space->log))
         set_checks(space, 0);
 }
@@ -171,8 +189,10 @@ void serve_owners(struct space *space, double *seconds)
         }
     }
     if (waits_too_much(&space->ordering.cost, space->ordering.commons->waited))
-        log_abandon(space->log,
-                    "its threads shared memory too closely to run in parallel; try --threads serial");
+        log_abandon(
+            space->log,
+            "its threads shared memory too closely to run in parallel, as at %s; try --threads serial",
+            contested_place(space).text);
     follow_log(space);
     *seconds = MIN(*seconds ?: look_period, look_period);
 }

@@ -58,7 +58,7 @@ def test_reaches_a_free_half_a_second_before_the_crash(sharing, tmp_path, mode):
 def test_a_thread_that_serves_page_faults_is_not_kept_waiting_for_ever(sharing, tmp_path):
     if support.run(sharing, "serving", status=None, cwd=tmp_path).returncode == 77:
         pytest.skip("userfaultfd is not allowed")
-    assert "waited too long" in verdict_of(tmp_path, sharing, "serving")
+    assert "waited too long, at sharing+0x" in verdict_of(tmp_path, sharing, "serving")
 
 
 @pytest.mark.long
