@@ -55,6 +55,7 @@ void release_thread(struct tracee *tracee, int signal)
     struct tracer *tracer = tracee->process->tracer;
     if (tracee->own && tracer->engine->release && !tracee->is_let_go)
         tracer->engine->release(tracee);
+    tracee_flush_registers(tracee);
     if ((tracee->is_let_go = is_kept_watched(tracee->process))) {
         tracee_resume(tracee, PTRACE_CONT, signal);
         if (tracee->was_in_group_stop)

@@ -109,6 +109,7 @@ void put_back_stop(struct tracee *tracee)
 
 void tracee_resume(struct tracee *tracee, enum __ptrace_request how, int signal)
 {
+    tracee_flush_registers(tracee);
     /* It fails only if the thread was killed meanwhile, and then its end is reported. */
     ptrace(how, tracee->tid, 0, (long)signal);
     if (tracee->state != TRACEE_IN_VFORK)
@@ -146,13 +147,22 @@ bool tracee_wait(struct tracee *tracee)
 
 bool tracee_get_registers(struct tracee *tracee)
 {
-    return tracee->state == TRACEE_IN_VFORK ||
+    return tracee->state == TRACEE_IN_VFORK || tracee->defers_registers ||
            ptrace(PTRACE_GETREGS, tracee->tid, 0, &tracee->registers) == 0;
 }
 
 void tracee_set_registers(struct tracee *tracee)
 {
-    ptrace(PTRACE_SETREGS, tracee->tid, 0, &tracee->registers);
+    if (!tracee->defers_registers)
+        ptrace(PTRACE_SETREGS, tracee->tid, 0, &tracee->registers);
+}
+
+void tracee_flush_registers(struct tracee *tracee)
+{
+    if (!tracee->defers_registers)
+        return;
+    tracee->defers_registers = false;
+    tracee_set_registers(tracee);
 }
 
 uint64_t tracee_blocked_signals(const struct tracee *tracee)

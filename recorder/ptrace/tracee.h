@@ -26,9 +26,10 @@ struct tracee {
     int status;   /* of its latest stop */
     bool is_held; /* we stopped it, and owe it a resume */
     bool was_in_group_stop;
-    bool is_let_go;  /* by its engine, and still traced */
-    int owed_signal; /* that of its stop, for the next call of ours to leave pending; or 0 */
-    int born;        /* the child that a call of ours has made */
+    bool defers_registers; /* `registers` are neither read nor written until it goes on */
+    bool is_let_go;        /* by its engine, and still traced */
+    int owed_signal;       /* that of its stop, for the next call of ours to leave pending; or 0 */
+    int born;              /* the child that a call of ours has made */
     uint64_t rseq_address, clear_tid_address, start_time, exit_time;
     char name[16];                     /* as last read */
     struct user_regs_struct registers; /* as last read or written */
@@ -156,6 +157,8 @@ bool tracee_wait(struct tracee *tracee);
 
 bool tracee_get_registers(struct tracee *tracee);
 void tracee_set_registers(struct tracee *tracee);
+/* Ends `defers_registers`. */
+void tracee_flush_registers(struct tracee *tracee);
 uint64_t tracee_blocked_signals(const struct tracee *tracee);
 void tracee_block_signals(const struct tracee *tracee, uint64_t mask);
 /* 0 if it cannot be read. */

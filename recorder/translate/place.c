@@ -35,7 +35,6 @@ static void unpark(struct tracee *tracee)
     }
     if (thread->ptrace_request)
         ((struct translator *)thread->space->tracer->own)->has_ptrace_requests = true;
-    slot->state = STATE_RUNNING;
     restore_registers(registers, slot,
                       1 << R_RAX | 1 << R_RCX | 1 << R_RDX | 1 << R_RSI | 1 << R_RDI | 1 << R_R10);
     restore_flags(registers, slot->flags);
@@ -43,6 +42,12 @@ static void unpark(struct tracee *tracee)
     registers->rsp += slot->stack_change;
     registers->rip = slot->answer;
     registers->orig_rax = -1;
+    /* It is really still parked, and must leave the arena if the monitor is killed (spawns.c). */
+    if (tracee->defers_registers) {
+        slot->answer = slot->target;
+        slot->leaves = true;
+    }
+    slot->state = STATE_RUNNING;
     tracee_set_registers(tracee);
 }
 

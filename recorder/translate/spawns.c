@@ -1,6 +1,6 @@
 /* A new thread or process must not begin in the arena. It would share its parent's slot, or have no arena at
  * all, and so could not go on if the monitor were killed before it has seen to it. So the parent makes that
- * one call from the program's own code.
+ * one call from the program's own code. It is moved there in one step, from where it asked.
  *
  * Among parallel threads a safe point comes first, which may have to wait, so the thread runs that itself and
  * then asks again. */

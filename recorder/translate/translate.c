@@ -251,6 +251,7 @@ static bool run_ptrace_request(struct tracee *tracee)
     if (!tracee->is_held || !tracee_get_registers(tracee))
         return false;
     enum ptrace_request ptrace_request = ptrace_request_of(thread);
+    tracee->defers_registers |= ptrace_request == REQUEST_SPAWN;
     locate(tracee);
     if (ptrace_request && ptrace_request != REQUEST_SIGNAL_RETURN)
         set_ptrace_request(thread, REQUEST_NONE);
