@@ -15,7 +15,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from slips import projects
+from slips import fixes, projects
 from slips.slips import Builder, Slip
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -23,6 +23,7 @@ BUILD = Path(os.environ.get("REVERSE_BUILD", ROOT / "build")).resolve()
 REVERSE = BUILD / "cli" / "reverse"
 CRASHES = {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGFPE, -signal.SIGILL}
 MOST_TRIES = 120
+FIRST_REAL_CASE = 1000
 NEAR = 3  # lines
 SHOWN_CULPRITS, SHOWN_STEPS = 4, 9
 
@@ -161,6 +162,12 @@ def main() -> None:
             if options.list and project in projects.SEEN:
                 print(f"{project.package} {number}: {slip.kind} at {slip.file}:{slip.line} in "
                       f"{slip.function}: {verdict}", flush=True)
+    for number, fix in enumerate(fixes.FIXES, FIRST_REAL_CASE):
+        if re.search(options.only, f"{fix.package} real"):
+            builder, slip = fixes.take_back(fix, f"case{number}", options.folder.resolve())
+            verdict = judge(builder, number, slip, tallies["Real"], options)
+            if options.list:
+                print(f"{fix.package}: the fix in {fix.function}: {verdict}", flush=True)
     print("| Projects | Tool | Function named | First within 3 lines |\n|---|---|---|---|")
     for title, tally in tallies.items():
         tally.show(title)
