@@ -42,6 +42,7 @@ dump_sources = files(
   'pt/packets.c',
   'pt/pages.c',
   'pt/path.c',
+  'pt/tidy.c',
   'pt/trace_clock.c',
 )
 

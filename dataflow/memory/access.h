@@ -126,6 +126,7 @@ struct memory {
     bool wide_anywhere;
     ARRAY(uint32_t) remaps;     /* the accesses that can explain a change to read-only bytes */
     ARRAY(uint32_t) unmappings; /* those of them that ended a mapping */
+    ARRAY(uint32_t) lazy_frees; /* and those after which the kernel may zero the pages at any time */
     uint32_t last_barrier;
     struct exposures exposures;
 

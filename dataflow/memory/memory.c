@@ -29,6 +29,7 @@ void memory_free(struct memory *memory)
     array_free(&memory->wides);
     array_free(&memory->remaps);
     array_free(&memory->unmappings);
+    array_free(&memory->lazy_frees);
     map_free(&memory->chain_of_word);
     map_free(&memory->wide_granules);
     bitset_free(&memory->unresolved);
@@ -251,6 +252,11 @@ void memory_remap(struct memory *memory, node_id start, node_id length, node_id 
 void memory_note_unmapping(struct memory *memory)
 {
     graph_grew(memory->graph, array_push(&memory->unmappings, memory->accesses.count - 1));
+}
+
+void memory_note_lazy_free(struct memory *memory)
+{
+    graph_grew(memory->graph, array_push(&memory->lazy_frees, memory->accesses.count - 1));
 }
 
 void memory_note_private(struct memory *memory)

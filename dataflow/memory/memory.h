@@ -53,6 +53,8 @@ void memory_copy(struct memory *memory, node_id start, node_id length, node_id s
 void memory_remap(struct memory *memory, node_id start, node_id length, node_id zeroed);
 /* The latest remapping did away with a mapping, which may have been shared. */
 void memory_note_unmapping(struct memory *memory);
+/* It let the kernel zero the pages at any later time. */
+void memory_note_lazy_free(struct memory *memory);
 /* It made a mapping that is neither shared nor of a file. */
 void memory_note_private(struct memory *memory);
 /* Adds a clobber for each write from that step on, so that nothing links those to the final memory. */

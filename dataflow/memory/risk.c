@@ -320,6 +320,20 @@ static enum risk risk_of_sharing(const struct memory *memory, const struct chain
     return risk;
 }
 
+static enum risk risk_of_lazy_free(const struct memory *memory, const struct stretch *stretch)
+{
+    const uint32_t *frees = memory->lazy_frees.items;
+    size_t end = FIRST_WHERE(i, memory->lazy_frees.count, frees[i] >= stretch->later.access);
+    enum risk risk = end > REMAP_PATIENCE ? RISK_FRAME : RISK_NONE;
+    for (size_t i = end; i-- && end - i <= REMAP_PATIENCE;) {
+        if (covers(memory, frees[i], memory->chains.items[stretch->chain].word))
+            return RISK_FORBIDDEN;
+        if (!memory->accesses.items[frees[i]].exact)
+            risk = RISK_FRAME;
+    }
+    return risk;
+}
+
 bool is_exposed(const struct memory *memory, const struct stretch *stretch)
 {
     const struct chain *chain = &memory->chains.items[stretch->chain];
@@ -362,6 +376,8 @@ static struct verdict assess(struct risks *risks, const struct stretch *stretch,
             return (struct verdict){RISK_FORBIDDEN, 0};
     }
     raise_risk(&assessment, risk_of_sharing(risks->memory, chain, stretch->earlier.access), 0);
+    if (stretch->earlier.step != stretch->later.step)
+        raise_risk(&assessment, risk_of_lazy_free(risks->memory, stretch), 0);
 
     const struct end *earlier = &stretch->earlier, *later = &stretch->later;
     unsigned first = __builtin_ctz(stretch->bytes), end = 32 - __builtin_clz(stretch->bytes);

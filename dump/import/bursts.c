@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "dump/pt/packets.h"
+#include "dump/pt/tidy.h"
 #include "dump/pt/trace_clock.h"
 
 struct cutting {
@@ -182,6 +183,7 @@ static void read_packet(struct cutting *cutting, const struct pt_packet *packet)
 {
     switch (packet->type) {
     case ppt_psb:
+        resume_from_header(cutting);
         cutting->in_header = true;
         cutting->last_read = cutting->header_address = 0;
         break;
@@ -234,7 +236,7 @@ static bool visit_packet(void *context, const struct pt_packet *packet)
 bool find_bursts(const struct stream *stream, const struct note_cpu *cpu, struct bursts *bursts)
 {
     struct cutting cutting = {bursts, {cpu}, .first_undated = bursts->list.count};
-    const uint8_t *bytes = stream->bytes.items;
+    uint8_t *bytes = stream->bytes.items;
     size_t start = 0;
     while (start < stream->bytes.count && !bytes[start])
         start++;
@@ -249,6 +251,7 @@ bool find_bursts(const struct stream *stream, const struct note_cpu *cpu, struct
         cutting.synced_size = bursts->bytes.count;
         cutting.synced_time = cutting.time;
         cutting.clock = (struct trace_clock){cpu};
+        tidy_packets(bytes + start, end - start);
         if (!for_each_packet(bytes + start, end - start, visit_packet, &cutting))
             return false;
     }

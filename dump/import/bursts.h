@@ -29,7 +29,7 @@ struct bursts {
     byte_array bytes;
 };
 
-/* Adds those of the stream. Like the next, it is false if memory ran out. */
+/* Adds those of the stream, which it tidies. Like the next, it is false if memory ran out. */
 bool find_bursts(const struct stream *stream, const struct note_cpu *cpu, struct bursts *bursts);
 /* Adds a burst to a thread's trace. It began at `time` or later, and the one before had ended by then. */
 bool append_burst(const struct bursts *bursts, const struct burst *burst, uint64_t time, byte_array *trace);

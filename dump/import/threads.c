@@ -64,7 +64,8 @@ bool choose_process(struct import *import)
                                    "--per-thread, or with the options tsc and mtc");
     if (!count)
         return FAIL(import->error, "its traces have nothing of user mode after a sync point (PSB packet); "
-                                   "record with `-e intel_pt//u`, and a larger buffer if need be");
+                                   "timing packets may have filled the buffer, so record with `-e "
+                                   "intel_pt/mtc=0/u`, and a larger one if need be");
     if (wanted || options->core)
         return FAIL(import->error, "it has no trace of %sprocess %d, only of %s; give %s",
                     options->pid ? "" : "the core's ", wanted, list,

@@ -204,10 +204,17 @@ static void follow_event(struct follower *follower, const struct pt_event *event
     }
 }
 
+/* Or 0. */
+static uint64_t decoder_time(const struct follower *follower)
+{
+    uint64_t time;
+    uint32_t lost_mtc, lost_cyc; /* libipt 2.1 insists on them */
+    return pt_blk_time(follower->decoder, &time, &lost_mtc, &lost_cyc) < 0 ? 0 : time;
+}
+
 static void find_generation(struct follower *follower)
 {
-    uint64_t time = 0;
-    pt_blk_time(follower->decoder, &time, NULL, NULL);
+    uint64_t time = decoder_time(follower);
     const struct code_change *changes = follower->changes.items;
     size_t surely = FIRST_WHERE(i, follower->changes.count, changes[i].time > time);
     size_t possibly = FIRST_WHERE(i, follower->changes.count, changes[i].last_reading > time);
@@ -232,9 +239,8 @@ static int follow_block(struct follower *follower)
                       (struct path_time){decoding->path->instruction_count, true, follower->pending_start});
         follower->pending_start = 0;
     }
-    uint64_t time;
-    if (pt_blk_time(follower->decoder, &time, NULL, NULL) >= 0 && !(status & pts_event_pending))
-        note_time(follower, time, false);
+    if (!(status & pts_event_pending))
+        note_time(follower, decoder_time(follower), false);
     if (block.iclass == ptic_cond_jump || block.iclass == ptic_return) {
         follower->blocks_without_packets = 0;
     } else if (++follower->blocks_without_packets % MAX_BLOCKS_WITHOUT_PACKETS == 0) {

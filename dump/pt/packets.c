@@ -1,6 +1,7 @@
 #include "dump/pt/packets.h"
 
 #include "base/util.h"
+#include "dump/pt/tidy.h"
 
 enum {
     CLOSING_SIZE = 16,
@@ -78,6 +79,9 @@ static void note_packet(struct ending *ending, const struct pt_packet *packet)
     case ppt_ptw:
         ending->owes_fup = packet->payload.ptw.ip;
         break;
+    case ppt_exstop:
+        ending->owes_fup = packet->payload.exstop.ip;
+        break;
     default:
         break;
     }
@@ -108,11 +112,12 @@ static struct ending find_ending(const uint8_t *trace, size_t size, bool may_go_
 
 uint8_t *packets_close(const uint8_t *trace, size_t size, const uint64_t *rip, size_t *closed_size)
 {
-    struct ending ending = find_ending(trace, size, true);
-    uint8_t *copy = malloc(ending.size + CLOSING_SIZE);
+    uint8_t *copy = malloc(size + CLOSING_SIZE);
     if (!copy)
         return NULL;
-    memcpy(copy, trace, *closed_size = ending.size);
+    tidy_packets(memcpy(copy, trace, size), size);
+    struct ending ending = find_ending(copy, size, true);
+    *closed_size = ending.size;
     struct pt_config config = config_over(copy + ending.size, CLOSING_SIZE);
     struct pt_encoder *encoder =
         ending.is_enabled && (rip || ending.interrupted) ? pt_alloc_encoder(&config) : NULL;

@@ -89,6 +89,15 @@ static void play_detach(const struct call_in_play *call)
     memory_barrier(memory, true);
 }
 
+static void play_discard(const struct call_in_play *call)
+{
+    remap(call, call->arguments[1], call->arguments[2], number(call, 0));
+    struct bits advice = graph_bits(call->graph, call->arguments[3]);
+    if (call->known.number == SYS_madvise && !call->machine->options.calls_were_watched &&
+        !(uint32_t)((advice.value ^ MADV_FREE) & advice.known))
+        memory_note_lazy_free(call->machine->memory);
+}
+
 static void play_mapping(const struct call_in_play *call, enum call_mapping mapping)
 {
     struct memory *memory = call->machine->memory;
@@ -109,7 +118,7 @@ static void play_mapping(const struct call_in_play *call, enum call_mapping mapp
         memory_protect(memory, arguments[1], whole_pages(call, arguments[2]));
         break;
     case MAPPING_DISCARD:
-        remap(call, arguments[1], arguments[2], no);
+        play_discard(call);
         break;
     case MAPPING_BREAK:
         play_break(call);
@@ -199,7 +208,7 @@ static void play_unknown_command(const struct call_in_play *call, node_id comman
     graph_call(call->graph, written_length, NULL, (node_id[]){number(call, call->known.number), command}, 2,
                &length, 1);
     if (call->known.number == SYS_madvise)
-        remap(call, call->arguments[1], call->arguments[2], number(call, 0));
+        play_discard(call);
     else
         play_unplaced_write(call, length);
 }

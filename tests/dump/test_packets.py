@@ -1,4 +1,5 @@
 """Packets as Intel's manual gives them, where they say less than the path, or something else."""
+import json
 import struct
 
 import pytest
@@ -30,10 +31,16 @@ class Crash:
     def run(self, first, interrupted):
         return self.packet(ENABLE, first) + self.packet(FUP, interrupted) + LEAVE
 
-    def decode(self, packets):
+    def decode(self, packets, as_bundle=False):
+        """A bundle's packets are written anew, and raw ones are kept."""
+        tid = self.steps[0]["tid"]
         (self.folder / "trace").write_bytes(packets)
-        support.reverse("import", "--core", self.core, "-o", self.folder / "pt.dump",
-                        "--pt", f"{self.steps[0]['tid']}={self.folder / 'trace'}")
+        (self.folder / "trace.json").write_text(json.dumps({
+            "type": "intel-pt", "cpuInfo": {"vendor": "GenuineIntel", "family": 6, "model": 173, "stepping": 0},
+            "processes": [{"pid": tid, "threads": [{"tid": tid, "iptTrace": "trace"}]}]}))
+        (self.folder / "pt.dump").unlink(missing_ok=True)
+        source = ["--bundle", self.folder] if as_bundle else ["--pt", f"{tid}={self.folder / 'trace'}"]
+        support.reverse("import", "--core", self.core, "-o", self.folder / "pt.dump", *source)
         return support.trace(self.folder / "pt.dump", "--trust", "exact")
 
 
@@ -102,3 +109,30 @@ def test_an_unknown_processor_may_name_an_address_before_tracing_starts(tmp_path
     steps = crash.decode(PSB + MODE_64 + crash.packet(FUP, "_start") + PSBEND +
                          crash.packet(ENABLE, "_start") + LEAVE + crash.run("back", "fault"))
     assert path(steps) == path(crash.steps)
+
+
+@pytest.fixture(scope="module")
+def straight(tmp_path_factory):
+    return Crash(tmp_path_factory.mktemp("straight"), """
+        _start: mov $1, %eax
+        middle: xor %ecx, %ecx
+        fault:  mov (%rcx), %rax""")
+
+
+@pytest.mark.parametrize("as_bundle", [False, True])
+@pytest.mark.parametrize("packets, owns_fup", [
+    pytest.param(b"\x02\x53\x00" + b"\x0d" * 8 + b"\x02\x13\x01\x0e", False, id="EVD and CFE"),
+    pytest.param(b"\x02\x13\x8d\x00", True, id="CFE"),
+    pytest.param(b"\x99\x05", True, id="interrupt flag"),
+    pytest.param(b"\xd9\xc0\x01\x11\x11", True, id="TRIG"),
+    pytest.param(b"\x02\x63\x81\x04\x11\x11\x11\x11\x02\xb3", True, id="PEBS"),
+    pytest.param(b"\x02\x73\x11\x11\x11\x11\x11\x11", False, id="SKZ84")])
+def test_newer_packets_and_errata_leave_the_path_alone(straight, packets, owns_fup, as_bundle):
+    packets += straight.packet(FUP, "middle") * owns_fup
+    trace = START + straight.packet(ENABLE, "_start") + packets + straight.packet(FUP, "fault") + LEAVE
+    assert path(straight.decode(trace, as_bundle)) == path(straight.steps)
+
+
+def test_code_between_two_headers_with_no_packet_is_imported(straight):
+    headers = b"".join(PSB + MODE_64 + straight.packet(FUP, label) + PSBEND for label in ("_start", "middle"))
+    assert path(straight.decode(headers + straight.packet(FUP, "fault") + LEAVE, True)) == path(straight.steps)

@@ -14,7 +14,7 @@ OLDER_THAN_THE_RING = ["memory_file", "memory_file_sought", "file_written", "fil
 STEPPED = ["messages", "many_messages", "socket_option", "memory_file_sought", "file_cut",
            "shared_then_unmapped", "vfork_child", "cleared_tid", "uring"]
 # Nothing in a dump with no list of exposures tells of these writers.
-NEED_THE_LIST = {"memory_file_sought", "robust_mutex", "lazily_freed"}
+NEED_THE_LIST = {"memory_file_sought", "robust_mutex"}
 # And of these, nothing tells where they wrote.
 PLACED_BY_THE_LIST = {"vfork_child", "clone_child", "uring", "aio", "shared_then_detached", "log_written"}
 
