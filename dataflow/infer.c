@@ -182,7 +182,7 @@ static bool find_inferred(struct inference *inference)
     /* Safe guesses come first, since they settle many that would have gone wrong. */
     run_stage(inference, RISK_MODEST, -5, 2);
     /* What rests on riskier links is wrong too often to show, unless each must be proven in the end. */
-    enum risk highest = options->is_strict || options->paper_rules ? RISK_BLAMED : RISK_NOTABLE;
+    enum risk highest = options->is_strict || options->paper_rules ? RISK_BLAMED : (enum risk)RISKIEST_LINKED;
     run_stage(inference, MIN(highest, RISK_HIGH), -3.5F, 4);
     link_all(inference, highest);
     correct_errors(inference, highest);

@@ -161,11 +161,12 @@ struct sighting sighting_before(const struct memory *memory, uint64_t word, stru
 
 /* A link that inference admits has been tested against all else that is known. A recalled value has not. */
 enum {
-    RISKIEST_RECALLED = RISK_MODEST
+    RISKIEST_LINKED = RISK_NOTABLE,
+    RISKIEST_RECALLED = RISK_MODEST,
 };
 
 struct partial_value inference_recall_at(struct inference *inference, struct end moment, uint64_t word,
                                          uint8_t bytes);
-/* What a link across the moment would be offered from one side, however risky. */
+/* What a link across the moment would be offered from one side. */
 struct partial_value inference_suggest_at(struct inference *inference, struct end moment, uint64_t word,
                                           uint8_t bytes, bool later);

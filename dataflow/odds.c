@@ -16,10 +16,19 @@ static bool misses_word(const struct memory *memory, const struct access *store,
     return store->size && (least ^ base.value) & above && (most ^ base.value) & above;
 }
 
+/* A word that the program names, but is never seen to use, has mostly been left alone. */
+static float odds_of_untouched(const struct crossing *crossing)
+{
+    float odds = crossing->mark == MARK_WRITER ? -4.3F : crossing->mark ? -6.2F : -11;
+    return odds - (crossing->chain->kind == PLACE_STACK ? 1 : 0);
+}
+
 float odds_of_change(const struct memory *memory, const struct crossing *crossing)
 {
     const struct chain *chain = crossing->chain;
     const struct access *end = crossing->later ?: crossing->earlier;
+    if (!end && !chain->loads && !chain->has_store)
+        return odds_of_untouched(crossing);
     const struct site_record *site = &memory->sites[end ? end->site : 0];
     const struct track_record *track = &site->links[crossing->ends_in_core];
     static const float by_mark[] = {
