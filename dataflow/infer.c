@@ -13,12 +13,17 @@ bool conclude_trial(struct inference *inference, blame_id blame)
 {
     struct graph *graph = inference->graph;
     bool holds = graph_settle(graph, SIZE_MAX);
+    blame_id fault = holds ? find_fault(inference) : 0;
+    if (fault) {
+        holds = false;
+        graph->conflict_blame = fault;
+    }
     if (!holds) {
         graph_undo_trial(graph);
         inference->trial.conflicts++;
-        inference->trial.surprise += RISK_BLAMED - (graph->conflict_blame >> BLAME_RISK_SHIFT);
+        inference->trial.surprise += RISK_HIGH - (graph->conflict_blame >> BLAME_RISK_SHIFT);
         if (graph->conflict_blame != blame)
-            refute(inference, graph->conflict_blame & BLAME_NUMBER_MASK);
+            accuse(inference, graph->conflict_blame & BLAME_NUMBER_MASK);
     }
     if (graph->trail.count == graph->trial.trail && graph->links.count == graph->trial.links &&
         !graph->failed)
@@ -181,11 +186,13 @@ static bool find_inferred(struct inference *inference)
     link_all(inference, RISK_SMALL);
     /* Safe guesses come first, since they settle many that would have gone wrong. */
     run_stage(inference, RISK_MODEST, -5, 2);
-    /* What rests on riskier links is wrong too often to show, unless each must be proven in the end. */
-    enum risk highest = options->is_strict || options->paper_rules ? RISK_BLAMED : (enum risk)RISKIEST_LINKED;
-    run_stage(inference, MIN(highest, RISK_HIGH), -3.5F, 4);
-    link_all(inference, highest);
-    correct_errors(inference, highest);
+    run_stage(inference, RISK_NOTABLE, -3.5F, 4);
+    link_all(inference, RISK_HIGH);
+    correct_errors(inference, RISK_HIGH);
+    if (!options->is_strict && !options->paper_rules) {
+        refute_unconfirmed(inference);
+        correct_errors(inference, RISK_BLAMED);
+    }
     review(inference);
     risks_take_stock(inference->risks);
     guesser_free(TAKE(inference->guesser));

@@ -10,6 +10,8 @@ struct record {
     bool refuted : 1;   /* found at fault */
     bool withdrawn : 1; /* no longer in force */
     uint8_t bytes;
+    uint16_t credit;         /* links that bore it out */
+    uint16_t charges;        /* conflicts since the last review in which it was the riskiest */
     uint32_t earlier, later; /* accesses */
     uint32_t culprit;        /* an access, a presumption or a guess */
     uint32_t entry;          /* the later end of a link in a chain, or 0 */
@@ -31,7 +33,7 @@ struct guess_trial {
     struct graph_mark mark;
     size_t records;
     ARRAY(uint32_t) touched; /* accesses that were resolved or linked */
-    ARRAY(uint32_t) accused; /* records, to be refuted if the guess stands */
+    ARRAY(uint32_t) accused; /* records, to be charged if the guess stands */
     size_t conflicts, confirmations;
     size_t surprise; /* grows with each conflict, and more so the safer all in it were */
 };
@@ -58,6 +60,8 @@ struct inference {
     struct guess_trial trial;
     ARRAY(uint32_t) outvoted; /* the accesses whose links met a conflict that was another's fault */
 
+    uint64_t mapped_pages[256]; /* a cache of their numbers, plus 1 */
+
     ARRAY(struct contradiction) contradictions;
 
     size_t work, expected_work;
@@ -67,9 +71,12 @@ struct inference {
 /* Adds a record, and returns its blame. */
 blame_id assume(struct inference *inference, enum risk risk, struct record record);
 
-/* Ends the trial that stated the latest assumption. On a conflict it undoes the trial, refutes the riskiest
+/* Ends the trial that stated the latest assumption. On a conflict it undoes the trial, accuses the riskiest
  * assumption involved if that is an older one, and returns false. */
 bool conclude_trial(struct inference *inference, blame_id blame);
+
+/* The blame for an impossible address that the current trial has completed, or 0. */
+blame_id find_fault(struct inference *inference);
 
 /* Reports progress. False once interrupted or out of memory. */
 bool carries_on(struct inference *inference);
@@ -99,11 +106,16 @@ void note_contradiction(struct inference *inference, const struct link *link, co
 
 /* Counts a link that proved wrong against its word and its instruction. */
 void note_failure(struct inference *inference, const struct record *record);
-void refute(struct inference *inference, uint32_t record);
+/* The next review judges it. */
+void accuse(struct inference *inference, uint32_t record);
 
-/* Refutes the links into which a store has since been placed, takes back all that rests on a refuted
- * assumption, and queues the links that deserve another try. False if nothing was refuted. */
+/* Refutes the accused that have too little credit and the links into which a store has since been placed,
+ * takes back all that rests on a refuted assumption, and queues the links that deserve another try. False if
+ * nothing was refuted. */
 bool review(struct inference *inference);
+
+/* Links of RISK_HIGH are wrong too often to show, unless what followed has borne them out. */
+void refute_unconfirmed(struct inference *inference);
 
 /* The last stage of a strict inference. */
 void keep_proven_links(struct inference *inference);
@@ -161,7 +173,7 @@ struct sighting sighting_before(const struct memory *memory, uint64_t word, stru
 
 /* A link that inference admits has been tested against all else that is known. A recalled value has not. */
 enum {
-    RISKIEST_LINKED = RISK_NOTABLE,
+    RISKIEST_SUGGESTED = RISK_NOTABLE,
     RISKIEST_RECALLED = RISK_MODEST,
 };
 

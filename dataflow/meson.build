@@ -1,4 +1,5 @@
 dataflow_sources = files(
+  'faults.c',
   'graph/graph.c',
   'graph/operation.c',
   'graph/operation_packed.c',

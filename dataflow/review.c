@@ -10,16 +10,28 @@ void note_failure(struct inference *inference, const struct record *record)
     chain->surprises += record->entry && chain->surprises < UINT8_MAX;
 }
 
-void refute(struct inference *inference, uint32_t number)
+void accuse(struct inference *inference, uint32_t number)
 {
     struct record *record = &inference->records.items[number];
-    struct memory *memory = inference->memory;
-    if (record->refuted || !number)
-        return;
-    if (inference->trial.is_on) {
+    if (inference->trial.is_on)
         graph_grew(inference->graph, array_push(&inference->trial.accused, number));
-        return;
-    }
+    else
+        record->charges += number && record->charges < UINT16_MAX;
+}
+
+/* All that follows from an assumption bears its blame, so one that leads far meets conflicts that are not its
+ * fault. But it is then borne out far more often. */
+static bool is_guilty(const struct record *record)
+{
+    enum {
+        CREDIT_PER_CHARGE = 8
+    };
+    return record->charges * CREDIT_PER_CHARGE > record->credit;
+}
+
+static void refute(struct inference *inference, struct record *record)
+{
+    struct memory *memory = inference->memory;
     record->refuted = true;
     inference->refutations++;
     if (record->kind == ASSUMED_PRESUMED) {
@@ -87,6 +99,9 @@ static bool is_parted(const struct memory *memory, const struct record *record)
 static void find_faults(struct inference *inference)
 {
     array_for_each (record, &inference->records) {
+        if (!record->refuted && is_guilty(record))
+            refute(inference, record);
+        record->charges = 0;
         if (!record->later || record->refuted || record->withdrawn)
             continue;
         if (is_parted(inference->memory, record)) {
@@ -99,6 +114,20 @@ static void find_faults(struct inference *inference)
     }
     array_for_each (chain, &inference->memory->chains)
         chain->has_news = false;
+}
+
+void refute_unconfirmed(struct inference *inference)
+{
+    enum {
+        LEAST_CREDIT = 3
+    };
+    array_for_each (record, &inference->records) {
+        if (record->later && record->risk == RISK_HIGH && !record->withdrawn &&
+            record->credit < LEAST_CREDIT) {
+            record->refuted = true;
+            inference->refutations++;
+        }
+    }
 }
 
 static inline bool address_retracted(const struct memory *memory, uint32_t index)
@@ -173,7 +202,7 @@ void end_guess_trial(struct inference *inference, bool has_passed)
     trial->is_on = false;
     if (has_passed) {
         array_for_each (number, &trial->accused)
-            refute(inference, *number);
+            accuse(inference, *number);
         return;
     }
     inference->graph->trial = trial->mark;

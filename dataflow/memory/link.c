@@ -109,6 +109,18 @@ static bool is_confirmed(const struct graph *graph, const struct link *link)
     return a.value & b.value && !((a.value ^ b.value) & a.known & b.known);
 }
 
+/* The assumption that placed one end gets credit if the values agree, though neither rests on it. */
+static void give_credit(struct inference *inference, const struct link *link, uint32_t earlier,
+                        uint32_t later)
+{
+    const struct graph *graph = inference->graph;
+    blame_id first = access_blame(inference->memory, earlier),
+             second = access_blame(inference->memory, later);
+    struct record *record = &inference->records.items[MAX(first, second) & BLAME_NUMBER_MASK];
+    if (first != second && MAX(first, second) > MAX(node_blame(graph, link->a), node_blame(graph, link->b)))
+        record->credit += record->credit < UINT16_MAX && is_confirmed(graph, link);
+}
+
 /* Tries the link from `earlier` to a later entry, on behalf of `owner`, which is one of the two. */
 static void try_link(struct inference *inference, uint32_t owner, struct sighting earlier,
                      uint32_t later_index, enum risk allowed)
@@ -126,6 +138,7 @@ static void try_link(struct inference *inference, uint32_t owner, struct sightin
     };
     inference->trial.confirmations += inference->trial.is_on && is_confirmed(inference->graph, &link);
     if (link_is_redundant(inference->graph, &link)) {
+        give_credit(inference, &link, earlier.access, later->access);
         later->decided |= bytes;
         return;
     }
@@ -169,6 +182,7 @@ static void try_link(struct inference *inference, uint32_t owner, struct sightin
     size_t records = inference->records.count;
     later->decided |= bytes;
     source->has_given = true;
+    give_credit(inference, &link, earlier.access, later->access);
     admit_link(inference, link, record, verdict.risk);
     later->is_assumed |= verdict.culprit && inference->records.count > records && later->bytes == bytes;
 }

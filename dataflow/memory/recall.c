@@ -148,7 +148,7 @@ struct partial_value inference_suggest_at(struct inference *inference, struct en
                                           uint8_t bytes, bool later)
 {
     struct memory *memory = inference->memory;
-    struct question question = {inference, chain_of(memory, word), moment, (enum risk)RISKIEST_LINKED};
+    struct question question = {inference, chain_of(memory, word), moment, (enum risk)RISKIEST_SUGGESTED};
     if (!question.chain)
         return (struct partial_value){0};
     uint32_t next = chain_seek(memory, question.chain, moment.access);

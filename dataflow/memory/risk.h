@@ -16,9 +16,9 @@ enum risk {
     RISK_SMALL,   /* 1 to 256 */
     RISK_MODEST,  /* 1 to 64 */
     RISK_NOTABLE, /* 1 to 16 */
+    RISK_BLAMED,  /* it has led to a conflict, and gets a second try */
     RISK_HIGH,
 
-    RISK_BLAMED,    /* it has led to a conflict */
     RISK_FORBIDDEN, /* a store is known to lie between, or may have raced with an end */
 };
 

@@ -19,7 +19,7 @@ static struct trusted_bytes kept_between(struct inference *inference, struct str
 {
     enum risk risk = risk_of(inference->risks, &stretch).risk;
     if (risk > (enum risk)RISKIEST_RECALLED)
-        return (struct trusted_bytes){.doubtful = risk <= (enum risk)RISKIEST_LINKED ? stretch.bytes : 0};
+        return (struct trusted_bytes){.doubtful = risk <= (enum risk)RISKIEST_SUGGESTED ? stretch.bytes : 0};
     return (struct trusted_bytes){stretch.bytes,
                                   risk_was_none(inference->risks, &stretch) ? stretch.bytes : 0};
 }

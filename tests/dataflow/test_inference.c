@@ -180,11 +180,72 @@ TEST(a_flipped_bit_is_listed_and_never_shown_as_exact)
     assert_int_equal(inference_recall(run.inference, 6, BASE + 11, 2).known, ~UINT64_C(0x4000));
 }
 
+static struct address at(struct run *run, uint64_t offset)
+{
+    return (struct address){graph_constant(run->graph, BASE + offset)};
+}
+
+static void store_somewhere(struct run *run, uint32_t step, uint64_t value)
+{
+    memory_begin_step(run->memory, step, 2);
+    memory_store(run->memory, (struct address){graph_unknown(run->graph, 64), 8}, 8,
+                 graph_constant(run->graph, value));
+}
+
+/* Whether a pointer takes the core's value, across a store of unknown address. */
+static bool takes_final_value(uint64_t final)
+{
+    CLEANUP(stop) struct run run = {0};
+    memcpy(run.now.memory, &final, sizeof final);
+    start(&run);
+    memory_begin_step(run.memory, 0, 1);
+    node_id value = memory_load(run.memory, at(&run, 0), 8);
+    memory_load(run.memory, (struct address){value}, 8);
+    store_somewhere(&run, 1, 0);
+    run.inference = inference_run(run.memory, &(struct inference_options){0});
+    return graph_partial(run.graph, value).known == UINT64_MAX;
+}
+
+TEST(no_pointer_that_was_used_is_inferred_to_lead_nowhere)
+{
+    assert_true(takes_final_value(BASE + 16));
+    assert_false(takes_final_value(UINT64_C(0x123456789000)));
+}
+
+TEST(a_word_is_not_shown_with_what_a_later_store_of_unknown_address_wrote)
+{
+    const uint64_t key = UINT64_C(0x1122334455667788);
+    for (uint64_t stored = key - 1; stored <= key; stored++) {
+        CLEANUP(stop) struct run run = {0};
+        memcpy(run.now.memory, &key, sizeof key);
+        start(&run);
+        memory_begin_step(run.memory, 0, 1);
+        memory_store(run.memory, at(&run, 0), 8, graph_unknown(run.graph, 64));
+        store_somewhere(&run, 2, stored);
+        run.inference = inference_run(run.memory, &(struct inference_options){0});
+        assert_int_equal(inference_recall(run.inference, 1, BASE, 8).known, stored == key ? 0 : UINT64_MAX);
+    }
+}
+
+TEST(a_word_that_nothing_touches_is_inferred_across_many_stores)
+{
+    CLEANUP(stop) struct run run = {.now.memory = {7}};
+    start(&run);
+    for (uint32_t step = 0; step < 10000; step++)
+        store_somewhere(&run, step, step);
+    run.inference = inference_run(run.memory, &(struct inference_options){0});
+    struct partial_value value = inference_recall(run.inference, 0, BASE, 8);
+    assert_true(value.value == 7 && value.known == UINT64_MAX && !value.exact);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(exact_bits_are_right_and_inferred_ones_say_why),
         cmocka_unit_test(a_flipped_bit_is_listed_and_never_shown_as_exact),
+        cmocka_unit_test(no_pointer_that_was_used_is_inferred_to_lead_nowhere),
+        cmocka_unit_test(a_word_is_not_shown_with_what_a_later_store_of_unknown_address_wrote),
+        cmocka_unit_test(a_word_that_nothing_touches_is_inferred_across_many_stores),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -34,6 +34,13 @@ def test_default_recording(score, program, level, every):
     assert share_right(variables.source_level(results)) > 0.95
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("program", ["index", "ledger"])
+def test_path_alone_shows_no_later_value_of_reused_memory(score, program):
+    results = variables.source_level(score(program, "O0", 3, "none"))
+    assert len(having(["wrong", "wrong exact"], results)) <= len(results) / 200 and share_right(results) > 0.2
+
+
 @pytest.mark.parametrize("live, past, verdict", [
     ({"a": "1", "b": "2"}, {"a": "1", "b": "2"}, "right"),
     ({"a": "1", "b": ""}, {"a": "1", "b": "7"}, "right"),
