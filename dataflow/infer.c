@@ -183,6 +183,7 @@ static bool find_inferred(struct inference *inference)
     if (!risks_freeze(inference->risks) || (guesses && !(inference->guesser = guesser_create(inference))))
         return false;
     state_presumptions(inference);
+    risks_take_stock(inference->risks);
     link_all(inference, RISK_SMALL);
     /* Safe guesses come first, since they settle many that would have gone wrong. */
     run_stage(inference, RISK_MODEST, -5, 2);

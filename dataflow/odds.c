@@ -27,6 +27,8 @@ float odds_of_change(const struct memory *memory, const struct crossing *crossin
 {
     const struct chain *chain = crossing->chain;
     const struct access *end = crossing->later ?: crossing->earlier;
+    if (crossing->mark == MARK_REUSER)
+        return 0;
     if (!end && !chain->loads && !chain->has_store)
         return odds_of_untouched(crossing);
     const struct site_record *site = &memory->sites[end ? end->site : 0];

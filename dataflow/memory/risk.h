@@ -28,7 +28,8 @@ enum mark {
     MARK_SHAPE,     /* it has the displacement and size of either end */
     MARK_NEIGHBOUR, /* its instruction was seen writing near this word */
     MARK_PARTNER,   /* or sharing a word with that of either end */
-    MARK_WRITER,    /* or writing this very word, or its final value */
+    MARK_WRITER,    /* or writing this very word */
+    MARK_REUSER,    /* it writes the word's final value, into another kind of field */
 };
 
 /* An access, or just a moment. */

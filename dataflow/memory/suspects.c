@@ -275,10 +275,10 @@ struct suspect suspects_between(const struct suspects *suspects, const struct st
 {
     const struct memory *memory = suspects->memory;
     const struct chain *chain = &memory->chains.items[stretch->chain];
-    uint32_t store = among_sites(suspects, chain->writers, CHAIN_WRITERS, first, end);
-    if (!store && stretch->later.step == UINT32_MAX)
-        store = reuser_between(suspects, stretch, first, end);
+    uint32_t store = stretch->later.step == UINT32_MAX ? reuser_between(suspects, stretch, first, end) : 0;
     if (store)
+        return (struct suspect){MARK_REUSER, store};
+    if ((store = among_sites(suspects, chain->writers, CHAIN_WRITERS, first, end)))
         return (struct suspect){MARK_WRITER, store};
 
     const struct access *ends[2];
