@@ -36,7 +36,8 @@ class Crash:
         tid = self.steps[0]["tid"]
         (self.folder / "trace").write_bytes(packets)
         (self.folder / "trace.json").write_text(json.dumps({
-            "type": "intel-pt", "cpuInfo": {"vendor": "GenuineIntel", "family": 6, "model": 173, "stepping": 0},
+            "type": "intel-pt",
+            "cpuInfo": {"vendor": "GenuineIntel", "family": 6, "model": 173, "stepping": 0},
             "processes": [{"pid": tid, "threads": [{"tid": tid, "iptTrace": "trace"}]}]}))
         (self.folder / "pt.dump").unlink(missing_ok=True)
         source = ["--bundle", self.folder] if as_bundle else ["--pt", f"{tid}={self.folder / 'trace'}"]
@@ -135,4 +136,5 @@ def test_newer_packets_and_errata_leave_the_path_alone(straight, packets, owns_f
 
 def test_code_between_two_headers_with_no_packet_is_imported(straight):
     headers = b"".join(PSB + MODE_64 + straight.packet(FUP, label) + PSBEND for label in ("_start", "middle"))
-    assert path(straight.decode(headers + straight.packet(FUP, "fault") + LEAVE, True)) == path(straight.steps)
+    steps = straight.decode(headers + straight.packet(FUP, "fault") + LEAVE, as_bundle=True)
+    assert path(steps) == path(straight.steps)
