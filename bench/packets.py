@@ -39,7 +39,7 @@ class Case(NamedTuple):
     code: bytes
     packets: bytes
     path: list[int]
-    count: int  # of instructions, where a test gives only that
+    length: int  # in instructions, where a test gives only that
 
 
 def fetch(folder: Path, release: str) -> Path:
@@ -163,7 +163,7 @@ def main() -> None:
             runs += 1
             for form in FORMS:
                 found = decode(case, form, work / "a.dump")
-                is_match = len(found) == case.count if case.count else found == case.path
+                is_match = len(found) == case.length if case.length else found == case.path
                 matched[form] += is_match
                 if not is_match:
                     print(f"{case.name} {case.cpu}, {form}: {[*map(hex, found)][:9]}, "
