@@ -28,7 +28,7 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("long_with_current_gdb") and item.callspec.params["each_gdb"] == "current":
+        if item.get_closest_marker("long_with_current_gdb") and "current" in item.name.partition("[")[2]:
             item.add_marker("long")
 
 

@@ -185,7 +185,8 @@ def test_manual_page_has_every_command_and_option(prefix):
     assert page.stderr == ""
     sections = dict(re.findall(r"^   (\w+)\n(.*?)(?=^ {0,3}\w)", page.stdout, re.MULTILINE | re.DOTALL))
     for name, options in options_of_commands().items():
-        assert f"reverse {name}" in sections[name] and options <= set(re.findall("--[a-z-]+", sections[name]))
+        assert re.search(f"reverse +{name}", sections[name])
+        assert options <= set(re.findall("--[a-z-]+", sections[name]))
 
 
 def complete(prefix, *words):
