@@ -26,6 +26,9 @@ static bool may_be_unmapped_after(const struct memory *memory, uint32_t access, 
     enum {
         PATIENCE = 64
     };
+    /* Beyond a cut, nothing is known of the steps that unmap memory. */
+    if (memory->final.amend && is_near_a_mapping(&memory->final, address))
+        return true;
     for (size_t i = memory->remaps.count; i-- && memory->remaps.items[i] > access;) {
         const struct access *remap = &memory->accesses.items[memory->remaps.items[i]];
         struct span span;
@@ -43,8 +46,8 @@ blame_id find_fault(struct inference *inference)
 {
     const struct graph *graph = inference->graph;
     const struct memory *memory = inference->memory;
-    /* Other threads and later steps unmap memory too, and without a core no mapping is known. */
-    if (memory->concurrency || memory->final.amend || !memory->final.writable_bytes)
+    /* Other threads unmap memory too, and without a core no mapping is known. */
+    if (memory->concurrency || !memory->final.writable_bytes)
         return 0;
     for (size_t i = graph->trial.completed; i < graph->completed.count; i++) {
         uint32_t index = graph->completed.items[i];

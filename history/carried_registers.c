@@ -93,7 +93,9 @@ static bool presume_registers(const struct edge *edge, const struct summary *sum
             continue;
         node_id own = machine_node(analysis->threads[edge->thread].machine, carried->reg, step);
         node_id other = graph_unknown(analysis->graph, 64);
-        graph_assert(analysis->graph, other, (struct bits){carried->value.value, carried->value.known});
+        /* Part of an address meets no test, so a wrong one would spread from cut to cut. */
+        uint64_t known = carried->value.known == UINT64_MAX ? UINT64_MAX : carried->value.exact;
+        graph_assert(analysis->graph, other, (struct bits){carried->value.value & known, known});
         if (!presume(analysis, (struct presumption){own, other, step, step, CONVENTION_CARRIED | carried->reg,
                                                     carried->value.assumption}))
             return false;
