@@ -73,7 +73,7 @@ def test_a_filter_that_kills_leaves_a_dump(restricted):
 def test_goes_on_natively(compiled, case, cause):
     messages = crash(compiled("awkward/restricted.c", "-O2", *["-DWITH_RSEQ"] * (cause == "rseq")), case)
     assert WARNING in messages and cause in messages
-    assert any(cause in warning for warning in support.info(DUMP)["warnings"])
+    assert any(cause in warning for warning in support.info(DUMP, "--last", 1)["warnings"])
 
 
 @pytest.mark.parametrize("case, limits", [
