@@ -2,6 +2,8 @@
 #include "awkward.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <sys/sendfile.h>
 #include <sys/wait.h>
 
 static const uint8_t returns_1[] = {0xb8, 1, 0, 0, 0, 0xc3}, two = 2;
@@ -25,13 +27,19 @@ static uint8_t *map_code(int file, int protection, int sharing)
     return code;
 }
 
-/* Nobody has its file open. */
+extern const uint8_t __ehdr_start[], own_code[];
+__asm__(".text; own_code: mov $1, %eax; ret");
+
+/* Of a module whose file nobody has open: a copy of this program. */
 static uint8_t *steady_code(void)
 {
-    close(file_of_code());
-    int file = open("code", O_RDONLY);
-    uint8_t *code = map_code(file, PROT_READ | PROT_EXEC, MAP_PRIVATE);
-    close(file);
+    size_t size = own_code - __ehdr_start + PAGE;
+    int own = open(arguments[0], O_RDONLY), file = open("code", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    CHECK(sendfile(file, own, NULL, INT_MAX) > 0 && !close(file));
+    file = open("code", O_RDONLY);
+    uint8_t *module = mmap(NULL, size, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
+    uint8_t *code = module + (own_code - __ehdr_start);
+    CHECK(module != MAP_FAILED && !close(file) && call(code) == 1);
     return code;
 }
 
@@ -68,11 +76,11 @@ static void memory_by_child(void)
 
 static void discarded(void)
 {
-    uint8_t *code = steady_code();
-    CHECK(mprotect(code, PAGE, PROT_READ | PROT_WRITE) == 0);
+    uint8_t *code = steady_code(), *page = (uint8_t *)((uintptr_t)(code + 1) & -PAGE);
+    CHECK(mprotect(page, PAGE, PROT_READ | PROT_WRITE) == 0);
     code[1] = 2;
-    CHECK(mprotect(code, PAGE, PROT_READ | PROT_EXEC) == 0 && call(code) == 2);
-    CHECK(madvise(code, PAGE, MADV_DONTNEED) == 0 && call(code) == 1);
+    CHECK(mprotect(page, PAGE, PROT_READ | PROT_EXEC) == 0 && call(code) == 2);
+    CHECK(madvise(page, PAGE, MADV_DONTNEED) == 0 && call(code) == 1);
 }
 
 static void open_file(void)
@@ -85,14 +93,14 @@ static void open_file(void)
 static void reopened_file(void)
 {
     uint8_t *code = steady_code();
-    patch("code", 1);
+    patch("code", own_code - __ehdr_start + 1);
     CHECK(call(code) == 2);
 }
 
 static void file_by_child(void)
 {
     uint8_t *code = steady_code();
-    patch_in_child("code", 1);
+    patch_in_child("code", own_code - __ehdr_start + 1);
     CHECK(call(code) == 2);
 }
 
