@@ -82,7 +82,8 @@ static bool note_size(struct investigation *on, const struct block *block, struc
     size_t at = 0;
     while (at < hops.count && hops.items[at].kind < HOP_CHANGED)
         at++;
-    bool is_found = at < hops.count && hops.items[at].kind <= HOP_COMPUTED;
+    bool is_found =
+        at < hops.count && (hops.items[at].kind == HOP_CHANGED || hops.items[at].kind == HOP_COMPUTED);
     if (is_found) {
         *note = note_of_hop(on, &hops.items[at]);
         note->text = phrase("%s, and becomes the size of the block", note->text.text);
@@ -168,10 +169,11 @@ static void weigh_overflow(struct investigation *on, struct lead lead, const str
     bool is_agreed = misuse->kind == READ_OUTSIDE || was_filled_by_others(on, misuse);
     bool has_loop = !library_call_around(on->query, misuse->thread, misuse->step) &&
                     find_loop_test(on, misuse->thread, misuse->step, &test);
-    *count += note_size(on, block, &suspects[*count]);
+    bool is_computed = note_size(on, block, &suspects[*count]);
+    *count += is_computed;
     if (misuse->kind == READ_OUTSIDE)
         blame_missing_end(on, (struct lead){NULL, lead.rank + 1, lead.later, lead.depth}, misuse);
-    if (is_too_small(on, misuse) || (!is_agreed && !are_close(on, &allocation, suspects) &&
+    if (is_too_small(on, misuse) || (is_computed && !is_agreed && !are_close(on, &allocation, suspects) &&
                                      is_sized_wrongly(on, misuse, &allocation, has_loop))) {
         suspects[1] = suspects[0];
         suspects[0] = allocation;
