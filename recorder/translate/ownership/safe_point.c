@@ -173,3 +173,11 @@ uint64_t safe_point(struct owner *self)
     }
     return ARENA_ADDRESS + site->resume;
 }
+
+/* Clang calls this even in freestanding code. */
+void *memset(void *into, int byte, size_t size)
+{
+    for (volatile char *at = into; size; size--)
+        *at++ = (char)byte;
+    return into;
+}
