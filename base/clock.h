@@ -3,7 +3,7 @@
 #include <time.h>
 
 /* Since some moment in the past. */
-static inline double monotonic_seconds(void)
+static inline double read_seconds(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -16,7 +16,7 @@ enum {
 static bool goes_on(void *context, uint64_t done, uint64_t total)
 {
     struct explaining *explaining = context;
-    double now = monotonic_seconds();
+    double now = read_seconds();
     if (explaining->prints_early && explaining->text && !explaining->has_printed &&
         now > explaining->start + PATIENT_SECONDS) {
         AUTO_FREE char *text = TAKE(explaining->text);
@@ -31,7 +31,7 @@ static bool goes_on(void *context, uint64_t done, uint64_t total)
 
 void explaining_prepare(struct explaining *explaining, rv_options *options)
 {
-    explaining->start = monotonic_seconds();
+    explaining->start = read_seconds();
     explaining->progress = options->progress;
     options->progress = goes_on;
     options->progress_context = explaining;
@@ -75,7 +75,7 @@ bool explaining_run(struct explaining *explaining, rv_history *history, rv_error
         return true;
     if (!may_fit && !may_be_older)
         return explaining->is_cut_short = true;
-    explaining->deadline = monotonic_seconds() + explaining->budget;
+    explaining->deadline = read_seconds() + explaining->budget;
     bool is_done = rv_use_replay(history, NULL, 0, error) &&
                    (may_fit || run_stage(explaining, history, RV_SKIP_HEAP_CHECK, &may_be_older, error)) &&
                    run_stage(explaining, history, 0, &may_be_older, error);

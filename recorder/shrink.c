@@ -109,7 +109,7 @@ static void cut_pieces(struct shrinker *shrinker, struct subject *subject, size_
 {
     byte_array *bytes = &subject->bytes;
     for (size_t start = subject->head; start < bytes->count - subject->tail && !shrinker->has_failed &&
-                                       monotonic_seconds() < shrinker->deadline;) {
+                                       read_seconds() < shrinker->deadline;) {
         size_t end = MIN(start + size, bytes->count - subject->tail);
         end = by_lines ? end_of_line(subject, end) : end;
         if (fails_without(shrinker, subject, start, end)) {
@@ -166,9 +166,9 @@ static bool run_shrinker(struct shrinker *shrinker)
         return false;
     find_variables(shrinker->subjects.items);
     request->old_bytes = size_of_inputs(shrinker);
-    double start = monotonic_seconds();
+    double start = read_seconds();
     if (fails_without(shrinker, NULL, 0, 0)) {
-        shrinker->trial_seconds = 1 + SLOWDOWN * (monotonic_seconds() - start);
+        shrinker->trial_seconds = 1 + SLOWDOWN * (read_seconds() - start);
         cut_all(shrinker, true);
         cut_all(shrinker, false);
     }
@@ -178,8 +178,7 @@ static bool run_shrinker(struct shrinker *shrinker)
 
 bool shrink(struct shrinking *shrinking, struct error *error)
 {
-    struct shrinker shrinker = {shrinking, .deadline = monotonic_seconds() + shrinking->seconds,
-                                .error = error};
+    struct shrinker shrinker = {shrinking, .deadline = read_seconds() + shrinking->seconds, .error = error};
     bool is_done = run_shrinker(&shrinker);
     array_for_each (subject, &shrinker.subjects) {
         free(subject->path);

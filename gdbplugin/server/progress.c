@@ -8,7 +8,7 @@
 /* The plugin notices Ctrl-C only when it hears from us, so it hears often. */
 void begin_long_work(struct session *session)
 {
-    session->next_progress_time = monotonic_seconds() + (session->answer ? 0.1 : 1);
+    session->next_progress_time = read_seconds() + (session->answer ? 0.1 : 1);
 }
 
 /* GDB passes Ctrl-C on only while the target runs. At other times the plugin does, by its pipe. */
@@ -21,7 +21,7 @@ static bool is_interrupted(struct session *session)
 
 bool tell_progress(struct session *session, const char *work, uint64_t done, uint64_t total)
 {
-    if (session->next_progress_time && monotonic_seconds() > session->next_progress_time && done < total) {
+    if (session->next_progress_time && read_seconds() > session->next_progress_time && done < total) {
         char text[100];
         snprintf(text, sizeof text, "%s %lu instructions: %lu%% (Ctrl-C stops)", work, total,
                  100 * done / total);

@@ -22,13 +22,6 @@ uint64_t read_clock(void)
     return time;
 }
 
-double read_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec + now.tv_nsec / 1e9;
-}
-
 /* The tightest of a few tries, since we may be preempted between the two clocks. */
 struct clock_reading read_both_clocks(void)
 {

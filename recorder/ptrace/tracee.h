@@ -4,6 +4,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/user_registers.h"
 #include "recorder/failures/marks.h"
 #include "recorder/ptrace/frozen.h"
@@ -207,5 +208,4 @@ void tracee_stop_again(struct tracee *tracee);
 bool tracee_enter_handler(struct tracee *tracee, int signal, uint64_t *resume_address);
 
 uint64_t read_clock(void); /* the TSC */
-double read_seconds(void);
 struct clock_reading read_both_clocks(void);

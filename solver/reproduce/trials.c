@@ -26,7 +26,7 @@ struct trials {
 
 static bool may_go_on(const struct trials *trials)
 {
-    return trials->runs < MOST_RUNS && monotonic_seconds() < trials->deadline;
+    return trials->runs < MOST_RUNS && read_seconds() < trials->deadline;
 }
 
 /* False if it is known already. */
@@ -87,7 +87,7 @@ bool try_remnants(struct dump *dump, struct launch *launch, struct inputs *input
                   const struct solver_options *options, struct reproduction *result)
 {
     struct trials trials = {inputs, folder, options, result,
-                            monotonic_seconds() + MIN(options->budget.seconds / 2, MOST_SECONDS)};
+                            read_seconds() + MIN(options->budget.seconds / 2, MOST_SECONDS)};
     CLEANUP(map_free) struct map seen = {0};
     remnant_list remnants = {0};
     bool is_ready = launch_reveal(launch, dump) && add_strings(inputs, launch) &&

@@ -16,14 +16,14 @@ static uint64_t resident_size(void)
 
 void budget_start(struct budget *budget)
 {
-    budget->started = monotonic_seconds();
+    budget->started = read_seconds();
     budget->memory_at_start = resident_size();
     budget->spent = NULL;
 }
 
 double budget_elapsed(const struct budget *budget)
 {
-    return monotonic_seconds() - budget->started;
+    return read_seconds() - budget->started;
 }
 
 bool budget_check(struct budget *budget)
