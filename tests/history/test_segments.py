@@ -116,8 +116,8 @@ def test_answers_do_not_depend_on_the_order_of_questions(record_phases, values):
 
 @pytest.mark.parametrize("values, shares", [("loads", ["correct", "exact"]), ("none", ["exact"])])
 def test_accuracy_holds_across_cuts(tmp_path, values, shares):
-    """From the path alone, the share right turns on a few guesses, and differs by tens of points between
-    recordings, cut or not. test_cuts.py compares it in a program that needs none."""
+    """From the path alone, the share right turns on a few guesses, and differs between recordings, cut or
+    not. test_cuts.py compares it in a program that needs none."""
     dump = tmp_path / "a.dump"
     support.record(dump, support.crash_case("yasm-size", tmp_path), "--backend", "translate",
                    "--values", values, "--buffer", "2M", "--truth", dump.with_suffix(".truth"), cwd=tmp_path)
