@@ -29,6 +29,7 @@ def test_a_ring_shows_the_same(compiled, tmp_path):
     assert {race["memory"] for race in races_of(dump, "--no-replay")} == {"raced"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("level", [pytest.param("-O0", marks=pytest.mark.long), "-O2"])
 def test_the_cpp_library_orders(compiled, tmp_path, level):
     races = races_of(support.record(tmp_path / "a.dump", [compiled("ordered.cpp", level)], *SERIAL))

@@ -43,6 +43,7 @@ def test_bad_files_are_listed_and_the_rest_go_on(folder, tmp_path):
     assert "notes\\x1b[2J.txt" in alone.stdout and "no dump could be explained" in alone.stderr
 
 
+@pytest.mark.long
 def test_reports_from_gnu_parallel_merge_to_the_same_buckets(folder, tmp_path):
     reverse = shlex.quote(str(support.REVERSE))
     support.run("bash", "-c",

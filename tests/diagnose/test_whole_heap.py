@@ -56,6 +56,7 @@ def test_correct_programs_that_are_stopped_get_no_finding_about_the_heap(tmp_pat
     assert report["certainty"] != "seen" and all(remark["topic"] != "heap" for remark in report["remarks"])
 
 
+@pytest.mark.long
 def test_the_budget_ends_the_check_and_keeps_the_near_past(record):
     dump = record("overflow", LONG)
     hurried = support.reverse("explain", dump, "--json", "--budget", 0)

@@ -76,10 +76,10 @@ def assert_debuggable(dump, sysroot=None, environment=()):
     assert "weight = 250" in value
 
 
-@pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5 -gz=zlib", "-gdwarf-4 -gz=zlib-gnu",
-                                   "-gdwarf-4 -gsplit-dwarf",
-                                   "-gdwarf-5 -gsplit-dwarf", "-Wl,--compress-debug-sections=zstd",
-                                   "-Wl,--build-id=none"])
+@pytest.mark.parametrize("flags", [
+    "-gdwarf-4 -gz=zlib-gnu", "-gdwarf-5 -gsplit-dwarf", "-Wl,--build-id=none",
+    *(pytest.param(flags, marks=pytest.mark.long) for flags in (
+        "-gdwarf-4", "-gdwarf-5 -gz=zlib", "-gdwarf-4 -gsplit-dwarf", "-Wl,--compress-debug-sections=zstd"))])
 def test_each_kind_of_dwarf_travels(tmp_path, flags):
     site = Site(tmp_path, *flags.split())
     reverse("pack", site.crash(), "-o", tmp_path / "pack")
@@ -201,6 +201,7 @@ def test_gdb_warns_of_a_program_of_another_build(tmp_path):
                                                              dump], ["reverse-stepi"])[0]
 
 
+@pytest.mark.long
 def test_deleted_library_that_was_installed_again(tmp_path):
     site = Site(tmp_path)
     saved = site.library.read_bytes()

@@ -31,8 +31,9 @@ def check(compiled, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("families, seeds, least_known", [(["store"], 4, 0.8), (FAMILIES, 14, 0.6)],
-                         ids=["stores", "everything"])
+@pytest.mark.parametrize("families, seeds, least_known", [
+    (["store"], 4, 0.8), (FAMILIES, 5, 0.6), pytest.param(FAMILIES, 14, 0.6, marks=pytest.mark.long)],
+    ids=["stores", "everything", "more seeds"])
 def test_default_recording_shows_nothing_wrong(check, families, seeds, least_known):
     wrong, known = check("default", families, seeds)
     assert wrong[:3] == [] and known > least_known

@@ -7,6 +7,7 @@ import pytest
 import support
 
 
+@pytest.mark.long
 def test_real_crashes(tmp_path):
     shares = []
     for case in ("yasm-size", "gxl2gv-noid", "dash-div-overflow"):
@@ -49,6 +50,7 @@ def test_threads(compiled, tmp_path):
     assert support.score(dump)["uses"]["correct"] > 50
 
 
+@pytest.mark.long
 def test_ring_wraps(tmp_path):
     dump = support.record(tmp_path / "a.dump", ["dash", "-c", "while :; do :; done"], "--backend", "step",
                           "--buffer", "4K",

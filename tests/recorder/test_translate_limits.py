@@ -34,6 +34,7 @@ def test_thousand_threads(extremes):
     assert len(info["threads"]) == 1000 and not info["gaps"]
 
 
+@pytest.mark.long
 def test_five_hundred_libraries(extremes, compiled):
     library = compiled("awkward/library.c", "-O2", "-shared", "-fPIC", "-DVERSION=1")
     crash(extremes, "libraries", *(shutil.copy(library, f"./lib{i}.so") for i in range(500)))

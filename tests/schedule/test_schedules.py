@@ -179,6 +179,7 @@ def listing_core(compiled, tmp_path_factory):
                            **EAGER)[1])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("order", ["guided", "depth-first", "random"])
 def test_each_order_of_search_gives_every_run_the_input(compiled, listing_core, tmp_path, order):
     search(listing_core, tmp_path, compiled(LISTING, "-O2"), flags=["--search", order, "--preemptions", "1"],

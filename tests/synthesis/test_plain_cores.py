@@ -59,6 +59,7 @@ def test_the_core_decides_a_fork(forked, case):
     assert check_against_truth(dump)[1] >= len(cores.truth(dump))
 
 
+@pytest.mark.long
 def test_a_fork_that_left_no_trace_is_guessed(forked):
     dump = forked("nothing")
     core, paths = core_of(dump), support.info(core_of(dump))["paths"]
@@ -97,6 +98,7 @@ def test_no_path_fits_a_corrupt_core(forked, tmp_path):
     assert {json.loads(line).get("guessed") for line in result.stdout.splitlines()} == {True}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 @pytest.mark.parametrize("name", ["assertion.c", "null_lookup.c", "use_after_free.c", "uncaught.cpp"])
 def test_real_code(compiled, tmp_path, name, level):
