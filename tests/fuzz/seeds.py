@@ -8,6 +8,7 @@ import tarfile
 import captures
 import cores
 import hardware
+import logs
 import support
 
 XSTATE = 0x202
@@ -99,6 +100,5 @@ def make_seeds(folder):
                      stored_frame(subprocess.run(["zstd"], input=core.read_bytes(), capture_output=True,
                                                  check=True).stdout)],
             "import": [first + capture for capture in imports for first in (b"0", b"1")],
-            "log": [subprocess.run(["zstd", "-d"], input=body[8:], capture_output=True, check=True).stdout
-                    for _, kind, body in cores.notes(recorded[1]) if kind == cores.LOG_CHUNK],
+            "log": [logs.zstd(chunk, "-d") for chunk in logs.chunks(recorded[1])],
             "remote": [b"\n".join(lines[at:at + 6]) for at in range(0, len(lines), 4)] + [b"$?#3f\x03$g#00+"]}
