@@ -155,6 +155,7 @@ def costs(name: str, modes: list[str], repeats: int) -> list[str]:
     settings = [["--history=off"]] + [[f"--threads={mode}"] + ["--seed=1"] * (mode == "chaos")
                                       for mode in modes]
     prefixes: list[list[str]] = [[], *([*RECORD, *flags, "--"] for flags in settings)]
+    measure(["true"])  # takes up the time of earlier monitors, which have only now been waited for
     rounds = [[measure(command_of(name, prefix)) for prefix in prefixes] for _ in range(repeats)]
     native, *recorded = (min(each) for each in zip(*rounds))
     return [f"{native.cpu:.2f} s", *(f"{run.cpu / native.cpu:.1f}" for run in recorded),
