@@ -161,14 +161,21 @@ bool is_own_frame(struct query_context *query, const struct source_frame *frame)
     return !module->is_program || !symbols_locate(symbols, symbols_find_in(symbols, module, "main")).file;
 }
 
+size_t first_own_frame(struct query_context *query, const struct source_frame *frames, size_t count)
+{
+    size_t own = 0;
+    while (own < count && !is_own_frame(query, &frames[own]))
+        own++;
+    return own;
+}
+
 bool own_frame_at(struct query_context *query, uint32_t thread, step_id step, struct source_frame *frame)
 {
     struct source_frame frames[OWN_FRAME_REACH];
     /* Most steps are the program's own, and a deep stack is slow to find. */
     for (size_t reach = 1;; reach *= 8) {
-        size_t count = source_stack(query, thread, step, frames, reach), own = 0;
-        while (own < count && !is_own_frame(query, &frames[own]))
-            own++;
+        size_t count = source_stack(query, thread, step, frames, reach);
+        size_t own = first_own_frame(query, frames, count);
         if (own < count || count < reach || reach == OWN_FRAME_REACH) {
             *frame = count ? frames[own % count] : (struct source_frame){0};
             return count;

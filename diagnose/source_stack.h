@@ -29,6 +29,8 @@ size_t source_stack_of(struct query_context *query, const uint64_t *addresses, s
 /* Whether it is the C or C++ runtime's code, and not the program's own. */
 bool is_runtime_module(const struct dump_module *module);
 bool is_own_frame(struct query_context *query, const struct source_frame *frame);
+/* Its index, or `count` if there is none. */
+size_t first_own_frame(struct query_context *query, const struct source_frame *frames, size_t count);
 /* The innermost frame that is the program's own, or else the innermost of all. False if there are none. */
 bool own_frame_at(struct query_context *query, uint32_t thread, step_id step, struct source_frame *frame);
 /* The call from the program's own code into the runtime that a step lies in, or NULL. */

@@ -1,6 +1,5 @@
 /* Running the thread whose turn it is, and seeing when that ends. */
 #include <sched.h>
-#include <time.h>
 
 #include "base/util.h"
 #include "schedule/scheduler.h"
@@ -33,15 +32,6 @@ void scheduler_end(struct scheduler *scheduler, struct ending ending)
         kill_all(scheduler->tracer);
     else if (ending.kind == ENDING_DEADLOCK || ending.kind == ENDING_HANG)
         dump_and_end_all(scheduler->tracer);
-}
-
-static double cpu_seconds(const struct process *process)
-{
-    clockid_t clock;
-    struct timespec used = {0};
-    if (clock_getcpuclockid(process->pid, &clock) == 0)
-        clock_gettime(clock, &used);
-    return used.tv_sec + used.tv_nsec / 1e9;
 }
 
 /* The thread is doing more than a plain loop does. */
@@ -82,7 +72,7 @@ static void begin_turn(struct scheduler *scheduler, struct scheduled_thread *thr
 /* One that runs for long without a stop is watched now and then, to see whether it spins. */
 static void probe(struct scheduler *scheduler)
 {
-    double now = cpu_seconds(scheduler->process);
+    double now = read_process_seconds(scheduler->process->pid);
     if (!scheduler->quiet_cpu) {
         scheduler->quiet_cpu = now;
         scheduler->next_probe = first_probe;

@@ -158,9 +158,8 @@ void blame_doom(struct investigation *on, const char *kind, step_id step, struct
 static bool name_older_call(struct investigation *on, struct phrase signal)
 {
     struct source_frame frames[NOTE_FRAMES];
-    size_t count = source_stack(on->query, on->thread, on->step, frames, NOTE_FRAMES), own = 0;
-    while (own < count && !is_own_frame(on->query, &frames[own]))
-        own++;
+    size_t count = source_stack(on->query, on->thread, on->step, frames, NOTE_FRAMES);
+    size_t own = first_own_frame(on->query, frames, count);
     if (!own || own == count)
         return false;
     enum role role = library_function(frames[own - 1].location.function)->role;

@@ -79,9 +79,8 @@ static bool find_taker(struct investigation *on, const struct datum *use, const 
     if (!call || array_last(hops).kind != HOP_MADE)
         return false;
     struct source_frame frames[NOTE_FRAMES];
-    size_t count = source_stack(on->query, use->thread, use->step, frames, COUNT_OF(frames)), own = 0;
-    while (own < count && !is_own_frame(on->query, &frames[own]))
-        own++;
+    size_t count = source_stack(on->query, use->thread, use->step, frames, COUNT_OF(frames));
+    size_t own = first_own_frame(on->query, frames, count);
     while (count && (frames[count - 1].call == NO_INDEX || frames[count - 1].call < call->step ||
                      frames[count - 1].is_tail_caller))
         count--;

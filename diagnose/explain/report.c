@@ -46,9 +46,8 @@ static void print_with_stack(const struct report *report, const char *title, con
             note->is_older ? query_extent(report->query) : when_of(report, note).text,
             thread_of(report, note).text);
     struct source_frame frames[NOTE_FRAMES];
-    size_t count = note_stack(report->query, note, frames, NOTE_FRAMES), first = 0;
-    while (first < count && !is_own_frame(report->query, &frames[first]))
-        first++;
+    size_t count = note_stack(report->query, note, frames, NOTE_FRAMES);
+    size_t first = first_own_frame(report->query, frames, count);
     first = first == count ? 0 : first;
     for (size_t i = first, shown = 0; i < count && shown < most; i++) {
         if (i != first && !is_own_frame(report->query, &frames[i]))

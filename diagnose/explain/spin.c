@@ -2,6 +2,7 @@
 #include "diagnose/explain/investigation.h"
 
 enum {
+    /* A loop must have lasted this many instructions to be called spinning. */
     SPIN_LENGTH = 20000,
     SPIN_REACH = 500000,
     MOST_ROUNDS = 1 << 10,

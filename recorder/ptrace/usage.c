@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/util.h"
 #include "recorder/ptrace/proc.h"
 
@@ -17,7 +17,7 @@ enum {
 
 struct usage read_usage(int pid)
 {
-    struct usage usage = {0};
+    struct usage usage = {.work = read_process_seconds(pid)};
     CLEANUP(free_bytes) byte_array text = {0};
     const char *at = proc_read(pid, "stat", &text) ? strrchr((char *)text.items, ')') : NULL;
     for (unsigned field = FIELD_OF_STATE; at && (at = strchr(at + 1, ' ')); field++) {
@@ -26,10 +26,6 @@ struct usage read_usage(int pid)
         if (field == FIELD_OF_RESIDENT_PAGES)
             usage.resident = strtoull(at, NULL, 10) * PAGE_BYTES;
     }
-    clockid_t clock;
-    struct timespec used;
-    if (clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &used) == 0)
-        usage.work = (double)used.tv_sec + (double)used.tv_nsec / 1e9;
     return usage;
 }
 

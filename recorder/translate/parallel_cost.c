@@ -31,15 +31,6 @@ static double read_idle_time(int pid)
     return (double)sum / (double)sysconf(_SC_CLK_TCK);
 }
 
-static double read_running_time(int pid)
-{
-    clockid_t clock;
-    struct timespec time;
-    return clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time)
-               ? 0
-               : (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
 bool waits_too_much(struct ordering_cost *cost, uint64_t waited)
 {
     struct ordering_cost before = *cost;
@@ -47,7 +38,7 @@ bool waits_too_much(struct ordering_cost *cost, uint64_t waited)
     if (elapsed < period)
         return false;
     *cost = (struct ordering_cost){
-        before.pid, now, read_running_time(before.pid), read_idle_time(before.pid), read_clock(), waited};
+        before.pid, now, read_process_seconds(before.pid), read_idle_time(before.pid), read_clock(), waited};
     double waiting = elapsed * (double)(waited - before.waited) / (double)(cost->clock - before.clock);
     /* One that hardly runs, as when it is stopped, has not been slowed. */
     double running = MAX(cost->running - before.running, elapsed);
