@@ -83,6 +83,34 @@ echo '<!ENTITY nbsp "&#160;">' > entities && cat > script <<'END'
 <list xmlns="urn:list" xmlns:x="urn:extra"><?sort by="id"?><!-- two -->
 <item id="one" x:size=" 1 &amp; 2 ">&name;</item><x:item xmlns:x="urn:other"><![CDATA[<&>]]></x:item></list>
 END"""
+SCHEME = """cat > script <<'END'
+(define port (open-input-file "Manual.txt"))
+(define (read-word letters)
+  (let ((next (read-char port)))
+    (if (and (char? next) (char-alphabetic? next)) (read-word (cons next letters))
+        (list->string (reverse letters)))))
+(define counts '())
+(define (count! word)
+  (let ((known (assq word counts)))
+    (if known (set-cdr! known (+ (cdr known) 1)) (set! counts (cons (cons word 1) counts)))))
+(do ((i 0 (+ i 1))) ((= i 150)) (count! (string->symbol (read-word '()))))
+(define table (make-vector 700 "none"))
+(for-each (lambda (pair) (vector-set! table (cdr pair) (string-append "<" (symbol->string (car pair)))))
+          counts)
+(write (list (vector-ref table 2) (call/cc (lambda (leave) (leave 1.5))) (substring "abcdef" 1 4)))
+END"""
+EDITS = """sed -i 's/-c -I/-fcommon &/; s/386/x86_64/' config.mk && make -C lib9 && cp sam/sam.1 text &&
+printf '%s\\n' '/address/p' '1,$s/file/FILE/g' a 'one more line' . 10,30t0 'g/^.TP/d' 4,9m20 '$r LICENSE' \\
+    '2,5j' '1,40l' 'v/a/s/$/ &&/' 'w out' 'E README' '1,$n' Q > script"""
+SED = r"""./configure --disable-nls --without-selinux --disable-acl && make sed/sed && cat > script <<'END'
+/^\*/,/^$/ { H; s/\([a-z]*\) \([a-z]*\)/\2 \u\1/g; y/abc/xyz/; b }
+/[0-9]\{4\}/ { N; s/\n */ /; P; D }
+40a\
+the fortieth
+120 { x; l; r AUTHORS
+}
+200q
+END"""
 
 # The rules of `explain` were written with these in view,
 SEEN = [
@@ -113,7 +141,14 @@ ALSO_SEEN = [
     Project("pbzip2", r"pbzip2\.cpp", ["-p3", "-b1", "-1", "-c", "input"], "seq 70000 > input",
             r"(BZ2StreamScanner|ErrorContext)\.cpp", "-lstdc++ -lbz2", is_threaded=True),
 ]
-# and only the totals of these were looked at.
+# Only `reproduce` uses these, and was tuned on them. Each reads commands, and data from a second file.
+SCRIPTED = [
+    Project("tinyscheme", r"scheme\.c", ["script"], SCHEME, flags="-DUSE_DL=0 -lm"),
+    Project("9base", r"ed/ed\.c", ["text"], EDITS, flags="-Ilib9 -Llib9 -l9 -lm"),
+    Project("sed", r"sed/(?!version)\w+\.c", ["-f", "script", "NEWS"], SED, "sed/version.c",
+            "-Ilib -Ised -DLOCALEDIR=\"\" -Llib -lsed"),
+]
+# Only the totals of these were looked at.
 UNSEEN = [
     Project("mujs", r"(js\w+|utf|regexp|main)\.c", ["script"], f"cat > script <<'END'{JAVASCRIPT}END",
             flags="-lm"),
