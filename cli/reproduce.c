@@ -178,11 +178,11 @@ static bool shrink_inputs(struct request *request, struct error *error)
     return true;
 }
 
-/* Addresses, the clock and random numbers differ from run to run, and so may the failure. */
+/* Addresses and process ids differ from run to run, and so may the failure. */
 static bool confirm(struct request *request, struct native_run *run, struct error *error)
 {
     enum {
-        MOST_RUNS = 40,
+        MOST_RUNS = 200,
         PATIENCE_SECONDS = 20,
     };
     double deadline = read_seconds() + PATIENCE_SECONDS;

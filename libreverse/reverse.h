@@ -805,7 +805,7 @@ typedef bool rv_trial(void *context, const rv_reproduction *expected, char *miss
 typedef struct {
     size_t size; /* sizeof(rv_solver_options) */
     const char *sysroot;
-    const char *socket_library; /* the installed share/reverse/sockets.so, for the script to preload */
+    const char *socket_library; /* share/reverse/sockets.so; the script preloads it or chance.so beside it */
     double seconds;
     uint64_t memory;          /* in bytes */
     uint64_t effort;          /* of one query before it counts as a stall, in Z3's units */

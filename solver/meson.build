@@ -25,6 +25,7 @@ solver_sources = files(
   'reproduce/proximity.c',
   'reproduce/recording.c',
   'reproduce/remnants.c',
+  'reproduce/replayed_clock.c',
   'reproduce/replayed_inputs.c',
   'reproduce/report.c',
   'reproduce/report_file.c',
@@ -56,12 +57,14 @@ solver_dep = declare_dependency(
   link_with: static_library('solver', solver_sources, dependencies: solver_needs),
 )
 
-shared_module(
-  'sockets', 'reproduce/socket_player.c',
-  name_prefix: '',
-  include_directories: root,
-  dependencies: dependency('threads'),
-  override_options: 'b_sanitize=none',
-  install: true,
-  install_dir: get_option('datadir') / 'reverse',
-)
+foreach name, source : {'sockets': 'reproduce/socket_player.c', 'chance': 'reproduce/chance_player.c'}
+  shared_module(
+    name, source,
+    name_prefix: '',
+    include_directories: root,
+    dependencies: [dependency('threads'), dependency('dl')],
+    override_options: 'b_sanitize=none',
+    install: true,
+    install_dir: get_option('datadir') / 'reverse',
+  )
+endforeach

@@ -123,6 +123,11 @@ bool world_asks_for(const struct world *world, const struct installed *file)
     return world->launch->tells_cache && strcmp(file->path, "/etc/ld.so.cache") == 0;
 }
 
+bool gives_chance(const char *path)
+{
+    return strcmp(path, "/dev/urandom") == 0 || strcmp(path, "/dev/random") == 0;
+}
+
 bool belongs_to_kernel(const char *path)
 {
     return strncmp(path, "/proc/", 6) == 0 || strncmp(path, "/sys/", 5) == 0 ||

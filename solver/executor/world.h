@@ -91,5 +91,6 @@ bool world_asks_for(const struct world *world, const struct installed *file);
 /* Files that are no input, by their paths. */
 bool belongs_to_system(const char *path);
 bool belongs_to_kernel(const char *path);
+bool gives_chance(const char *path);
 /* As libz.so.1 does to libz.so.1.2. */
 bool may_link_to_library(const char *path, const char *library);

@@ -105,7 +105,7 @@ static enum channel_kind kind_of_path(const char *path)
 {
     if (strcmp(path, "/dev/stdin") == 0)
         return CHANNEL_STDIN;
-    if (strcmp(path, "/dev/urandom") == 0 || strcmp(path, "/dev/random") == 0)
+    if (gives_chance(path))
         return CHANNEL_CHANCE;
     return belongs_to_kernel(path) ? CHANNEL_OTHER : CHANNEL_FILE;
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/map.h"
 #include "base/tree.h"
 #include "base/util.h"
 #include "solver/kernel/launch.h"
@@ -15,10 +16,12 @@ struct writing {
     const char *folder;
     struct written_inputs *written;
     struct error *error;
-    bool *is_named; /* for each input: an argument or a variable leads to its new place */
+    bool *is_named;              /* for each input: an argument or a variable leads to its new place */
+    char libraries[2][PATH_MAX]; /* to preload */
+    size_t library_count;
 };
 
-static const char *const ours[] = {"run", "stdin", "files", "binaries", "bin", "status"};
+static const char *const ours[] = {"run", "stdin", "files", "binaries", "bin", "status", "random"};
 
 static void close_stream(FILE **stream)
 {
@@ -187,7 +190,7 @@ static void write_program(const struct writing *writing, FILE *script)
     quote(script, is_linked ? base_name(called) : path);
 }
 
-static void write_sockets(const struct writing *writing, FILE *script, const char *socket_library)
+static void write_sockets(const struct writing *writing, FILE *script)
 {
     fputs(" \\\n    REVERSE_SOCKETS='", script);
     array_for_each (input, &writing->inputs->list) {
@@ -195,11 +198,27 @@ static void write_sockets(const struct writing *writing, FILE *script, const cha
             fprintf(script, "%lu,", *size);
         fputs(input->kind == INPUT_SOCKET ? ";" : "", script);
     }
-    fputs("' REVERSE_SOCKETS_FOLDER=\"$PWD/..\" LD_PRELOAD=", script);
-    quote(script, socket_library);
+    fputs("' REVERSE_SOCKETS_FOLDER=\"$PWD/..\"", script);
 }
 
-static bool write_script(const struct writing *writing, const char *socket_library)
+static void write_players(const struct writing *writing, FILE *script)
+{
+    const struct inputs *inputs = writing->inputs;
+    if (writing->written->sockets)
+        write_sockets(writing, script);
+    if (inputs->clock.count)
+        fputs(" \\\n    REVERSE_CLOCK=", script);
+    array_for_each (reading, &inputs->clock)
+        fprintf(script, "%lu,", *reading);
+    if (inputs->random.count)
+        fputs(" \\\n    REVERSE_RANDOM=\"$PWD/../random\"", script);
+    for (size_t i = 0; i < writing->library_count; i++) {
+        fputs(i ? ":" : " \\\n    LD_PRELOAD=", script);
+        quote(script, writing->libraries[i]);
+    }
+}
+
+static bool write_script(const struct writing *writing)
 {
     const struct inputs *inputs = writing->inputs;
     FILE *script = create(writing, "run", 0700);
@@ -217,8 +236,8 @@ static bool write_script(const struct writing *writing, const char *socket_libra
     array_for_each (variable, &inputs->environment)
         if (strchr(*variable, '=') && **variable != '-')
             write_string(writing, script, *variable);
-    if (writing->written->sockets && socket_library)
-        write_sockets(writing, script, socket_library);
+    if (writing->library_count)
+        write_players(writing, script);
     write_program(writing, script);
     for (size_t i = 1; i < inputs->arguments.count; i++)
         write_string(writing, script, inputs->arguments.items[i]);
@@ -227,7 +246,7 @@ static bool write_script(const struct writing *writing, const char *socket_libra
 }
 
 /* A confined run may read these. */
-static bool list_binaries(const struct writing *writing, const char *socket_library)
+static bool list_binaries(const struct writing *writing)
 {
     FILE *list = create(writing, "binaries", 0600);
     if (!list)
@@ -235,8 +254,8 @@ static bool list_binaries(const struct writing *writing, const char *socket_libr
     array_for_each (path, &writing->inputs->binaries)
         if (!strchr(*path, '\n'))
             fprintf(list, "%s\n", *path);
-    if (writing->written->sockets && socket_library)
-        fprintf(list, "%s\n", socket_library);
+    for (size_t i = 0; i < writing->library_count; i++)
+        fprintf(list, "%s\n", writing->libraries[i]);
     return finish(writing, list, "binaries");
 }
 
@@ -247,6 +266,42 @@ static bool write_status(const struct writing *writing)
         return false;
     fprintf(file, "%u\n", writing->inputs->exit_status);
     return finish(writing, file, "status");
+}
+
+/* A program that is mended may go on to read more than was recorded. */
+static bool write_random(const struct writing *writing)
+{
+    enum {
+        SPARE_BYTES = 1 << 16
+    };
+    FILE *file = create(writing, "random", 0600);
+    if (!file)
+        return false;
+    fwrite(writing->inputs->random.items, 1, writing->inputs->random.count, file);
+    for (uint64_t i = 0, state = 1; i < SPARE_BYTES; i++)
+        fputc((int)((state = mix_hash(state, i)) >> 56), file);
+    return finish(writing, file, "random");
+}
+
+/* A sanitizer must be the first library, and what the program had preloaded must stay. */
+static bool may_play_chance(const struct inputs *inputs)
+{
+    array_for_each (variable, &inputs->environment)
+        if (strstr(*variable, "LD_PRELOAD=") == *variable)
+            return false;
+    array_for_each (path, &inputs->binaries)
+        if (strstr(base_name(*path), "san.so"))
+            return false;
+    return inputs->clock.count || inputs->random.count;
+}
+
+static void choose_libraries(struct writing *writing, const char *socket_library)
+{
+    if (writing->written->sockets)
+        snprintf(writing->libraries[writing->library_count++], PATH_MAX, "%s", socket_library);
+    if (may_play_chance(writing->inputs))
+        snprintf(writing->libraries[writing->library_count++], PATH_MAX, "%.*schance.so",
+                 (int)(base_name(socket_library) - socket_library), socket_library);
 }
 
 bool write_inputs(const struct inputs *inputs, const char *folder, const char *socket_library,
@@ -261,8 +316,10 @@ bool write_inputs(const struct inputs *inputs, const char *folder, const char *s
     array_for_each (input, &inputs->list)
         if (!write_input(&writing, input))
             return false;
-    if (!write_script(&writing, socket_library) || !list_binaries(&writing, socket_library) ||
-        (inputs->exit_status && !write_status(&writing)))
+    if (socket_library)
+        choose_libraries(&writing, socket_library);
+    if (!write_script(&writing) || !list_binaries(&writing) ||
+        (inputs->random.count && !write_random(&writing)) || (inputs->exit_status && !write_status(&writing)))
         return false;
     array_for_each (input, &inputs->list)
         if (input->kind == INPUT_FILE && is_moved(input) && !is_named[input - inputs->list.items])

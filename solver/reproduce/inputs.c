@@ -42,4 +42,6 @@ void inputs_free(struct inputs *inputs)
     strings_free(&inputs->arguments);
     strings_free(&inputs->environment);
     strings_free(&inputs->binaries);
+    array_free(&inputs->clock);
+    array_free(&inputs->random);
 }

@@ -32,6 +32,9 @@ struct inputs {
     string_array binaries; /* where they are on this machine: the program, and then what else it must read */
     unsigned exit_status;  /* that the run should end with, or 0 */
     bool has_fixed_addresses; /* as under a debugger */
+    /* What it drew by chance: see chance_player.c. */
+    ARRAY(uint64_t) clock;
+    byte_array random;
 };
 
 /* These are false or NULL if memory ran out. */
@@ -49,7 +52,8 @@ struct written_inputs {
 
 /* folder.c. Makes the folder unless it is there. It may not hold a reproduction already. */
 bool prepare_folder(const char *folder, struct error *error);
-/* `socket_library` is the file to preload if the program read from sockets, or NULL. */
+/* `socket_library` is the file to preload if the program read from sockets, or NULL. Beside it lies
+ * chance.so. */
 bool write_inputs(const struct inputs *inputs, const char *folder, const char *socket_library,
                   struct written_inputs *written, struct error *error);
 
@@ -61,3 +65,5 @@ struct state;
 struct history;
 bool inputs_of_state(struct inputs *inputs, struct state *state, struct error *error);
 bool inputs_of_replay(struct inputs *inputs, struct history *history, struct error *error);
+/* replayed_clock.c. False if memory ran out. */
+bool clock_of_replay(struct inputs *inputs, struct history *history, uint64_t vdso_start);

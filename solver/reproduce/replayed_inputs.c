@@ -15,12 +15,14 @@ enum {
     MOST_DESCRIPTORS = 1 << 20,
     LONGEST_STRING = 1 << 17, /* the kernel's limit for an argument */
     MOST_STRINGS = 1 << 20,
+    MOST_RANDOM = 1 << 20,
 };
 
 /* Duplicated descriptors share one. */
 struct opening {
     uint32_t input; /* from 1, or 0 if it is none */
     uint64_t offset;
+    bool is_random;
 };
 
 struct mapped_input {
@@ -156,6 +158,8 @@ static void note_open(struct extraction *on, uint64_t at, uint64_t address, uint
                         flags & O_DIRECTORY ? INPUT_FOLDER
                         : is_output         ? INPUT_OUTPUT
                                             : INPUT_FILE));
+    char path[PATH_MAX];
+    opening_of(on, on->call.made.result)->is_random = read_path(on, at, address, path) && gives_chance(path);
 }
 
 /* A file must have its size, even if not all of it is read. `number` is 0 if it is no input. */
@@ -204,6 +208,17 @@ static uint64_t note_read(struct extraction *on, uint64_t offset)
     if (bytes && call->result && input->kind == INPUT_SOCKET)
         on->lacks_memory |= !array_push(&input->read_sizes, call->result);
     return offset + call->result;
+}
+
+/* What libc draws for itself, as malloc does, cannot be played. */
+static void note_random(struct extraction *on, uint64_t address)
+{
+    const struct dump_module *owner = dump_module_at(on->history->dump, address);
+    byte_array *random = &on->inputs->random;
+    size_t start = random->count, size = MIN(on->call.made.result, MOST_RANDOM - start);
+    if (!(owner && strstr(owner->path, "/libc.so")) &&
+        !(on->lacks_memory |= !array_extend_to(random, start + size)))
+        read_memory(on, on->call.step + 1, address, random->items + start, size);
 }
 
 static void take_mapping(struct extraction *on, uint64_t step, const struct mapped_input *mapped)
@@ -269,7 +284,12 @@ static void note_call(struct extraction *on)
     case SYS_lseek:
         opening->offset = result;
         return;
+    case SYS_getrandom:
+        return note_random(on, arguments[1]);
     case SYS_read:
+        if (opening->is_random)
+            return note_random(on, arguments[2]);
+        __attribute__((fallthrough));
     case SYS_readv:
     case SYS_recvfrom:
     case SYS_recvmsg:

@@ -258,7 +258,8 @@ static bool write_unsolved(struct job *job, const char *folder, struct reproduct
     describe_dumped_failure(history, &launch, result);
     inputs.has_fixed_addresses = launch_has_fixed_addresses(&launch);
     inputs.exit_status = failure_of_dump(history->dump).exit_status;
-    if (!list_binaries(&inputs, history->dump, &launch))
+    if (!list_binaries(&inputs, history->dump, &launch) ||
+        (is_whole && !clock_of_replay(&inputs, history, launch_auxiliary(&launch, AT_SYSINFO_EHDR))))
         return FAIL_NO_MEMORY(error);
     *is_written = is_whole || try_remnants(history->dump, &launch, &inputs, folder, options, result);
     return !is_whole || (inputs_of_replay(&inputs, history, error) &&

@@ -130,3 +130,15 @@ def test_addresses_are_fixed_if_they_were_in_the_core(tmp_path):
     subprocess.run(["gcc", "-pie", "-fPIE", "-o", "low", "low.c"], cwd=tmp_path, check=True)
     result = reproduce(tmp_path / "out", plain_core(tmp_path, [tmp_path / "low"], b""), "--timeout", 10)
     assert result["verified"] and result["trials"] == result["runs"] == 1
+
+
+def test_the_script_repeats_the_clock_and_random_bytes(compiled, tmp_path):
+    program, drawn = compiled("drawing.c", "-O2"), tmp_path / "drawn"
+    result = reproduce(out := tmp_path / "out", record_input(tmp_path, [program], b""))
+    assert result["verified"] and result["runs"] == 1
+    (out / "files" / "drawn").unlink()
+    subprocess.run([out / "run"])
+    assert (out / "files" / "drawn").read_bytes() == drawn.read_bytes()
+    recorded = drawn.read_bytes()
+    subprocess.run([program], cwd=tmp_path)
+    assert drawn.read_bytes() != recorded
