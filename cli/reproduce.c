@@ -125,8 +125,11 @@ static void print_solution(const struct request *request, const struct native_ru
                : result->has_exited ? "an exit"
                                     : "a hang",
                result->is_wild ? "after a wild jump from" : "at", result->places[0]);
-    if (request->has_confirmed_trial)
-        print_line("Found:", "in the core's memory, with %u native run%s", request->trials,
+    if (request->has_confirmed_trial && result->reach == RV_FROM_THE_START)
+        print_line("Found:", "from a rough solution of the first %lu instructions, with %u native run%s",
+                   result->instructions, request->trials, request->trials == 1 ? "" : "s");
+    else if (request->has_confirmed_trial)
+        print_line("Found:", "from the core's memory or made-up data, with %u native run%s", request->trials,
                    request->trials == 1 ? "" : "s");
     else
         print_line("Solved:", "%s, %lu instructions, with %lu quer%s", reaches[result->reach],
@@ -182,7 +185,7 @@ static bool shrink_inputs(struct request *request, struct error *error)
 static bool confirm(struct request *request, struct native_run *run, struct error *error)
 {
     enum {
-        MOST_RUNS = 200,
+        MOST_RUNS = 40,
         PATIENCE_SECONDS = 20,
     };
     double deadline = read_seconds() + PATIENCE_SECONDS;

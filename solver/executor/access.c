@@ -80,7 +80,8 @@ static void keep_accessible(struct state *state, struct target *target, unsigned
 static bool ask_solver(struct state *state, struct target *target, size_t few, size_t limit)
 {
     number_list exact = {0};
-    if (state->spares_solver || constraints_settle(&state->constraints) == UNDECIDED) {
+    if (state->spares_solver || state->world->reasoner.stall_count ||
+        constraints_settle(&state->constraints) == UNDECIDED) {
         state->spares_solver = true;
         return false;
     }
@@ -96,7 +97,8 @@ static bool ask_solver(struct state *state, struct target *target, size_t few, s
     return is_found;
 }
 
-static bool find_candidates(struct state *state, struct target *target, bool is_store, slot source)
+static bool find_candidates(struct state *state, struct target *target, bool is_store, slot source,
+                            uint64_t own_offset)
 {
     struct constraints *constraints = &state->constraints;
     number_list *bases = &target->bases;
@@ -117,14 +119,15 @@ static bool find_candidates(struct state *state, struct target *target, bool is_
     }
     if (base.sources >> SOURCE_PAST & 1 && base.high >> 40)
         return false;
-    if (candidates_sampled(constraints, target->base, limit, bases)) {
+    uint64_t truth = 0;
+    bool is_recalled = state->guide->only_walks && state_recall(state, source, &truth);
+    truth -= own_offset;
+    if (candidates_sampled(constraints, target->base, is_recalled ? &truth : NULL, limit, bases)) {
         state_choose(state, is_between(state, target->base, bases->items[0], array_last(bases)));
         candidates_remember(constraints, target->base, bases);
         return true;
     }
-    uint64_t recalled;
-    return !(state->guide->only_walks && state_recall(state, source, &recalled)) &&
-           ask_solver(state, target, FEW, limit);
+    return !is_recalled && ask_solver(state, target, FEW, limit);
 }
 
 static uint64_t own_address(struct state *state, struct target *target)
@@ -158,7 +161,7 @@ static uint64_t resolve(struct state *state, struct target *target, struct value
         fix(target, recalled - own_offset);
     } else if (state_take_key(state, address, source, &recalled)) {
         fix(target, recalled - own_offset);
-    } else if (find_candidates(state, target, is_store, source)) {
+    } else if (find_candidates(state, target, is_store, source, own_offset)) {
         keep_accessible(state, target, size, is_store ? PROT_WRITE : PROT_READ | PROT_WRITE);
         if (target->bases.count < 2)
             fix(target, target->bases.count ? target->bases.items[0] : 0);

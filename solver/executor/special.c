@@ -42,6 +42,8 @@ void classify_instruction(struct lifted_code *code, const struct instruction *in
             code->specialty = special[i].specialty;
             code->detail = special[i].detail;
         }
+    if (strncmp(instruction->name, "cmov", strlen("cmov")) == 0)
+        code->specialty = MOVES_IF;
 }
 
 unsigned position_register(const struct lifted_code *code)
@@ -49,6 +51,19 @@ unsigned position_register(const struct lifted_code *code)
     return code->specialty == SEARCHES_STRING ? R_RCX
            : code->specialty == SCANS_BITS    ? code->instruction->operands[0].number
                                               : NO_REGISTER;
+}
+
+unsigned chosen_pointer_register(struct state *state)
+{
+    if (state->code->specialty != MOVES_IF)
+        return NO_REGISTER;
+    unsigned reg = state->code->instruction->operands[0].number;
+    const struct term *term = term_at(terms_of(state), registers_of(state)[reg].term);
+    bool is_plain = term->operation == OP_SELECT && !term->operands[0] && !term->operands[1];
+    return is_plain && space_area(&state->space, term->high) &&
+                   (!term->low || space_area(&state->space, term->low))
+               ? reg
+               : NO_REGISTER;
 }
 
 static uint64_t operand_address(struct state *state)

@@ -170,7 +170,7 @@ struct value state_variable(struct state *state, enum source source, unsigned wi
 
 static void give_up(struct state *state, enum stop stop, bool blames_trouble)
 {
-    if (state->is_lenient && stop != STOP_STALL) {
+    if (stop == STOP_STALL ? state->world->reasoner.hasty_effort : state->is_lenient) {
         state->ignored_conflicts++;
     } else if (!state->stop) {
         state->stop = stop;
@@ -203,8 +203,8 @@ bool state_settle(struct state *state)
     for (enum verdict verdict;
          !state->stop && (verdict = constraints_settle(&state->constraints)) != SATISFIED;) {
         give_up(state, verdict == IMPOSSIBLE ? STOP_CONFLICT : STOP_STALL, true);
-        if (!state->stop)
-            constraints_abandon(&state->constraints);
+        if (!state->stop && !constraints_abandon(&state->constraints))
+            state->stop = STOP_STALL;
     }
     return !state->stop;
 }

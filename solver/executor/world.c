@@ -44,6 +44,7 @@ void world_close(struct world *world)
     decoder_free(world->decoder);
     lifter_free(world->lifter);
     reasoner_close(&world->reasoner);
+    *world = (struct world){0};
 }
 
 struct lifted_code *world_lift(struct world *world, uint64_t address, const uint8_t *bytes, size_t size)

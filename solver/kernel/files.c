@@ -28,6 +28,7 @@ bool kernel_copy(struct kernel *copy, const struct kernel *kernel)
     return array_append(&copy->channels, kernel->channels.items, kernel->channels.count) &&
            array_append(&copy->descriptors, kernel->descriptors.items, kernel->descriptors.count) &&
            array_append(&copy->readings, kernel->readings.items, kernel->readings.count) &&
+           array_append(&copy->writings, kernel->writings.items, kernel->writings.count) &&
            array_append(&copy->text, kernel->text.items, kernel->text.count) &&
            array_append(&copy->handlers, kernel->handlers.items, kernel->handlers.count);
 }
@@ -37,6 +38,7 @@ void kernel_free(struct kernel *kernel)
     array_free(&kernel->channels);
     array_free(&kernel->descriptors);
     array_free(&kernel->readings);
+    array_free(&kernel->writings);
     array_free(&kernel->text);
     array_free(&kernel->handlers);
 }
@@ -170,6 +172,9 @@ static void play_open(struct call *call, unsigned path, uint64_t flags)
     struct channel channel = read_path(call, path);
     channel.is_written = (flags & O_ACCMODE) == O_WRONLY || flags & (O_TRUNC | O_EXCL);
     channel.is_folder = flags & O_DIRECTORY;
+    channel.appends = flags & O_APPEND;
+    if ((flags & O_TMPFILE) == O_TMPFILE)
+        channel.source = 0;
     conclude_opening(call, channel, flags & O_CREAT ? 0 : expected_error(call, &channel));
 }
 

@@ -21,7 +21,7 @@ struct channel {
     enum channel_kind kind;
     uint32_t source;            /* of its bytes; the same for each opening of a file */
     uint32_t path, path_length; /* in the kernel's `text` */
-    bool is_folder, is_written, is_accepted;
+    bool is_folder, is_written, is_accepted, appends;
     const struct installed *installed;
     struct value offset;
     struct value failure; /* not 0 if it was not opened after all */
@@ -34,6 +34,12 @@ struct reading {
     struct value offset, length;
 };
 
+/* Bytes of a source that the program wrote itself. */
+struct writing_range {
+    uint32_t source;
+    uint64_t start, end;
+};
+
 struct handler {
     uint64_t words[4]; /* as rt_sigaction takes them: function, flags, restorer, mask */
 };
@@ -42,6 +48,7 @@ struct kernel {
     ARRAY(struct channel) channels;
     ARRAY(uint32_t) descriptors; /* a channel from 1, or 0 */
     ARRAY(struct reading) readings;
+    ARRAY(struct writing_range) writings;
     ARRAY(struct value) text;
     ARRAY(struct handler) handlers; /* by signal */
     uint32_t next_source;

@@ -1,6 +1,7 @@
 /* The system calls that read and write. Each byte of input is a variable of its own, made when it is read. */
 #include <dirent.h>
 #include <errno.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -12,6 +13,7 @@ enum {
     /* Of a read whose result is not known. */
     LONGEST_OPEN_READ = 1 << 16,
     LIKELY_LENGTH = 64,
+    FILE_BITS = 32,
 };
 
 struct buffers {
@@ -90,12 +92,41 @@ static bool find_length(struct call *call, const struct channel *channel, struct
     return true;
 }
 
+/* What the program writes to a file lies in its space, where no address leads. */
+static uint64_t place_of_written(uint32_t source, uint64_t offset)
+{
+    return UINT64_C(1) << 61 | (uint64_t)source << FILE_BITS | offset;
+}
+
+static bool is_own_byte(const struct kernel *kernel, uint32_t source, uint64_t offset)
+{
+    array_for_each (range, &kernel->writings)
+        if (range->source == source && offset >= range->start && offset < range->end)
+            return true;
+    return false;
+}
+
+static void keep_written(const struct call *call, uint32_t source, uint64_t offset, uint64_t from,
+                         uint64_t size)
+{
+    space_move(&call->state->space, place_of_written(source, offset), from, size);
+    array_for_each (range, &call->kernel->writings)
+        if (range->source == source && offset >= range->start && offset <= range->end) {
+            range->end = MAX(range->end, offset + size);
+            return;
+        }
+    terms_of(call->state)->failed |=
+        !array_push(&call->kernel->writings, (struct writing_range){source, offset, offset + size});
+}
+
 static struct value byte_of(const struct call *call, const struct channel *channel, uint32_t source,
                             uint64_t index)
 {
     const struct installed *file = channel->installed;
     if (file && file->exists)
         return number_value(index < file->size ? file->bytes[index] : 0);
+    if (is_own_byte(call->kernel, source, index))
+        return space_load(&call->state->space, place_of_written(source, index), 1);
     if (channel->kind <= CHANNEL_SOCKET)
         return term_input_byte(terms_of(call->state), source, index);
     return state_variable(call->state, channel->kind == CHANNEL_CHANCE ? SOURCE_CHANCE : SOURCE_SYSTEM, 8, 0);
@@ -136,6 +167,25 @@ static void play_write(struct call *call, struct value size)
         else if (is_whole.term)
             state_assume(state, is_whole, 1);
     }
+}
+
+/* An editor reads its scratch file back. `position` is NULL for the channel's own. */
+static void play_write_at(struct call *call, const struct value *position)
+{
+    struct state *state = call->state;
+    struct value descriptor = call_value(call, 0), from = call_value(call, 1);
+    play_write(call, call_value(call, 2));
+    struct channel *channel = descriptor.term ? NULL : channel_of(call, descriptor.number);
+    if (!channel || channel->kind != CHANNEL_FILE || channel->appends || call->failure.number ||
+        call->result.term)
+        return;
+    struct value offset = constraints_narrow(&state->constraints, position ? *position : channel->offset);
+    uint64_t size = call->result.number;
+    if (!offset.term && !from.term && !((offset.number | size) >> (FILE_BITS - 1)) &&
+        space_allows(&state->space, from.number, size, PROT_READ))
+        keep_written(call, channel->source, offset.number, from.number, size);
+    if (!position)
+        channel->offset = state_with(state, OP_ADD, offset, size);
 }
 
 static struct value total_size(const struct call *call, uint64_t list, uint64_t count)
@@ -198,7 +248,11 @@ bool play_transfer_call(struct call *call)
                       call_pinned(call, 2) & MSG_PEEK);
         return true;
     case SYS_write:
+        play_write_at(call, NULL);
+        return true;
     case SYS_pwrite64:
+        play_write_at(call, (struct value[]){call_value(call, 3)});
+        return true;
     case SYS_sendto:
         play_write(call, call_value(call, 2));
         return true;

@@ -44,6 +44,12 @@ void follower_offer_retry(struct path_follower *follower, struct state *state)
                                 follower->table});
 }
 
+void follower_offer(struct path_follower *follower, struct state *state, struct value truth)
+{
+    if (truth.term || truth.number)
+        keep_way(follower, state, (struct other_way){NULL, follower->at, truth, .table = follower->table});
+}
+
 void follower_play(struct state *state, struct turn turn)
 {
     if (turn.kind == TURN_EXIT) {
@@ -171,9 +177,12 @@ static void walk(struct path_follower *follower, struct state **state)
         reasoner->budget.done = now->steps;
         if (reasoner->terms.failed)
             reasoner->budget.spent = "the memory ran out";
-        if ((now->steps % CHECK_PERIOD == 0 || now->stop || reasoner->budget.spent) &&
-            !budget_check(&reasoner->budget))
-            return;
+        if (now->steps % CHECK_PERIOD == 0 || now->stop || reasoner->budget.spent) {
+            if (follower->watch)
+                follower->watch(follower->watch_context, now);
+            if (!budget_check(&reasoner->budget))
+                return;
+        }
         /* A wrong choice is cheaper to undo the sooner it shows. */
         if (now->steps % SETTLING_PERIOD == 0 && !follower->guide.only_walks && follower->other_ways.count &&
             !now->spares_solver && !now->stop &&
@@ -246,7 +255,7 @@ struct state *follower_lead(struct path_follower *follower, struct state *state)
     follower->guide.context = follower;
     for (uint64_t retreats = 0;; retreats++) {
         walk(follower, &state);
-        if (state->stop && state->steps >= follower->farthest) {
+        if ((state->stop || budget->spent) && state->steps >= follower->farthest) {
             follower->farthest = state->steps;
             follower->farthest_pc = state->code ? state->code->lifted->address : 0;
         }

@@ -60,6 +60,9 @@ struct path_follower {
     uint64_t most_retreats;
     bool may_drift;             /* the state may take more or fewer steps than `length` */
     uint64_t table, table_step; /* optional: the latest that was looked into, and when */
+    /* Optional: sees the state now and then, and when it has stopped. */
+    void (*watch)(void *context, struct state *state);
+    void *watch_context;
 
     struct bookmark before_step;
     ARRAY(struct other_way) other_ways;
@@ -77,6 +80,9 @@ bool has_reached_failure(const struct state *state, const struct path_follower *
 /* For a slot that the route chooses in `table`: after a conflict the instruction runs again, with one more of
  * `tries`. */
 void follower_offer_retry(struct path_follower *follower, struct state *state);
+/* For what the route chooses after an instruction that leads to the next: after a conflict the state goes on
+ * from here, with `truth` assumed. */
+void follower_offer(struct path_follower *follower, struct state *state, struct value truth);
 void follower_play(struct state *state, struct turn turn);
 
 /* Makes the state's next instruction fail so, and settles it. It may be replaced with a copy. IMPOSSIBLE also

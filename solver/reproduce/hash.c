@@ -81,6 +81,14 @@ static bool stirs(const struct term *term)
            (operation == TERM_VARIABLE && !is_input(term));
 }
 
+static const struct term *unscaled(const struct terms *terms, const struct term *term)
+{
+    while (!term->operands[1] && (term->operation == OP_ADD || term->operation == OP_SHL ||
+                                  term->operation == OP_MUL || term->operation == OP_SIGN_EXTEND))
+        term = term_at(terms, term->operands[0]);
+    return term;
+}
+
 /* Whether it is an entry of a table, scaled or moved by constants. */
 static bool is_looked_up(const struct terms *terms, const struct term *term)
 {
@@ -103,6 +111,12 @@ bool hash_scrambles(const struct hash *hash, struct constraints *constraints)
         open_bits += open_bits_of_byte(constraints, *byte);
     return hash->bytes.count > 1 && !is_looked_up(terms, term_at(terms, hash->address)) &&
            open_bits >= hash_told_bits(hash, terms);
+}
+
+bool hash_is_reduced(const struct hash *hash, const struct terms *terms)
+{
+    const struct term *term = unscaled(terms, term_at(terms, hash->address));
+    return term->operation == OP_AND || term->operation == OP_SUB;
 }
 
 uint64_t hash_table_id(const struct hash *hash, const struct terms *terms)

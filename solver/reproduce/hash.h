@@ -22,6 +22,8 @@ unsigned open_bits_of_byte(struct constraints *constraints, term_id byte);
 unsigned hash_told_bits(const struct hash *hash, const struct terms *terms);
 /* Whether any name gives some slot. Otherwise it is an index: a number that the input spells. */
 bool hash_scrambles(const struct hash *hash, struct constraints *constraints);
+/* Whether it was cut down to a table's size, by a mask or a remainder. */
+bool hash_is_reduced(const struct hash *hash, const struct terms *terms);
 /* Differs with the place and size of the table. */
 uint64_t hash_table_id(const struct hash *hash, const struct terms *terms);
 /* The same in each walk of a path, whatever the input. */

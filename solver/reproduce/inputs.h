@@ -20,6 +20,7 @@ struct input {
     enum input_kind kind;
     char *path; /* or NULL */
     byte_array bytes;
+    uint64_t solved_size;       /* of a solution: the path says nothing of the bytes from here on */
     ARRAY(uint64_t) read_sizes; /* of a socket */
 };
 
@@ -60,7 +61,7 @@ bool write_inputs(const struct inputs *inputs, const char *folder, const char *s
 /* Takes out all that the last one put there. */
 void remove_inputs(const char *folder);
 
-/* solved_inputs.c and replayed_inputs.c. Each adds all but the binaries. */
+/* solved_inputs.c and replayed_inputs.c. The latter adds all but the binaries. */
 struct state;
 struct history;
 bool inputs_of_state(struct inputs *inputs, struct state *state, struct error *error);

@@ -7,7 +7,8 @@ enum {
     BITS_OF_TEXT = 4,
     /* An instruction scans the input if more than one in so many of its keys is refused. */
     TOLERANCE = 4,
-    LEAST_REFUSALS = 8,  /* before it is no longer asked about */
+    LEAST_REFUSALS = 8, /* before it is no longer asked about */
+    MANY_LOOKUPS = 32,
     PASSING_STEPS = 128, /* after a key, in which a branch may be passing over its table */
     EARLY_STEPS = 1 << 20,
     REFUSED = UINT32_MAX,
@@ -15,7 +16,7 @@ enum {
 
 static bool scans(const struct key_site *site)
 {
-    return site->refused * TOLERANCE > site->told + site->refused;
+    return site->lookups < MANY_LOOKUPS && site->refused * TOLERANCE > site->told + site->refused;
 }
 
 bool censor_keeps(const struct key_censor *censor, uint32_t code_number)
@@ -30,12 +31,14 @@ void censor_see_branch(struct key_censor *censor, struct state *state)
         return;
     struct key_site *site = &censor->sites.items[state->code->number];
     ++*(state->choice.term ? &site->opens : &site->passes);
+    site->has_passed |= site->passes > MANY_LOOKUPS + TOLERANCE * site->opens;
 }
 
 bool censor_passes_over_table(const struct key_censor *censor, uint32_t code_number)
 {
-    return code_number < censor->sites.count &&
-           censor->sites.items[code_number].passes > TOLERANCE * censor->sites.items[code_number].opens;
+    const struct key_site *site =
+        code_number < censor->sites.count ? &censor->sites.items[code_number] : NULL;
+    return site && (site->has_passed || site->passes > TOLERANCE * site->opens);
 }
 
 static bool may_be_either_case(struct constraints *constraints, term_id byte)
@@ -66,7 +69,8 @@ static bool is_short_index(const struct key_censor *censor, struct constraints *
     const struct hash *hash = &censor->hash;
     const struct terms *terms = &constraints->reasoner->terms;
     term_id last = hash->bytes.count ? array_last(&hash->bytes) : 0;
-    return last && map_get(&censor->owners, place_of_byte(terms, last)) != last &&
+    return last &&
+           (map_get(&censor->owners, place_of_byte(terms, last)) != last || !hash_is_reduced(hash, terms)) &&
            !hash_scrambles(hash, constraints) &&
            count_secret_bits(constraints, hash->bytes.items, hash->bytes.count) <
                SAFE_BITS + hash_told_bits(hash, terms);
@@ -117,14 +121,16 @@ bool censor_allows(struct key_censor *censor, struct state *state, struct value 
         site->has_had_index = true;
         return false;
     }
-    if (!is_open || (hash->bytes.count && !expose(censor, terms))) {
-        site->refused++;
+    bool is_refused = !is_open || (hash->bytes.count && !expose(censor, terms));
+    site->refused += is_refused;
+    if (is_refused && site->lookups < MANY_LOOKUPS)
         return false;
-    }
+    hash->bytes.count *= is_open;
     if (!is_known_table && hash->bytes.count && hash_scrambles(hash, &state->constraints))
         censor->tables[censor->table_count++ % RECENT_TABLES] =
             (struct key_table){lowest_of(terms, address), highest_of(terms, address)};
     censor->key_step = state->steps;
+    site->lookups += !site->refused;
     site->told += !!hash->bytes.count;
     censor->has_misjudged |= site->told && TAKE(site->has_had_index) && state->steps < EARLY_STEPS;
     *seen = (struct seen_key){{state->steps, number, hash_label(hash, terms)},
@@ -133,7 +139,8 @@ bool censor_allows(struct key_censor *censor, struct state *state, struct value 
                               censor->bytes.count,
                               hash->bytes.count,
                               hash_told_bits(hash, terms),
-                              term_at(terms, address.term)->sources != 1 << SOURCE_INPUT};
+                              term_at(terms, address.term)->sources != 1 << SOURCE_INPUT,
+                              is_refused};
     return !(terms->failed |= !array_append(&censor->bytes, hash->bytes.items, hash->bytes.count));
 }
 

@@ -4,7 +4,8 @@
  * tells only a few bits of the name that was looked up. But addresses that each come of a few bytes, as in a
  * histogram, a checksum or a compressor, would spell the input out. So a key *exposes* its bytes if they are
  * few, and otherwise its last one, and is refused if it touches bytes that another has exposed. An
- * instruction that is often refused scans the input, and none of its keys is kept.
+ * instruction that is often refused scans the input, and none of its keys is kept, unless it began by looking
+ * many names up.
  *
  * A few bits may also be all of a short name. Its keys are *withheld*: the report only numbers their slots,
  * so that it shows which are the same, and the reader picks a *decoy* for each. The walk still takes such a
@@ -35,12 +36,15 @@ struct seen_key {
     uint32_t first_byte, byte_count; /* in the censor's `bytes` */
     unsigned told_bits;
     bool is_salted;
+    bool is_refused; /* only the walk knows it, and so keeps the table plain */
 };
 
 struct key_site {
     uint32_t told, refused;
+    uint32_t lookups; /* allowed before it was ever refused, those of constants too */
     bool has_had_index;
     uint64_t opens, passes; /* of a branch: the runs that were open, and the others just after a key */
+    bool has_passed;        /* the latter were by far the most, at some time */
 };
 
 struct key_censor {

@@ -309,14 +309,14 @@ static void adopt_wanted(struct recording *recording, struct state *state)
     }
 }
 
-static void adopt_position(struct recording *recording, struct state *state, unsigned reg)
+static void adopt_outcome(struct recording *recording, struct state *state, unsigned reg, uint64_t most)
 {
     struct value *value = &registers_of(state)[reg];
     struct partial_value partial =
         history_register(recording->history, thread_number(recording), reg, recording->step + 1);
     if ((recording_trusted(recording, partial).known & possible_bits(terms_of(state), *value)) !=
             possible_bits(terms_of(state), *value) ||
-        partial.value > LARGEST_POSITION)
+        partial.value > most)
         return;
     state->code->note = SITE_IS_OPEN;
     adopt_seen(recording, state, reg, partial.value);
@@ -374,7 +374,9 @@ static enum lead follow(struct path_follower *follower, struct state *state, uin
         adopt_wanted(recording, state);
     unsigned reg = position_register(state->code);
     if (reg != NO_REGISTER && registers_of(state)[reg].term)
-        adopt_position(recording, state, reg);
+        adopt_outcome(recording, state, reg, LARGEST_POSITION);
+    else if (recording->wanted && (reg = chosen_pointer_register(state)) != NO_REGISTER)
+        adopt_outcome(recording, state, reg, UINT64_MAX);
     if (recording->note_step)
         recording->note_step(recording, state);
     advance(recording);

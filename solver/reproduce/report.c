@@ -4,6 +4,8 @@
 enum {
     FEW_RETREATS = 1000,
     MOST_RETREATS = 20000,
+    LONGEST_LOOKUP = 512, /* in instructions */
+    MOST_OTHER_VALUES = 6,
 };
 
 enum attempt {
@@ -85,11 +87,29 @@ static uint64_t take(struct report_follower *reader, const number_list *numbers,
     return reader->is_astray ? 0 : numbers->items[(*at)++];
 }
 
+/* The model does not ask about every call, so some may be passed over. */
+static bool find_late_result(struct report_follower *reader, uint64_t call, uint64_t *result)
+{
+    enum {
+        MOST_PASSED = 8
+    };
+    const number_list *answers = &reader->report->answers;
+    uint64_t *at = &reader->follower.at.words[AT_ANSWER];
+    for (uint64_t next = *at, passed = 0; next + 1 < answers->count && passed < MOST_PASSED;
+         next += 1 + (answers->items[next] & 1), passed++)
+        if (answers->items[next] == (answer_tag(ASK_RESULT, call) | 1)) {
+            *result = answers->items[next + 1];
+            *at = next + 2;
+            return true;
+        }
+    return find_told(&reader->report->results, reader->step, result);
+}
+
 static bool answer(void *context, struct question question, uint64_t *value)
 {
     struct report_follower *reader = context;
     if (is_late(reader->report, reader->step))
-        return question.kind == ASK_RESULT && find_told(&reader->report->results, reader->step, value);
+        return question.kind == ASK_RESULT && find_late_result(reader, question.subject, value);
     uint64_t tag = take(reader, &reader->report->answers, AT_ANSWER);
     reader->is_astray |= (tag & ~1) != answer_tag(question.kind, question.subject);
     if (tag & 1 && !reader->is_astray)
@@ -127,12 +147,64 @@ static void adopt_late_position(const struct report_follower *reader, struct sta
         adopt(state, reg, value);
 }
 
+static uint64_t outcomes_passed(const struct report_follower *reader)
+{
+    return reader->follower.at.words[AT_OUTCOME] + reader->follower.at.words[AT_TARGET];
+}
+
+static bool is_value_due(const struct report_follower *reader, uint64_t index)
+{
+    const number_list *places = &reader->report->value_places;
+    return index < places->count && places->items[index] <= outcomes_passed(reader);
+}
+
+/* The first from `index` on that is due and of this instruction, or else one that is not due. */
+static uint64_t find_value(const struct report_follower *reader, const struct state *state, uint64_t index)
+{
+    while (is_value_due(reader, index) &&
+           reader->report->value_marks.items[index] != mark_of_site(state->code->lifted->address))
+        index++;
+    return index;
+}
+
+/* In its slot a decoy meets other names than the true one did. So a comparison there may have no value, and
+ * values may have no comparison. */
+static uint64_t take_in_lookup(struct report_follower *reader, struct state *state, unsigned reg)
+{
+    struct path_follower *follower = &reader->follower;
+    const uint64_t *values = reader->report->values.items;
+    uint64_t first = find_value(reader, state, follower->at.words[AT_VALUE]);
+    if (!is_value_due(reader, first))
+        return 0;
+    follower_offer(follower, state, number_value(1));
+    for (uint64_t other = first, left = MOST_OTHER_VALUES;
+         left-- && is_value_due(reader, other = find_value(reader, state, other + 1));) {
+        follower->at.words[AT_VALUE] = other + 1;
+        if (values[other])
+            follower_offer(follower, state,
+                           state_with(state, OP_EQUAL, registers_of(state)[reg], values[other] - 1));
+    }
+    follower->at.words[AT_VALUE] = first + 1;
+    return values[first];
+}
+
+static bool is_in_lookup(const struct report_follower *reader)
+{
+    return reader->report->value_places.count && reader->follower.table_step &&
+           reader->step - reader->follower.table_step < LONGEST_LOOKUP;
+}
+
 static void adopt_values(struct report_follower *reader, struct state *state)
 {
-    array_for_each (chosen, &reader->report->chosen) {
+    const struct report *report = reader->report;
+    uint64_t *next = &reader->follower.at.words[AT_VALUE];
+    array_for_each (chosen, &report->chosen) {
         if (chosen->address != state->code->lifted->address)
             continue;
-        uint64_t value = take(reader, &reader->report->values, AT_VALUE);
+        if (report->value_places.count && !is_in_lookup(reader))
+            reader->is_astray |= !is_value_due(reader, *next = find_value(reader, state, *next));
+        uint64_t value = is_in_lookup(reader) ? take_in_lookup(reader, state, chosen->reg)
+                                              : take(reader, &report->values, AT_VALUE);
         if (value)
             adopt(state, chosen->reg, value - 1);
     }
@@ -151,7 +223,9 @@ static enum lead follow(struct path_follower *follower, struct state *state, uin
         adopt_values(reader, state);
     *address = 0;
     if (note & HAS_OUTCOMES) {
-        uint64_t passed = *outcome + follower->at.words[AT_TARGET];
+        uint64_t passed = outcomes_passed(reader);
+        while (is_value_due(reader, follower->at.words[AT_VALUE]))
+            follower->at.words[AT_VALUE]++;
         reader->is_astray |=
             passed < report->marks.count && report->marks.items[passed] != mark_of_site(lifted->address);
         if (lifted->flow != CONTROL_BRANCH) {
@@ -166,16 +240,20 @@ static enum lead follow(struct path_follower *follower, struct state *state, uin
     return reader->is_astray ? LEAD_ASTRAY : *address ? LEAD_KNOWN : LEAD_OPEN;
 }
 
-struct state *report_follow(struct report_follower *reader, const struct report *report, struct world *world,
-                            struct error *error)
+struct report_follower report_follower_of(const struct report *report)
 {
-    *reader = (struct report_follower){{{answer, .tell_key = tell_key},
-                                        report->failure,
-                                        report->length,
-                                        .approach = approach,
-                                        .follow = follow,
-                                        .may_drift = report->decoy_count},
-                                       report};
+    return (struct report_follower){{{answer, .tell_key = tell_key},
+                                     report->failure,
+                                     report->length,
+                                     .approach = approach,
+                                     .follow = follow,
+                                     .may_drift = report->decoy_count},
+                                    report};
+}
+
+struct state *report_follow(struct report_follower *reader, struct world *world, struct error *error)
+{
+    const struct report *report = reader->report;
     CLEANUP(decoys_close) struct decoys decoys;
     reader->decoys = &decoys;
     if (!decoys_open(&decoys, &report->keys, report->decoy_count)) {

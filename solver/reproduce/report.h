@@ -18,22 +18,26 @@ typedef ARRAY(struct told_number) told_list;
 struct report {
     struct launch launch;
     struct failure failure;
-    uint64_t length; /* in instructions */
-    uint64_t walked; /* the first so many have answers, values and keys */
+    number_list callers; /* of an abort, as return addresses */
+    uint64_t length;     /* in instructions */
+    uint64_t walked;     /* the first so many have answers, values and keys */
     uint64_t call_count;
     bool is_lenient, is_partial;
     number_list sites; /* the branches and indirect jumps whose every outcome it holds; they rise */
     chosen_list chosen;
     ARRAY(struct turn) turns;
     uint64_t outcome_count;
-    byte_array outcomes;  /* a bit for each run of a conditional site */
-    number_list targets;  /* for each run of an indirect one */
-    byte_array marks;     /* if keys are withheld, the mark of each outcome's and target's site */
-    number_list answers;  /* for each question its tag, and then the value if that says so */
-    number_list values;   /* for each run of a chosen instruction, 1 more than its value; or 0 if not known */
+    byte_array outcomes; /* a bit for each run of a conditional site */
+    number_list targets; /* for each run of an indirect one */
+    byte_array marks;    /* if keys are withheld, the mark of each outcome's and target's site */
+    number_list answers; /* for each question its tag, and then the value if that says so */
+    number_list values;  /* for each run of a chosen instruction, 1 more than its value; or 0 if not known */
+    /* If keys are withheld, for each value: the outcomes and targets before it, and the mark of its site. */
+    number_list value_places;
+    byte_array value_marks;
     key_list keys;        /* see keys.h; they have labels only if some are withheld */
     uint64_t decoy_count; /* the highest number of a withheld key */
-    told_list results;    /* of system calls and searches, after the walk */
+    told_list results;    /* of searches after the walk, and up to format 3 of system calls too */
     uint64_t
         logged_count; /* of the first of `chosen` that `record --values` logged; the rest give positions */
 };
@@ -66,6 +70,6 @@ struct report_follower {
     bool is_astray;
 };
 
+struct report_follower report_follower_of(const struct report *report);
 /* NULL on an error. */
-struct state *report_follow(struct report_follower *reader, const struct report *report, struct world *world,
-                            struct error *error);
+struct state *report_follow(struct report_follower *reader, struct world *world, struct error *error);

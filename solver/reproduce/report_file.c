@@ -5,7 +5,7 @@
 #include "solver/reproduce/report.h"
 
 enum {
-    REPORT_VERSION = 3,
+    REPORT_VERSION = 4,
     /* The best compression is slow. */
     SMALL_REPORT = 1 << 18,
     BEST_LEVEL = 19,
@@ -76,12 +76,18 @@ static void pass_numbers(struct codec *codec, number_list *numbers, bool as_diff
     }
 }
 
+/* Steps rise, so each is passed as its distance from the one before. */
+static void pass_step(struct codec *codec, uint64_t *step, uint64_t *previous)
+{
+    *previous = *step = *previous + pass_number(codec, *step - *previous);
+}
+
 static void pass_told(struct codec *codec, told_list *list)
 {
     PASS_COUNT(codec, list);
     uint64_t step = 0;
     array_for_each (told, list) {
-        step = told->step = step + pass_number(codec, told->step - step);
+        pass_step(codec, &told->step, &step);
         PASS(codec, told->number);
     }
 }
@@ -93,7 +99,7 @@ static void pass_keys(struct codec *codec, struct report *report)
     PASS_COUNT(codec, &report->keys);
     uint64_t step = 0;
     array_for_each (key, &report->keys) {
-        step = key->step = step + pass_number(codec, key->step - step);
+        pass_step(codec, &key->step, &step);
         PASS(codec, key->number);
         if (report->decoy_count) {
             PASS(codec, key->label);
@@ -147,7 +153,7 @@ static void pass_report(struct codec *codec, struct report *report)
     PASS_COUNT(codec, &report->turns);
     uint64_t step = 0;
     array_for_each (turn, &report->turns) {
-        step = turn->step = step + pass_number(codec, turn->step - step);
+        pass_step(codec, &turn->step, &step);
         PASS(codec, turn->kind);
         PASS(codec, turn->number);
         PASS(codec, turn->address);
@@ -169,6 +175,11 @@ static void pass_report(struct codec *codec, struct report *report)
     pass_told(codec, &report->results);
     if (report->decoy_count)
         pass_bytes(codec, &report->marks);
+    if (codec->version >= 4) {
+        pass_numbers(codec, &report->callers, false);
+        pass_numbers(codec, &report->value_places, true);
+        pass_bytes(codec, &report->value_marks);
+    }
 }
 
 bool is_report(const struct file *file)
@@ -189,9 +200,10 @@ static bool is_consistent(const struct report *report)
     array_for_each (key, &report->keys)
         if (key->is_withheld && key->number > report->decoy_count)
             return false;
-    return report->decoy_count <= MOST_DECOYS && report->logged_count <= report->chosen.count &&
-           report->launch.modules.count && report->launch.argument_count &&
-           report->launch.argument_count <= report->launch.strings.count &&
+    return report->decoy_count <= MOST_DECOYS && report->value_marks.count == report->value_places.count &&
+           report->value_places.count <= report->values.count &&
+           report->logged_count <= report->chosen.count && report->launch.modules.count &&
+           report->launch.argument_count && report->launch.argument_count <= report->launch.strings.count &&
            report->outcome_count <= 8 * report->outcomes.count;
 }
 
@@ -242,6 +254,7 @@ bool report_write(struct report *report, const char *path, uint64_t *size, struc
 void report_free(struct report *report)
 {
     launch_free(&report->launch);
+    array_free(&report->callers);
     array_free(&report->sites);
     array_free(&report->chosen);
     array_free(&report->turns);
@@ -250,6 +263,8 @@ void report_free(struct report *report)
     array_free(&report->marks);
     array_free(&report->answers);
     array_free(&report->values);
+    array_free(&report->value_places);
+    array_free(&report->value_marks);
     array_free(&report->keys);
     array_free(&report->results);
 }

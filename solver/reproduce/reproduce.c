@@ -2,19 +2,27 @@
 
 #include <elf.h>
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 
 #include "history/replayed/replayed.h"
+#include "solver/reproduce/haste.h"
 #include "solver/reproduce/scrub.h"
 #include "solver/reproduce/search.h"
 #include "solver/reproduce/stall.h"
 #include "solver/reproduce/trials.h"
 #include "solver/reproduce/window.h"
 
+enum {
+    TRIAL_SECONDS = 30, /* for each series of native runs */
+};
+
 /* One dump or report in hand. */
 struct job {
     const struct solver_options *options;
     struct budget budget;
+    const char *folder;
+    bool is_written; /* the folder has the inputs */
     struct file file;
     struct report report; /* for a dump, only its launch */
     struct history *history;
@@ -74,12 +82,25 @@ static bool walk_whole_dump(struct job *job, struct error *error)
     return (job->state = recording_lead(&job->recording, &job->world, true, error));
 }
 
-static bool walk_report(struct job *job, const struct file *file, struct error *error)
+static struct trial_setting setting_for(const struct job *job, struct reproduction *result)
 {
-    if (!report_read(&job->report, file, error) || !open_modules(job, error))
+    double left = job->budget.seconds - budget_elapsed(&job->budget);
+    return (struct trial_setting){job->folder, job->options, result, MIN(left / 2, TRIAL_SECONDS)};
+}
+
+static bool walk_report(struct job *job, struct reproduction *result, struct error *error)
+{
+    if (!report_read(&job->report, &job->file, error) || !open_modules(job, error))
         return false;
+    job->reader = report_follower_of(&job->report);
     job->follower = &job->reader.follower;
-    return (job->state = report_follow(&job->reader, &job->report, &job->world, error));
+    if (job->options->trial.run && !job->options->leaves_order && report_allows_haste(&job->report)) {
+        if ((job->is_written =
+                 follow_in_haste(&job->reader, &job->world, setting_for(job, result), &job->state)))
+            return true;
+        *result = (struct reproduction){0};
+    }
+    return job->state || (job->state = report_follow(&job->reader, &job->world, error));
 }
 
 static bool walk_window(struct job *job, struct reproduction *result, struct error *error)
@@ -135,7 +156,7 @@ static bool needs_search(const struct job *job)
 /* A report has no history. */
 static bool walk(struct job *job, const char *path, struct reproduction *result, struct error *error)
 {
-    bool is_walked = !job->history                      ? walk_report(job, &job->file, error)
+    bool is_walked = !job->history                      ? walk_report(job, result, error)
                      : needs_search(job)                ? search_core(job, result, error)
                      : recording_is_whole(job->history) ? walk_whole_dump(job, error)
                                                         : walk_window(job, result, error);
@@ -154,8 +175,13 @@ static bool met_stall(const struct state *state)
     return state->stop == STOP_STALL || (!state->stop && state->spares_solver);
 }
 
-static void explain_stall(struct job *job, const char *folder, struct reproduction *result,
-                          struct error *error)
+static bool has_run_out(const struct state *state)
+{
+    const struct budget *budget = &state->world->reasoner.budget;
+    return budget->spent && !budget->is_interrupted && !terms_of(state)->failed;
+}
+
+static void explain_stall(struct job *job, struct reproduction *result, struct error *error)
 {
     char obstacle[512], path[PATH_MAX];
     struct error cause = *error;
@@ -165,11 +191,13 @@ static void explain_stall(struct job *job, const char *folder, struct reproducti
         return;
     size_t old_count = chosen->count;
     bool has_stalled = met_stall(job->state);
-    result->value_bytes = has_stalled ? analyse_stall(job->state, chosen, obstacle, sizeof obstacle) : 0;
+    result->value_bytes = has_stalled || has_run_out(job->state)
+                              ? analyse_stall(job->state, chosen, obstacle, sizeof obstacle)
+                              : 0;
     if (job->follower->retreats)
-        result->value_bytes +=
-            analyse_retreats(job->state, chosen, obstacle, has_stalled ? 0 : sizeof obstacle);
-    snprintf(path, sizeof path, "%s/values", folder);
+        result->value_bytes += analyse_retreats(
+            job->state, chosen, obstacle, has_stalled || chosen->count > old_count ? 0 : sizeof obstacle);
+    snprintf(path, sizeof path, "%s/values", job->folder);
     if (chosen->count > old_count && !write_chosen(job->state->world->launch, chosen, path, error))
         return;
     result->new_values = chosen->count - old_count;
@@ -196,20 +224,12 @@ static void describe_failure(const struct job *job, struct reproduction *result)
             launch, job->state->world->code.items[job->state->unmodelled_code - 1]->lifted->address);
 }
 
-static bool write_solution(struct job *job, const char *folder, struct reproduction *result,
-                           struct error *error)
+static bool write_solution(struct job *job, struct reproduction *result, struct error *error)
 {
     CLEANUP(inputs_free) struct inputs inputs = {0};
-    struct world *world = job->state->world;
-    inputs.has_fixed_addresses = launch_has_fixed_addresses(world->launch);
     inputs.exit_status = job->failure.exit_status;
-    array_for_each (module, &world->launch->modules) {
-        const struct installed *file = module->path[0] == '/' ? world_module(world, module, error) : NULL;
-        if (!strings_add(&inputs.binaries, (file ? file->elf.path : NULL) ?: module->path))
-            return FAIL_NO_MEMORY(error);
-    }
     return inputs_of_state(&inputs, job->state, error) &&
-           write_inputs(&inputs, folder, job->options->socket_library, &result->written, error);
+           write_inputs(&inputs, job->folder, job->options->socket_library, &result->written, error);
 }
 
 static void describe_dumped_failure(struct history *history, const struct launch *launch,
@@ -239,31 +259,46 @@ static bool list_binaries(struct inputs *inputs, struct dump *dump, const struct
     return is_listed;
 }
 
-/* A replay from the start has the very inputs, and a core may have enough of them. */
-static bool write_unsolved(struct job *job, const char *folder, struct reproduction *result, bool *is_written,
-                           struct error *error)
+static bool prepare_inputs(struct job *job, const struct launch *launch, struct inputs *inputs,
+                           struct reproduction *result)
+{
+    describe_dumped_failure(job->history, launch, result);
+    inputs->has_fixed_addresses = launch_has_fixed_addresses(launch);
+    inputs->exit_status = failure_of_dump(job->history->dump).exit_status;
+    return list_binaries(inputs, job->history->dump, launch);
+}
+
+/* A replay from the start has the very inputs. */
+static bool write_replayed(struct job *job, struct reproduction *result, struct error *error)
 {
     CLEANUP(inputs_free) struct inputs inputs = {0};
     CLEANUP(launch_free) struct launch launch = {0};
-    const struct solver_options *options = job->options;
-    struct error ignored;
     struct history *history = job->history;
-    if (!history || options->last)
+    if (!history || !history_is_replayed(history) || !recording_is_whole(history) ||
+        !launch_from_dump(&launch, history->dump, false, &(struct error){0}))
         return true;
-    bool is_whole = history_is_replayed(history) && recording_is_whole(history);
-    bool is_tried = !is_whole && options->trial.run && !options->leaves_order &&
-                    !history->timeline.step_count && dump_summary(history->dump)->signal;
-    if ((!is_whole && !is_tried) || !launch_from_dump(&launch, history->dump, is_tried, &ignored))
-        return true;
-    describe_dumped_failure(history, &launch, result);
-    inputs.has_fixed_addresses = launch_has_fixed_addresses(&launch);
-    inputs.exit_status = failure_of_dump(history->dump).exit_status;
-    if (!list_binaries(&inputs, history->dump, &launch) ||
-        (is_whole && !clock_of_replay(&inputs, history, launch_auxiliary(&launch, AT_SYSINFO_EHDR))))
-        return FAIL_NO_MEMORY(error);
-    *is_written = is_whole || try_remnants(history->dump, &launch, &inputs, folder, options, result);
-    return !is_whole || (inputs_of_replay(&inputs, history, error) &&
-                         write_inputs(&inputs, folder, options->socket_library, &result->written, error));
+    job->is_written = true;
+    return ((prepare_inputs(job, &launch, &inputs, result) &&
+             clock_of_replay(&inputs, history, launch_auxiliary(&launch, AT_SYSINFO_EHDR))) ||
+            FAIL_NO_MEMORY(error)) &&
+           inputs_of_replay(&inputs, history, error) &&
+           write_inputs(&inputs, job->folder, job->options->socket_library, &result->written, error);
+}
+
+/* A core may have enough of them. */
+static bool try_core(struct job *job, bool varies, struct trial_setting setting)
+{
+    CLEANUP(inputs_free) struct inputs inputs = {0};
+    CLEANUP(launch_free) struct launch launch = {0};
+    return launch_from_dump(&launch, job->history->dump, true, &(struct error){0}) &&
+           prepare_inputs(job, &launch, &inputs, setting.result) &&
+           try_remnants(job->history->dump, &launch, &inputs, varies, setting);
+}
+
+static bool may_try_core(const struct job *job)
+{
+    return job->history && job->options->trial.run && !job->options->leaves_order && !job->options->last &&
+           !job->history->timeline.step_count && dump_summary(job->history->dump)->signal;
 }
 
 static bool open_job(struct job *job, const char *path, struct error *error)
@@ -285,22 +320,43 @@ static bool leave_replay(struct job *job, const char *path, struct error *error)
     return (job->history = open_dump(job, path, false, error));
 }
 
-static bool reproduce_one(struct job *job, const char *path, const char *folder, bool explains,
-                          struct reproduction *result, struct error *error)
+/* The search comes between the trials that are likely to succeed and those that rest on luck. */
+static bool walk_or_try(struct job *job, const char *path, struct reproduction *result, struct error *error)
 {
-    bool is_written = false;
-    if (!open_job(job, path, error) || !write_unsolved(job, folder, result, &is_written, error))
-        return false;
-    if (is_written)
+    if (!may_try_core(job))
+        return leave_replay(job, path, error) && walk(job, path, result, error);
+    if ((job->is_written = try_core(job, false, setting_for(job, result))))
         return true;
+    struct reproduction tried;
+    struct trial_setting later = setting_for(job, &tried);
+    job->budget.seconds -= later.seconds;
     *result = (struct reproduction){0};
-    if (!leave_replay(job, path, error) || !walk(job, path, result, error))
+    if (walk(job, path, result, error))
+        return true;
+    if (job->world.reasoner.budget.is_interrupted)
         return false;
+    /* Each run begins with a fork, which a large process is slow at. */
+    world_close(&job->world);
+    malloc_trim(0);
+    if ((job->is_written = try_core(job, true, later)))
+        *result = tried;
+    return job->is_written;
+}
+
+static bool reproduce_one(struct job *job, const char *path, bool explains, struct reproduction *result,
+                          struct error *error)
+{
+    if (!open_job(job, path, error) || !write_replayed(job, result, error) ||
+        (!job->is_written && !walk_or_try(job, path, result, error)))
+        return false;
+    if (job->is_written)
+        return true;
     result->steps = job->state->steps;
     result->queries = job->state->world->reasoner.query_count;
     if (job->follower && !has_reached_failure(job->state, job->follower, error)) {
-        if (explains && (met_stall(job->state) || (job->follower->retreats && !job->report.is_partial)))
-            explain_stall(job, folder, result, error);
+        if (explains && (met_stall(job->state) || has_run_out(job->state) ||
+                         (job->follower->retreats && !job->report.is_partial)))
+            explain_stall(job, result, error);
         error_prefix(error, "%s", path);
         return false;
     }
@@ -308,7 +364,7 @@ static bool reproduce_one(struct job *job, const char *path, const char *folder,
     if (result->reach != WITHIN_A_WINDOW)
         constraints_tidy(&job->state->constraints);
     describe_failure(job, result);
-    return write_solution(job, folder, result, error);
+    return write_solution(job, result, error);
 }
 
 bool reproduce(const char *const *paths, size_t count, const char *folder,
@@ -319,11 +375,10 @@ bool reproduce(const char *const *paths, size_t count, const char *folder,
     if (!prepare_folder(folder, error))
         return false;
     for (size_t i = count; i--;) {
-        CLEANUP(close_job) struct job job = {options, budget};
+        CLEANUP(close_job) struct job job = {options, budget, folder};
         struct reproduction attempt = {0};
         struct error cause;
-        bool is_latest = i == count - 1,
-             is_done = reproduce_one(&job, paths[i], folder, is_latest, &attempt, &cause);
+        bool is_latest = i == count - 1, is_done = reproduce_one(&job, paths[i], is_latest, &attempt, &cause);
         if (is_latest || is_done)
             *result = attempt;
         if (is_done)

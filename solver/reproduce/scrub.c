@@ -6,7 +6,8 @@
 enum {
     /* The walk's CPU time. A short run gets enough to be walked whole, as a rule. Any other gets a second,
      * and one more for each so many instructions, up to as much. */
-    SHORT_RUN = 1 << 24,
+    SHORT_RUN = 1 << 26,
+    SHORT_RUN_WITH_ALL_SLOTS = 1 << 24, /* such a report loses less where the walk ends */
     SHORT_RUN_SECONDS = 10,
     WALKED_A_SECOND = 1000 * 1000 * 1000,
     /* After a walk that was cut short, a longer run leaves out the sites that the walk saw no need for. */
@@ -29,6 +30,7 @@ struct transcript {
     struct recording *recording;
     struct world *world;
     unsigned percent;
+    bool tells_all_slots;
     byte_array roles; /* by the number of a site */
     uint64_t steps;   /* instructions so far */
     size_t next_value;
@@ -41,15 +43,23 @@ static bool is_cut_short(const struct report *report)
     return report->walked < report->length;
 }
 
+/* Any branch that the walk did not see depend on input may pass over a hash table, and so give its slots
+ * away. */
+static bool tells_unchecked(const struct transcript *to)
+{
+    return is_cut_short(to->report) && to->tells_all_slots;
+}
+
 static bool may_depend_on_input(const struct transcript *to, const struct lifted *lifted)
 {
     uint32_t number = map_get(&to->world->code_by_address, lifted->address);
     const struct lifted_code *code = number ? to->world->code.items[number - 1] : NULL;
-    if (to->report->decoy_count && censor_passes_over_table(&to->recording->censor, number))
+    bool hides_slots = to->report->decoy_count || (is_cut_short(to->report) && !to->tells_all_slots);
+    if (hides_slots && censor_passes_over_table(&to->recording->censor, number))
         return false;
     if (code && code->note == SITE_IS_OPEN)
         return true;
-    if (!is_cut_short(to->report) || lifted->flow == CONTROL_RETURN)
+    if (!tells_unchecked(to) || lifted->flow == CONTROL_RETURN)
         return false;
     if (to->report->length > LONG_RUN)
         return lifted->flow == CONTROL_BRANCH && !(code && code->runs);
@@ -76,7 +86,7 @@ static unsigned find_role(struct transcript *to, const struct site *site)
     struct report *report = to->report;
     const struct lifted *lifted = site->lifted;
     unsigned role = HAS_ROLE | (lifted->flow == CONTROL_SYSTEM_CALL ? CALLS_SYSTEM : 0);
-    if (is_cut_short(report) && position_of(to, site) != NO_REGISTER)
+    if (tells_unchecked(to) && position_of(to, site) != NO_REGISTER)
         role |= FINDS_POSITION;
     array_for_each (chosen, &report->chosen)
         role |= chosen->address == lifted->address ? TELLS_VALUE : 0;
@@ -89,10 +99,9 @@ static unsigned find_role(struct transcript *to, const struct site *site)
     return fits ? to->roles.items[site->number] = role : 0;
 }
 
-static bool add_outcome(struct report *report, const struct lifted *lifted, uint64_t next)
+static bool add_outcome(struct report *report, const struct lifted *lifted, uint64_t next, bool is_late)
 {
-    if (report->decoy_count && !is_cut_short(report) &&
-        !array_push(&report->marks, mark_of_site(lifted->address)))
+    if (report->decoy_count && !is_late && !array_push(&report->marks, mark_of_site(lifted->address)))
         return false;
     if (lifted->flow != CONTROL_BRANCH)
         return array_push(&report->targets, next);
@@ -108,23 +117,31 @@ static bool add_values(struct transcript *to, uint64_t address, step_id step)
     size_t first = to->next_value;
     while (to->next_value < to->recording->follower.at.words[AT_VALUE] && seen[to->next_value].step == step)
         to->next_value++;
-    array_for_each (chosen, &to->report->chosen) {
+    struct report *report = to->report;
+    array_for_each (chosen, &report->chosen) {
+        if (chosen->address != address)
+            continue;
         uint64_t value = 0;
         for (size_t i = first; i < to->next_value; i++)
             value = seen[i].reg == chosen->reg ? seen[i].value + 1 : value;
-        if (chosen->address == address && !array_push(&to->report->values, value))
+        if (!array_push(&report->values, value) ||
+            (report->decoy_count &&
+             !(array_push(&report->value_places, report->outcome_count + report->targets.count) &&
+               array_push(&report->value_marks, mark_of_site(address)))))
             return false;
     }
     return true;
 }
 
+/* It has no step, since that of a call for each entry of a table would tell the entry's slot. */
 static bool add_late_result(struct transcript *to, step_id step)
 {
     const struct replayed_call *call = to->calls.count ? bsearch(&step, to->calls.items, to->calls.count,
                                                                  sizeof *call, compare_leading_numbers)
                                                        : NULL;
     to->report->call_count += !!call;
-    return !call || array_push(&to->report->results, (struct told_number){to->steps, call->made.result});
+    return !call || (array_push(&to->report->answers, answer_tag(ASK_RESULT, call->made.number) | 1) &&
+                     array_push(&to->report->answers, call->made.result));
 }
 
 static bool add_late_position(struct transcript *to, uint32_t thread, step_id step, const struct site *site)
@@ -162,7 +179,8 @@ static bool add_instruction(struct transcript *to, const struct stretch *stretch
            (!(role & FINDS_POSITION) || !is_late ||
             add_late_position(to, stretch->thread, stretch->first_step + offset, site)) &&
            (!(role & TELLS_OUTCOME) ||
-            add_outcome(to->report, lifted, is_wild ? 0 : thread_address_at(timeline, thread, next)));
+            add_outcome(to->report, lifted, is_wild ? 0 : thread_address_at(timeline, thread, next),
+                        is_late));
 }
 
 /* How many of the `most` steps from `index` on have nothing to tell, as most have not. */
@@ -224,8 +242,10 @@ static bool add_walk(struct report *report, const struct recording *recording, c
     bool fits = true;
     array_for_each (code, &world->code)
         if ((*code)->note == SITE_IS_OPEN && (*code)->lifted->flow == CONTROL_NEXT)
-            fits &= array_push(&report->chosen,
-                               (struct chosen){(*code)->lifted->address, position_register(*code)});
+            fits &= array_push(&report->chosen, (struct chosen){(*code)->lifted->address,
+                                                                (*code)->specialty == MOVES_IF
+                                                                    ? (*code)->instruction->operands[0].number
+                                                                    : position_register(*code)});
     for (size_t i = 0; i < at[AT_TURN]; i++)
         if (!is_cut_short(report) || recording->turns.items[i].step < report->walked)
             fits &= array_push(&report->turns, recording->turns.items[i]);
@@ -237,7 +257,8 @@ static bool add_walk(struct report *report, const struct recording *recording, c
     }
     for (size_t i = 0; i < at[AT_KEY]; i++) {
         struct key key = recording->keys.items[i].key;
-        if (!censor_keeps(&recording->censor, recording->keys.items[i].code_number))
+        if (recording->keys.items[i].is_refused ||
+            !censor_keeps(&recording->censor, recording->keys.items[i].code_number))
             continue;
         fits &= array_push(&report->keys, key);
         report->decoy_count = MAX(report->decoy_count, key.is_withheld ? key.number : 0);
@@ -269,10 +290,11 @@ static bool walk(struct report *report, struct recording *recording, struct worl
     bool is_replayed = history_is_replayed(recording->history);
     recording->wanted = &report->chosen;
     if (is_replayed)
-        budget->cpu_deadline = read_process_seconds(0) +
-                               (follower->length < SHORT_RUN
-                                    ? SHORT_RUN_SECONDS
-                                    : MIN(1 + (double)follower->length / WALKED_A_SECOND, SHORT_RUN_SECONDS));
+        budget->cpu_deadline =
+            read_process_seconds(0) +
+            (follower->length < (options->tells_all_slots ? SHORT_RUN_WITH_ALL_SLOTS : SHORT_RUN)
+                 ? SHORT_RUN_SECONDS
+                 : MIN(1 + (double)follower->length / WALKED_A_SECOND, SHORT_RUN_SECONDS));
     CLEANUP(free_state) struct state *state = recording_lead(recording, world, false, error);
     if (!state)
         return false;
@@ -292,15 +314,29 @@ static bool walk(struct report *report, struct recording *recording, struct worl
            FAIL_NO_MEMORY(error);
 }
 
+/* A stack that was overwritten may hold input in place of an address. */
+static bool add_callers(struct report *report, struct history *history)
+{
+    struct stack_frame frames[MOST_PLACES];
+    size_t count = report->failure.signal == SIGABRT
+                       ? history_stack(history, 0, history->timeline.step_count, frames, MOST_PLACES)
+                       : 0;
+    for (size_t i = 1; i < count && launch_module_at(&report->launch, frames[i].pc); i++)
+        if (!array_push(&report->callers, frames[i].pc))
+            return false;
+    return true;
+}
+
 bool report_from_history(struct report *report, struct history *history, struct world *world,
                          const struct solver_options *options, struct error *error)
 {
     CLEANUP(recording_close) struct recording recording = {0};
-    struct transcript transcript = {report, &recording, world, options->branch_percent};
+    struct transcript transcript = {report, &recording, world, options->branch_percent,
+                                    options->tells_all_slots};
     report->logged_count = report->chosen.count;
     if (!recording_open(&recording, history, 0, error) || !walk(report, &recording, world, options, error))
         return false;
-    bool is_done = transcribe(&transcript);
+    bool is_done = transcribe(&transcript) && add_callers(report, history);
     array_free(&transcript.roles);
     array_free(&transcript.calls);
     return work_succeeded(&history->work, error) &&

@@ -5,7 +5,8 @@
  * stays in step with the report even where it knows more, or less, than the first did.
  *
  * A walk is a thousand times slower than the program. That of a replay is therefore cut short, and the rest
- * of the run gives only its branches, the results of system calls and searches, and the order of its threads.
+ * of the run gives only the outcomes of those same sites, the results of system calls, and the order of its
+ * threads. If slots need not be hidden, it gives all its branches and the results of its searches too.
  */
 #pragma once
 

@@ -14,6 +14,13 @@ static uint8_t solved_byte(struct state *state, uint32_t source, uint64_t index)
     return solved(state, term_input_byte(terms_of(state), source, index));
 }
 
+static bool is_constrained(struct state *state, uint32_t source, uint64_t index)
+{
+    const struct knowledge *known =
+        knowledge_of(&state->constraints, term_input_byte(terms_of(state), source, index).term);
+    return known->parent || memcmp(&known->excluded, &(struct byte_set){0}, sizeof known->excluded) != 0;
+}
+
 /* `input` may be NULL, for lack of memory. */
 static bool fill(struct input *input, struct state *state, uint32_t source)
 {
@@ -26,8 +33,11 @@ static bool fill(struct input *input, struct state *state, uint32_t source)
         uint8_t *bytes = input_reach(input, length || !reading->source ? offset : 0, length);
         if (!bytes || (input->kind == INPUT_SOCKET && length && !array_push(&input->read_sizes, length)))
             return false;
-        for (uint64_t i = 0; i < length; i++)
+        for (uint64_t i = 0; i < length; i++) {
             bytes[i] = solved_byte(state, reading->source, reading->first + i);
+            if (is_constrained(state, reading->source, reading->first + i))
+                input->solved_size = MAX(input->solved_size, offset + i + 1);
+        }
     }
     return input;
 }
@@ -73,6 +83,13 @@ static bool add_string(struct inputs *inputs, struct state *state, size_t index)
 
 bool inputs_of_state(struct inputs *inputs, struct state *state, struct error *error)
 {
+    struct world *world = state->world;
+    inputs->has_fixed_addresses = launch_has_fixed_addresses(world->launch);
+    array_for_each (module, &world->launch->modules) {
+        const struct installed *file = module->path[0] == '/' ? world_module(world, module, error) : NULL;
+        if (!strings_add(&inputs->binaries, (file ? file->elf.path : NULL) ?: module->path))
+            return FAIL_NO_MEMORY(error);
+    }
     bool is_added =
         fill(inputs_add(inputs, INPUT_STDIN, NULL), state, state->kernel.channels.items[0].source);
     array_for_each (channel, &state->kernel.channels)

@@ -203,6 +203,10 @@ uint64_t analyse_stall(struct state *state, chosen_list *chosen, char *text, siz
     cone_begin(stall.terms, &stall.cone);
     array_for_each (constraint, &state->world->reasoner.trouble)
         cone_add(stall.terms, &stall.cone, constraint->term, NULL, NULL);
+    /* With no query to blame, the time went into the accesses. */
+    array_for_each (access, &state->open_accesses)
+        if (state->stop != STOP_STALL && state->world->reasoner.budget.spent)
+            cone_add(stall.terms, &stall.cone, access->address.term, NULL, NULL);
     find_objects(&stall, &longest, &largest);
     add_chain(&stall, &longest);
     add_chain(&stall, &largest);

@@ -7,8 +7,8 @@
 
 #include "solver/reproduce/recording.h"
 
-/* Describes the reasoner's `trouble`, and adds to `chosen`. Returns the bytes that they would log in this
- * run. */
+/* Describes the reasoner's `trouble`, with all open accesses if the budget was spent without a stall, and
+ * adds to `chosen`. Returns the bytes that they would log in this run. */
 uint64_t analyse_stall(struct state *state, chosen_list *chosen, char *text, size_t size);
 /* The same where the search among pinned values came to nothing: it asks for those. */
 uint64_t analyse_retreats(struct state *state, chosen_list *chosen, char *text, size_t size);

@@ -5,20 +5,23 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/util.h"
+#include "solver/reproduce/made_up.h"
 #include "solver/reproduce/remnants.h"
 #include "solver/terms/term.h"
 
 enum {
     MOST_FILES = 32,
-    MOST_RUNS = 1500,
-    MOST_SECONDS = 30,
+    MOST_RUNS = 3000,
     MOST_CANDIDATES = 400,
     FEW_CANDIDATES = 60, /* for some inputs, while others stay as they are */
     MOST_BYTES = 1 << 27,
     MIXES = 300,
+    FEW_ROUNDS = 40,
     MOST_MENDED = 16,
     LONGEST_LINE = 256,
     PROSE_BYTES = 1 << 15,
+    SHORTEST_MADE_UP = 16,
+    LARGEST_MADE_UP = 1 << 16, /* or up to twice that */
     /* Among the candidates. */
     PLACE_OF_LINES = 3,
     PLACE_OF_PROSE = 5,
@@ -26,14 +29,15 @@ enum {
 
 struct trials {
     struct inputs *inputs;
-    const char *folder;
-    const struct solver_options *options;
-    struct reproduction *result;
+    struct trial_setting setting;
+    bool (*fill)(struct trials *trials, size_t number, byte_array *bytes);
     double deadline;
     ARRAY(byte_array) candidates; /* the first is empty */
     size_t of_stdin;              /* or 0 */
     size_t chosen[MOST_FILES];    /* for each input */
-    unsigned runs;
+    size_t likely[MOST_FILES];    /* likewise: one with which the program looked for another file, or 0 */
+    size_t solved_count;          /* of the first inputs */
+    unsigned runs, round;
 };
 
 static bool may_go_on(const struct trials *trials)
@@ -51,31 +55,38 @@ static bool add_missing(struct trials *trials, const char *path)
            inputs_add(trials->inputs, path[strlen(path) - 1] == '/' ? INPUT_FOLDER : INPUT_FILE, path);
 }
 
+static bool fill_as_chosen(struct trials *trials, size_t number, byte_array *bytes)
+{
+    const byte_array *chosen = &trials->candidates.items[trials->chosen[number]];
+    bytes->count = 0;
+    return array_append(bytes, chosen->items, chosen->count);
+}
+
 static bool fill_inputs(struct trials *trials)
 {
-    array_for_each (input, &trials->inputs->list) {
-        const byte_array *bytes =
-            &trials->candidates.items[trials->chosen[input - trials->inputs->list.items]];
-        input->bytes.count = 0;
-        if (input->kind != INPUT_FOLDER && !array_append(&input->bytes, bytes->items, bytes->count))
+    array_for_each (input, &trials->inputs->list)
+        if (input->kind <= INPUT_FILE &&
+            !trials->fill(trials, input - trials->inputs->list.items, &input->bytes))
             return false;
-    }
     return true;
 }
 
 /* A run shows which files there are. */
 static bool fails_as_chosen(struct trials *trials)
 {
+    const struct trial_setting *setting = &trials->setting;
+    const struct solver_options *options = setting->options;
     char missing[PATH_MAX];
     do {
         struct error ignored;
         trials->runs++;
         missing[0] = '\0';
         if (fill_inputs(trials) &&
-            write_inputs(trials->inputs, trials->folder, NULL, &trials->result->written, &ignored) &&
-            trials->options->trial.run(trials->options->trial.context, trials->result, missing))
+            write_inputs(trials->inputs, setting->folder, options->socket_library, &setting->result->written,
+                         &ignored) &&
+            options->trial.run(options->trial.context, setting->result, missing))
             return true;
-        remove_inputs(trials->folder);
+        remove_inputs(setting->folder);
     } while (add_missing(trials, missing) && may_go_on(trials));
     return false;
 }
@@ -89,8 +100,12 @@ static bool vary(struct trials *trials, size_t first, size_t most)
         size_t known = trials->inputs->list.count;
         for (size_t i = first; i < MOST_FILES; i++)
             trials->chosen[i] = candidate;
-        if (fails_as_chosen(trials) ||
-            (candidate && trials->inputs->list.count > known && vary(trials, known, FEW_CANDIDATES)))
+        if (fails_as_chosen(trials))
+            return true;
+        bool is_likely = candidate && trials->inputs->list.count > known;
+        for (size_t i = first; is_likely && i < known; i++)
+            trials->likely[i] = candidate;
+        if (is_likely && vary(trials, known, FEW_CANDIDATES))
             return true;
         if (first == trials->inputs->list.count)
             break;
@@ -112,12 +127,63 @@ static bool mix(struct trials *trials)
     return false;
 }
 
-static bool run_trials(struct trials *trials)
+static bool add_made_up(byte_array *bytes, uint64_t seed)
+{
+    size_t least = LARGEST_MADE_UP >> (seed >> 32) % 9;
+    return make_up_text(bytes, least + (seed >> 40) % least, seed);
+}
+
+/* What is likely to be right mostly stays. */
+static bool fill_at_random(struct trials *trials, size_t number, byte_array *bytes)
+{
+    uint64_t seed = mix_hash(mix_hash(1, trials->round), number), kind = (seed >> 56) % 8;
+    size_t likely = number ? trials->likely[number] : trials->of_stdin ?: trials->likely[0];
+    bool stays = likely && (seed >> 52) % 8;
+    trials->chosen[number] =
+        stays ? likely : (seed >> 16) % MIN(8 + trials->round / 32, trials->candidates.count);
+    if (stays || !kind)
+        return fill_as_chosen(trials, number, bytes);
+    bytes->count = 0;
+    return kind < 4 ? make_up_from_lines(bytes, &trials->candidates.items[trials->chosen[number]], seed)
+                    : add_made_up(bytes, seed);
+}
+
+static bool fill_the_rest(struct trials *trials, size_t number, byte_array *bytes)
+{
+    uint64_t seed = mix_hash(mix_hash(1, trials->round), number);
+    size_t size = bytes->count;
+    if (number >= trials->solved_count) {
+        bytes->count = 0;
+        return trials->round ? add_made_up(bytes, seed) : make_up_text(bytes, PROSE_BYTES, 0);
+    }
+    bytes->count = trials->round ? trials->inputs->list.items[number].solved_size : size;
+    bool fits = make_up_text(bytes, size - bytes->count, trials->round > 1 ? seed : 0);
+    bytes->count = size;
+    return fits;
+}
+
+static bool run_rounds(struct trials *trials, unsigned most)
+{
+    for (; trials->round < most && may_go_on(trials); trials->round++)
+        if (fails_as_chosen(trials))
+            return true;
+    return false;
+}
+
+static bool run_trials(struct trials *trials, bool varies)
 {
     trials->chosen[0] = trials->of_stdin;
-    return (trials->of_stdin && vary(trials, 1, FEW_CANDIDATES)) || vary(trials, 0, FEW_CANDIDATES) ||
-           mix(trials) ||
-           (trials->candidates.count > FEW_CANDIDATES && vary(trials, !!trials->of_stdin, MOST_CANDIDATES));
+    if ((trials->of_stdin && vary(trials, 1, FEW_CANDIDATES)) || vary(trials, 0, FEW_CANDIDATES))
+        return true;
+    if (!varies && mix(trials))
+        return true;
+    trials->fill = fill_at_random;
+    trials->round = varies ? FEW_ROUNDS : 0;
+    if (run_rounds(trials, varies ? MOST_RUNS : FEW_ROUNDS))
+        return true;
+    trials->fill = fill_as_chosen;
+    trials->chosen[0] = trials->of_stdin;
+    return trials->candidates.count > FEW_CANDIDATES && vary(trials, !!trials->of_stdin, MOST_CANDIDATES);
 }
 
 static bool add_strings(struct inputs *inputs, const struct launch *launch)
@@ -169,22 +235,10 @@ static bool add_lines(struct trials *trials, struct dump *dump, remnant_list *re
     return add_early(trials, &lines, PLACE_OF_LINES) && fits;
 }
 
-/* Data that has left no trace often matters only by its amount. */
 static bool add_prose(struct trials *trials)
 {
-    static const char *const words[] = {"the",   "of",     "and",      "a",    "to",   "in",     "is",
-                                        "it",    "by",     "on",       "This", "When", "value,", "line.",
-                                        "first", "string", "function", "2024", "3.14", "(see)"};
     byte_array text = {0};
-    bool fits = true;
-    for (uint64_t number = 0; fits && text.count < PROSE_BYTES; number++) {
-        uint64_t draw = mix_hash(1, number) >> 32;
-        const char *word = words[draw % COUNT_OF(words)];
-        static const char *const ends[] = {"\n", "\n", "\n\n", "\n  "};
-        const char *end = number % 10 == 9 ? ends[draw >> 30] : " ";
-        fits = array_append(&text, word, strlen(word)) && array_append(&text, end, strlen(end));
-    }
-    fits = fits && array_push(&text, '\n');
+    bool fits = make_up_text(&text, PROSE_BYTES, 0);
     return add_early(trials, &text, PLACE_OF_PROSE) && fits;
 }
 
@@ -222,16 +276,27 @@ static bool find_candidates(struct trials *trials, struct dump *dump, uint64_t f
     return fits;
 }
 
-bool try_remnants(struct dump *dump, struct launch *launch, struct inputs *inputs, const char *folder,
-                  const struct solver_options *options, struct reproduction *result)
+bool try_remnants(struct dump *dump, struct launch *launch, struct inputs *inputs, bool varies,
+                  struct trial_setting setting)
 {
-    struct trials trials = {inputs, folder, options, result,
-                            read_seconds() + MIN(options->budget.seconds / 2, MOST_SECONDS)};
+    struct trials trials = {inputs, setting, fill_as_chosen, read_seconds() + setting.seconds};
     bool has_failed = launch_reveal(launch, dump) && add_strings(inputs, launch) &&
                       inputs_add(inputs, INPUT_STDIN, NULL) &&
-                      find_candidates(&trials, dump, launch->stack_pointer) && run_trials(&trials);
+                      find_candidates(&trials, dump, launch->stack_pointer) && run_trials(&trials, varies);
     array_for_each (candidate, &trials.candidates)
         array_free(candidate);
     array_free(&trials.candidates);
     return has_failed;
+}
+
+bool try_beginning(struct inputs *inputs, unsigned ways, struct trial_setting setting)
+{
+    struct trials trials = {inputs, setting, fill_the_rest, read_seconds() + setting.seconds,
+                            .solved_count = inputs->list.count};
+    if (run_rounds(&trials, 1))
+        return true;
+    bool is_open = inputs->list.count > trials.solved_count;
+    array_for_each (input, &inputs->list)
+        is_open |= input->bytes.count > input->solved_size + SHORTEST_MADE_UP;
+    return is_open && run_rounds(&trials, ways);
 }

@@ -4,6 +4,7 @@
 enum {
     PLAIN_WORK = 1 << 16, /* in values looked at */
     SAMPLES = 1024,
+    FEW_SAMPLES = 16,
     LARGEST_SAMPLED_CONE = 20000,
 };
 
@@ -140,14 +141,16 @@ uint64_t random_value(struct constraints *constraints, term_id variable, uint64_
 }
 
 /* Such a term is nearly always a hash, reduced to the size of a table. */
-bool candidates_sampled(struct constraints *constraints, struct value value, size_t limit, number_list *found)
+bool candidates_sampled(struct constraints *constraints, struct value value, const uint64_t *truth,
+                        size_t limit, number_list *found)
 {
     struct reasoner *reasoner = constraints->reasoner;
     struct terms *terms = &reasoner->terms;
     cone_begin(terms, &reasoner->cone);
     cone_add(terms, &reasoner->cone, value.term, NULL, NULL);
-    uint64_t low = UINT64_MAX, high = 0, seed = 0;
-    for (unsigned i = 0; i < SAMPLES && reasoner->cone.count <= LARGEST_SAMPLED_CONE; i++) {
+    uint64_t low = truth ? *truth : UINT64_MAX, high = truth ? *truth : 0, seed = 0;
+    for (unsigned i = 0; i < (truth ? FEW_SAMPLES : SAMPLES) && reasoner->cone.count <= LARGEST_SAMPLED_CONE;
+         i++) {
         array_for_each (id, &reasoner->cone)
             if (term_at(terms, *id)->operation == TERM_VARIABLE)
                 term_at(terms, *id)->scratch = random_value(constraints, *id, &seed);

@@ -17,6 +17,9 @@ struct reasoner {
     term_list cone;
     constraint_list trouble; /* the group that was last found impossible, or left undecided */
     uint64_t query_count, largest_batch;
+    /* Unless it is 0, the solver gets only this, and less with each stall. A stalled constraint is dropped.
+     */
+    uint64_t hasty_effort, stall_count;
 };
 
 bool reasoner_open(struct reasoner *reasoner, const struct budget *budget, struct error *error);
@@ -75,7 +78,11 @@ uint64_t constraints_evaluate(struct constraints *constraints, struct value valu
 /* Leaves each term's value in its scratch. */
 void evaluate_in_model(struct constraints *constraints, const term_list *cone);
 /* Starts from that, and answers the query if that is easy. */
-bool guess_answer(struct constraints *constraints, struct query *query);
+enum verdict guess_answer(struct constraints *constraints, struct query *query);
+/* For that. `work` is in evaluations of a term, and the answer is in the variables' scratch. */
+enum verdict enumerate_bytes(struct constraints *constraints, const struct query *query, uint64_t work);
+/* Starts from that too, and makes the model meet more of the query's constraints. */
+void mend_model(struct constraints *constraints, const struct query *query, uint64_t work);
 uint64_t model_value(struct constraints *constraints, term_id variable);
 void model_set(struct constraints *constraints, term_id variable, uint64_t value);
 /* Moves the model towards this, if the value is plainly made of variables. */
@@ -97,9 +104,10 @@ typedef ARRAY(uint64_t) number_list;
 
 /* Without the solver. False if there may be more than `limit`. */
 bool candidates_plain(struct constraints *constraints, struct value value, size_t limit, number_list *found);
-/* Those that random variables give, which may not be all. False if they do not stay within `limit`. */
-bool candidates_sampled(struct constraints *constraints, struct value value, size_t limit,
-                        number_list *found);
+/* Those that random variables give, which may not be all. False if they do not stay within `limit`. With
+ * the true value among them, or else NULL, a few will do. */
+bool candidates_sampled(struct constraints *constraints, struct value value, const uint64_t *truth,
+                        size_t limit, number_list *found);
 /* With the solver, from a settled model: exactly, if there are at most `few`, and otherwise as a range. */
 bool candidates_solved(struct constraints *constraints, struct value value, size_t few, size_t limit,
                        number_list *found);

@@ -157,15 +157,22 @@ static bool try_way(struct constraints *constraints, const struct query *query, 
     return spell(&constraints->reasoner->terms, query, tries, way == 2 ? 1 : -1);
 }
 
-bool guess_answer(struct constraints *constraints, struct query *query)
+enum verdict guess_answer(struct constraints *constraints, struct query *query)
 {
-    for (unsigned way = 0; way < 4; way++) {
-        if (try_way(constraints, query, way)) {
-            array_for_each (unknown, &query->unknowns)
-                unknown->value = term_at(&constraints->reasoner->terms, unknown->term)->scratch;
-            return true;
-        }
-        evaluate_in_model(constraints, &query->cone);
+    enum {
+        QUICK_WAYS = 4
+    };
+    enum verdict verdict = UNDECIDED;
+    for (unsigned way = 0; way <= QUICK_WAYS && verdict == UNDECIDED; way++) {
+        if (way == QUICK_WAYS)
+            verdict =
+                enumerate_bytes(constraints, query, constraints->reasoner->budget.effort / SHARE_OF_EFFORT);
+        else if (try_way(constraints, query, way))
+            verdict = SATISFIED;
+        if (verdict != SATISFIED)
+            evaluate_in_model(constraints, &query->cone);
     }
-    return false;
+    array_for_each (unknown, &query->unknowns)
+        unknown->value = term_at(&constraints->reasoner->terms, unknown->term)->scratch;
+    return verdict;
 }

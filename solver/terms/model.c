@@ -5,6 +5,9 @@ enum {
     /* A first try, which leaves most variables as they are, gets this fraction of the effort. */
     FIRST_TRY_SHARE = 8,
     WISH_SHARE = 16,
+    MENDING_SHARE = 16,
+    LARGE_GROUP = 64,
+    EFFORT_FOR_A_TERM = 512, /* about what the solver spends before it looks at its limit */
     TIDYING_WORK = 20 << 20, /* in evaluations of a term */
 };
 
@@ -191,6 +194,12 @@ static void solve_all(struct constraints *constraints, query_list *queries)
     if (!open || reasoner->terms.failed || !budget_check(&reasoner->budget))
         return;
     reasoner->query_count += open;
+    array_for_each (query, queries) {
+        if (!reasoner->hasty_effort)
+            break;
+        query->effort = MIN(query->effort, reasoner->hasty_effort >> MIN(reasoner->stall_count, 63));
+        query->is_skipped = query->cone.count > query->effort / EFFORT_FOR_A_TERM;
+    }
     reasoner->largest_batch = MAX(reasoner->largest_batch, open);
     smt_solve(reasoner->smt, &reasoner->terms, &reasoner->budget, queries->items, queries->count);
 }
@@ -201,10 +210,12 @@ static void solve_groups(struct constraints *constraints, query_list *queries)
     ARRAY(struct query *) partial = {0};
     array_for_each (query, queries) {
         query->effort = effort;
+        if (query->verdict == UNDECIDED && query->constraints.count >= LARGE_GROUP)
+            mend_model(constraints, query, effort / MENDING_SHARE);
         size_t held = query->verdict == UNDECIDED ? free_unknowns(constraints, query, false) : 0;
-        if (query->verdict == UNDECIDED && guess_answer(constraints, query)) {
-            query->verdict = SATISFIED;
-        } else if (held) {
+        if (query->verdict == UNDECIDED)
+            query->verdict = guess_answer(constraints, query);
+        if (query->verdict != SATISFIED && held) {
             query->effort = effort / FIRST_TRY_SHARE;
             constraints->reasoner->terms.failed |= !array_push(&partial, query);
         }
@@ -213,9 +224,10 @@ static void solve_groups(struct constraints *constraints, query_list *queries)
     query_list again = {0};
     array_for_each (query, &partial)
         if ((*query)->verdict != SATISFIED) {
+            evaluate_in_model(constraints, &(*query)->cone);
             free_unknowns(constraints, *query, true);
             (*query)->effort = effort;
-            (*query)->verdict = UNDECIDED;
+            (*query)->verdict = guess_answer(constraints, *query);
             constraints->reasoner->terms.failed |= !array_push(&again, **query);
         }
     solve_all(constraints, &again);
@@ -257,6 +269,7 @@ enum verdict constraints_settle(struct constraints *constraints)
                 !array_append(&reasoner->trouble, query->constraints.items, query->constraints.count);
         }
     }
+    reasoner->stall_count += reasoner->hasty_effort && verdict == UNDECIDED;
     return verdict;
 }
 

@@ -41,6 +41,7 @@ struct query {
     ARRAY(struct unknown) unknowns; /* the variables, in the order of the cone */
     uint64_t effort;
     enum verdict verdict;
+    bool is_skipped; /* it stays undecided */
 };
 
 struct smt;

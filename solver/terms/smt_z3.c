@@ -162,8 +162,8 @@ static void *work(void *argument)
     struct worker *worker = argument;
     struct smt *smt = worker->smt;
     for (size_t i; (i = smt->next++) < smt->count;)
-        if (smt->queries[i].verdict == UNDECIDED && budget_elapsed(smt->budget) < smt->budget->seconds &&
-            prepare_context(worker))
+        if (smt->queries[i].verdict == UNDECIDED && !smt->queries[i].is_skipped &&
+            budget_elapsed(smt->budget) < smt->budget->seconds && prepare_context(worker))
             answer(worker, &smt->queries[i]);
     return NULL;
 }

@@ -123,6 +123,12 @@ def test_data_that_has_left_no_trace_is_made_up(tmp_path):
     assert result["verified"] and result["queries"] == 0
 
 
+def test_made_up_data_takes_many_shapes(compiled, tmp_path):
+    core = plain_core(tmp_path, [compiled("scripted.c", "-O2", "-w", "-DCASE=long_word")], b"x" * 70)
+    result = reproduce(tmp_path / "out", core, "--timeout", 20)
+    assert result["verified"] and result["queries"] == 0 and result["trials"] > 1
+
+
 def test_addresses_are_fixed_if_they_were_in_the_core(tmp_path):
     if subprocess.run(["setarch", "-R", "true"]).returncode:
         pytest.skip("address randomisation cannot be turned off here")

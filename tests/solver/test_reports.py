@@ -96,12 +96,62 @@ def test_a_title_stays_out_of_a_report_from_the_ring(tmp_path):
 
 
 def test_a_run_that_is_too_long_to_walk_is_still_solved(names, tmp_path):
-    script = b"- first\n~\n" + (b"=" * 70 + b"\n") * 60 + b"? first\n"
+    script = b"- first\n~\n~\n~\n" + (b"=" * 70 + b"\n") * 60 + b"? first\n"
     dump = record_input(tmp_path, [names], script)
-    made = json.loads(reverse("scrub", dump, "--json").stdout)
+    made = json.loads(reverse("scrub", dump, "--json", "--all-slots").stdout)
     assert made["instructions"] > 1 << 24 and made["outcomes"] > 3_000_000
     assert reproduce(tmp_path / "out", made["report"], "--timeout", 60)["verified"]
     assert len((tmp_path / "out" / "stdin").read_bytes()) == len(script)
+
+
+def test_a_table_that_the_walk_never_saw_stays_out_of_the_report(compiled, tmp_path):
+    """Counting the names after the walk has ended passes over their slots."""
+    program, outcomes = compiled("names.c", "-O2", "-DUNSEEDED"), {}
+    for name, lines in ("passing", b"*\n"), ("idle", b"=\n"):
+        script = b"- k\n" + b"~\n" * 4 + lines + b"? k\n"
+        dump = record_input(tmp_path, [program], script, name=f"{name}.dump")
+        made = json.loads(reverse("scrub", dump, "--json").stdout)
+        assert made["instructions"] > 1 << 26
+        outcomes[name] = made["outcomes"]
+    assert abs(outcomes["passing"] - outcomes["idle"]) < 10
+
+
+def report_of(compiled, tmp_path, case, script, *flags):
+    program = compiled("scripted.c", "-O2", "-w", f"-DCASE={case}")
+    return scrub(record_input(tmp_path, [program], script, *flags))
+
+
+def test_a_pointer_that_a_conditional_move_chose_is_told(compiled, tmp_path):
+    names = random.Random(1).sample(range(1000, 9999), 30)
+    script = b"".join(b"%d\n" % name for name in names + names[20:21])
+    result = reproduce(tmp_path / "out", report_of(compiled, tmp_path, "tree", script), "--timeout", 20)
+    assert result["verified"] and result["retreats"] == 0
+
+
+def test_decoys_may_meet_other_names_than_the_true_ones_did(compiled, tmp_path):
+    script = b"a\nif\nb\nfor\nc\nd\nprint\ne\nb\nf\nsub\ng\nlength\nh\nwhile\ndo\nin\nnext\nexit\n"
+    result = reproduce(tmp_path / "out", report_of(compiled, tmp_path, "keywords", script), "--timeout", 20)
+    assert result["verified"] and result["retreats"] < 300
+
+
+def test_what_is_written_to_a_file_is_read_back(compiled, tmp_path):
+    report = report_of(compiled, tmp_path, "scratch", b"a SECRET\nfound again\n")
+    assert reproduce(tmp_path / "out", report, "--timeout", 20)["verified"]
+    assert b"SECRET" not in (tmp_path / "out" / "stdin").read_bytes()
+
+
+def test_a_native_run_may_do_without_a_hard_constraint(compiled, tmp_path):
+    report = report_of(compiled, tmp_path, "checksum", b"a text that only a checksum sees!")
+    result = reproduce(tmp_path / "out", report, "--effort", "10K")
+    assert result["verified"] and result["trials"]
+    alone = reverse("reproduce", report, "-o", tmp_path / "alone", "--effort", "10K", status=1)
+    assert "stalled" in alone.stderr
+
+
+def test_a_search_that_runs_out_of_time_asks_for_values(compiled, tmp_path):
+    report = report_of(compiled, tmp_path, "slow", b"x" * 4096, "--on-exit")
+    result = reproduce(tmp_path / "out", report, "--timeout", 2, status=1)
+    assert "the time ran out" in result["problem"] and result["new_values"]
 
 
 def test_the_same_dump_gives_the_values_that_a_stall_asks_for(compiled, tmp_path):

@@ -251,9 +251,58 @@ TEST(candidates_may_reach_the_top_of_the_range)
     struct value word = term_variable(terms_of(trial->state), SOURCE_SYSTEM, 0, 64, 0);
     struct value address = state_with(trial->state, OP_SHL, word, 60);
     number_list found = {0};
-    assert_true(candidates_sampled(&trial->state->constraints, address, SIZE_MAX / 8, &found));
+    assert_true(candidates_sampled(&trial->state->constraints, address, NULL, SIZE_MAX / 8, &found));
     assert_int_equal(found.count, 16);
     array_free(&found);
+    close_trial(trial);
+}
+
+static struct value byte_number(struct trial *trial, unsigned number)
+{
+    return term_input_byte(terms_of(trial->state), SOURCE_INPUT, number);
+}
+
+/* A scanner whose state after each byte comes from a table. Only "zzzzzz" leads to 6, and nothing to 7. */
+TEST(a_scanner_is_solved_or_refuted_without_the_solver)
+{
+    for (unsigned goal = 6; goal <= 7; goal++) {
+        struct trial *trial = open_trial();
+        struct state *path = trial->state;
+        trial->world.reasoner.budget.effort = 100 * 1000 * 1000;
+        struct table_entry moves[16];
+        for (unsigned i = 0; i < COUNT_OF(moves); i++)
+            moves[i] = (struct table_entry){i, number_value(i % 2 ? i / 2 + 1 : 0)};
+        struct value mode = number_value(0);
+        for (unsigned i = 0; i < 6; i++) {
+            struct value kind = state_with(path, OP_EQUAL, byte_number(trial, i), 'z');
+            struct value key = state_apply2(path, OP_ADD, state_with(path, OP_MUL, mode, 2), kind);
+            mode = term_table(terms_of(path), key, moves, COUNT_OF(moves));
+        }
+        state_assume(path, state_with(path, OP_BELOW, mode, goal), 0);
+        assert_int_equal(constraints_settle(&path->constraints), goal == 6 ? SATISFIED : IMPOSSIBLE);
+        assert_true(goal == 7 || constraints_evaluate(&path->constraints, mode) == 6);
+        assert_int_equal(trial->world.reasoner.query_count, 0);
+        close_trial(trial);
+    }
+}
+
+TEST(a_text_that_lacks_a_letter_is_mended_without_the_solver)
+{
+    enum {
+        LENGTH = 5000
+    };
+    struct trial *trial = open_trial();
+    struct state *path = trial->state;
+    trial->world.reasoner.budget.effort = 100 * 1000 * 1000;
+    for (unsigned i = 1; i < LENGTH; i++)
+        state_assume(path, state_apply2(path, OP_EQUAL, byte_number(trial, 0), byte_number(trial, i)),
+                     i % 9 == 0);
+    assert_true(state_settle(path));
+    uint64_t letter = constraints_evaluate(&path->constraints, byte_number(trial, 0));
+    for (unsigned i = 1; i < LENGTH; i++)
+        assert_int_equal(constraints_evaluate(&path->constraints, byte_number(trial, i)) == letter,
+                         i % 9 == 0);
+    assert_int_equal(trial->world.reasoner.query_count, 0);
     close_trial(trial);
 }
 
@@ -265,6 +314,8 @@ int main(void)
         cmocka_unit_test(z3_computes_as_we_do),
         cmocka_unit_test(the_place_of_a_mismatch_ties_only_pairs_of_bytes),
         cmocka_unit_test(candidates_may_reach_the_top_of_the_range),
+        cmocka_unit_test(a_scanner_is_solved_or_refuted_without_the_solver),
+        cmocka_unit_test(a_text_that_lacks_a_letter_is_mended_without_the_solver),
         cmocka_unit_test(a_copy_of_memory_goes_its_own_way),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
