@@ -80,7 +80,7 @@ def main() -> None:
     kinds = options.kind or KINDS
     print("| Project |" + "".join(f" From a {kind} |" for kind in kinds))
     print("|---" * len(kinds) + "|---|")
-    for title, group in ("Seen", projects.SEEN), ("Held out", projects.UNSEEN):
+    for title, group in ("Seen", projects.SEEN + projects.SCRIPTED), ("Held out", projects.UNSEEN):
         totals: list[list[float | None]] = [[] for _ in kinds]
         for project in (each for each in group if re.search(options.only, each.package)):
             builder = Builder(project, projects.fetch(project, options.folder.resolve()))

@@ -42,8 +42,11 @@ void classify_instruction(struct lifted_code *code, const struct instruction *in
             code->specialty = special[i].specialty;
             code->detail = special[i].detail;
         }
-    if (strncmp(instruction->name, "cmov", strlen("cmov")) == 0)
+    const uint8_t *escape = memchr(code->bytes, 0x0f, code->lifted->length - 1);
+    if (escape && strncmp(instruction->name, "cmov", strlen("cmov")) == 0) {
         code->specialty = MOVES_IF;
+        code->detail = escape[1] & 15;
+    }
 }
 
 unsigned position_register(const struct lifted_code *code)
@@ -53,17 +56,30 @@ unsigned position_register(const struct lifted_code *code)
                                               : NO_REGISTER;
 }
 
-unsigned chosen_pointer_register(struct state *state)
+/* And does not just take a bit: code that goes through a secret's bits avoids branches on purpose. */
+static bool compares(const struct terms *terms, const struct term *truth)
+{
+    for (; truth->operands[0]; truth = term_at(terms, truth->operands[0])) {
+        unsigned operation = truth->operation;
+        if (operation >= OP_EQUAL && operation <= OP_LESS
+                ? __builtin_popcountll(possible_bits(terms, operand_of(truth, 0))) > 1
+                : operation == OP_SUB || (operation == OP_ADD && truth->byte))
+            return true;
+        if (truth->operands[1])
+            break;
+    }
+    return truth->operation == OP_BELOW || truth->operation == OP_LESS || truth->operation == OP_SUB;
+}
+
+bool has_chosen_pointer(struct state *state)
 {
     if (state->code->specialty != MOVES_IF)
-        return NO_REGISTER;
-    unsigned reg = state->code->instruction->operands[0].number;
-    const struct term *term = term_at(terms_of(state), registers_of(state)[reg].term);
-    bool is_plain = term->operation == OP_SELECT && !term->operands[0] && !term->operands[1];
-    return is_plain && space_area(&state->space, term->high) &&
-                   (!term->low || space_area(&state->space, term->low))
-               ? reg
-               : NO_REGISTER;
+        return false;
+    const struct terms *terms = terms_of(state);
+    const struct term *term = term_at(terms, registers_of(state)[moved_register(state->code)].term);
+    return term->operation == OP_SELECT && !term->operands[0] && !term->operands[1] &&
+           space_area(&state->space, term->high) && (!term->low || space_area(&state->space, term->low)) &&
+           compares(terms, term_at(terms, term->operands[2]));
 }
 
 static uint64_t operand_address(struct state *state)

@@ -218,8 +218,14 @@ void state_store(struct state *state, struct value base, slot source, int64_t di
 
 /* The register in which the instruction leaves the place of a first match, or NO_REGISTER. */
 unsigned position_register(const struct lifted_code *code);
-/* That in which the latest instruction has left one of two pointers, where a branch might have chosen. */
-unsigned chosen_pointer_register(struct state *state);
+/* Whether the latest instruction was a conditional move that took one of two pointers after a comparison,
+ * as in a search through a tree. Its `detail` is then its condition. */
+bool has_chosen_pointer(struct state *state);
+
+static inline unsigned moved_register(const struct lifted_code *code)
+{
+    return code->instruction->operands[0].number;
+}
 
 static inline struct value slot_value(const struct state *state, slot source)
 {

@@ -287,15 +287,20 @@ static void adopt(struct recording *recording, struct state *state, enum fact_ki
     }
 }
 
+static void note_seen(struct recording *recording, unsigned reg, uint64_t number)
+{
+    recording->values.count = recording->follower.at.words[AT_VALUE];
+    recording->follower.at.words[AT_VALUE] +=
+        array_push(&recording->values, (struct seen_value){recording->step, number, reg});
+}
+
 static void adopt_seen(struct recording *recording, struct state *state, unsigned reg, uint64_t number)
 {
     struct value *value = &registers_of(state)[reg];
     if (value->term)
         state_assume(state, *value, number);
     *value = number_value(number);
-    recording->values.count = recording->follower.at.words[AT_VALUE];
-    recording->follower.at.words[AT_VALUE] +=
-        array_push(&recording->values, (struct seen_value){recording->step, number, reg});
+    note_seen(recording, reg, number);
 }
 
 static void adopt_wanted(struct recording *recording, struct state *state)
@@ -309,17 +314,33 @@ static void adopt_wanted(struct recording *recording, struct state *state)
     }
 }
 
-static void adopt_outcome(struct recording *recording, struct state *state, unsigned reg, uint64_t most)
+static void adopt_position(struct recording *recording, struct state *state, unsigned reg)
 {
     struct value *value = &registers_of(state)[reg];
     struct partial_value partial =
         history_register(recording->history, thread_number(recording), reg, recording->step + 1);
     if ((recording_trusted(recording, partial).known & possible_bits(terms_of(state), *value)) !=
             possible_bits(terms_of(state), *value) ||
-        partial.value > most)
+        partial.value > LARGEST_POSITION)
         return;
     state->code->note = SITE_IS_OPEN;
     adopt_seen(recording, state, reg, partial.value);
+}
+
+/* Only the condition is told, since the pointer may be to a slot that is withheld. */
+static void adopt_move(struct recording *recording, struct state *state)
+{
+    unsigned reg = moved_register(state->code);
+    struct partial_value partial =
+        history_register(recording->history, thread_number(recording), reg, recording->step + 1);
+    if (partial.exact != UINT64_MAX)
+        return;
+    state_assume(state, registers_of(state)[reg], partial.value);
+    registers_of(state)[reg] = number_value(partial.value);
+    struct value held = state_condition(state, state->code->detail);
+    state->code->note = SITE_IS_OPEN;
+    if (!held.term)
+        note_seen(recording, reg, held.number);
 }
 
 /* Without the number of a signal, the handler's address tells which it was. */
@@ -374,9 +395,9 @@ static enum lead follow(struct path_follower *follower, struct state *state, uin
         adopt_wanted(recording, state);
     unsigned reg = position_register(state->code);
     if (reg != NO_REGISTER && registers_of(state)[reg].term)
-        adopt_outcome(recording, state, reg, LARGEST_POSITION);
-    else if (recording->wanted && (reg = chosen_pointer_register(state)) != NO_REGISTER)
-        adopt_outcome(recording, state, reg, UINT64_MAX);
+        adopt_position(recording, state, reg);
+    else if (recording->wanted && has_chosen_pointer(state))
+        adopt_move(recording, state);
     if (recording->note_step)
         recording->note_step(recording, state);
     advance(recording);

@@ -26,8 +26,8 @@ struct chosen {
 
 typedef ARRAY(struct chosen) chosen_list;
 
-/* That of a chosen register; or where a search of many bytes at once found its first match; or which of two
- * pointers a conditional move took. Plain branches would have told the last two, so they count as outcomes.
+/* That of a chosen register; or where a search of many bytes at once found its first match; or whether a
+ * conditional move took its pointer. Plain branches would have told the last two, so they count as outcomes.
  */
 struct seen_value {
     step_id step;

@@ -138,6 +138,18 @@ static void adopt(struct state *state, unsigned reg, uint64_t value)
     registers_of(state)[reg] = number_value(value);
 }
 
+static bool tells_condition(const struct report *report, const struct state *state,
+                            const struct chosen *chosen)
+{
+    return state->code->specialty == MOVES_IF && chosen >= report->chosen.items + report->logged_count;
+}
+
+static void adopt_condition(struct state *state, unsigned reg, bool holds)
+{
+    state_assume(state, state_condition(state, state->code->detail), holds);
+    registers_of(state)[reg] = constraints_narrow(&state->constraints, registers_of(state)[reg]);
+}
+
 static void adopt_late_position(const struct report_follower *reader, struct state *state)
 {
     unsigned reg = position_register(state->code);
@@ -169,20 +181,23 @@ static uint64_t find_value(const struct report_follower *reader, const struct st
 
 /* In its slot a decoy meets other names than the true one did. So a comparison there may have no value, and
  * values may have no comparison. */
-static uint64_t take_in_lookup(struct report_follower *reader, struct state *state, unsigned reg)
+static uint64_t take_in_lookup(struct report_follower *reader, struct state *state,
+                               const struct chosen *chosen)
 {
     struct path_follower *follower = &reader->follower;
     const uint64_t *values = reader->report->values.items;
     uint64_t first = find_value(reader, state, follower->at.words[AT_VALUE]);
     if (!is_value_due(reader, first))
         return 0;
+    struct value told = tells_condition(reader->report, state, chosen)
+                            ? state_condition(state, state->code->detail)
+                            : registers_of(state)[chosen->reg];
     follower_offer(follower, state, number_value(1));
     for (uint64_t other = first, left = MOST_OTHER_VALUES;
          left-- && is_value_due(reader, other = find_value(reader, state, other + 1));) {
         follower->at.words[AT_VALUE] = other + 1;
         if (values[other])
-            follower_offer(follower, state,
-                           state_with(state, OP_EQUAL, registers_of(state)[reg], values[other] - 1));
+            follower_offer(follower, state, state_with(state, OP_EQUAL, told, values[other] - 1));
     }
     follower->at.words[AT_VALUE] = first + 1;
     return values[first];
@@ -203,9 +218,11 @@ static void adopt_values(struct report_follower *reader, struct state *state)
             continue;
         if (report->value_places.count && !is_in_lookup(reader))
             reader->is_astray |= !is_value_due(reader, *next = find_value(reader, state, *next));
-        uint64_t value = is_in_lookup(reader) ? take_in_lookup(reader, state, chosen->reg)
+        uint64_t value = is_in_lookup(reader) ? take_in_lookup(reader, state, chosen)
                                               : take(reader, &report->values, AT_VALUE);
-        if (value)
+        if (value && tells_condition(report, state, chosen))
+            adopt_condition(state, chosen->reg, value - 1);
+        else if (value)
             adopt(state, chosen->reg, value - 1);
     }
 }

@@ -242,10 +242,10 @@ static bool add_walk(struct report *report, const struct recording *recording, c
     bool fits = true;
     array_for_each (code, &world->code)
         if ((*code)->note == SITE_IS_OPEN && (*code)->lifted->flow == CONTROL_NEXT)
-            fits &= array_push(&report->chosen, (struct chosen){(*code)->lifted->address,
-                                                                (*code)->specialty == MOVES_IF
-                                                                    ? (*code)->instruction->operands[0].number
-                                                                    : position_register(*code)});
+            fits &= array_push(&report->chosen,
+                               (struct chosen){(*code)->lifted->address, (*code)->specialty == MOVES_IF
+                                                                             ? moved_register(*code)
+                                                                             : position_register(*code)});
     for (size_t i = 0; i < at[AT_TURN]; i++)
         if (!is_cut_short(report) || recording->turns.items[i].step < report->walked)
             fits &= array_push(&report->turns, recording->turns.items[i]);

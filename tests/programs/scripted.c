@@ -30,7 +30,7 @@ static struct node *make_node(const char *text)
 }
 
 /* No branch shows which way a search goes. */
-void tree(void)
+static __attribute__((unused)) void tree(void)
 {
     struct node *root = NULL;
     while (read_line()) {
@@ -46,6 +46,22 @@ void tree(void)
     }
 }
 
+/* Each bit of its line picks one of two counters, with no branch. */
+static __attribute__((unused)) void ladder(void)
+{
+    static volatile int counts[2];
+    read_line();
+    for (unsigned bit = 0; bit < 8 * 12; bit++) {
+        volatile int *count = &counts[0];
+        __asm__("test $1, %2; cmovne %1, %0"
+                : "+r"(count)
+                : "r"(&counts[1]), "r"(line[bit / 8] >> bit % 8)
+                : "cc");
+        ++*count;
+    }
+    abort();
+}
+
 static __attribute__((noinline)) struct node *look_up(const char *text)
 {
     static struct node *buckets[13];
@@ -59,7 +75,7 @@ static __attribute__((noinline)) struct node *look_up(const char *text)
 }
 
 /* The script's names share the chains of a small table with keywords. */
-void keywords(void)
+static __attribute__((unused)) void keywords(void)
 {
     static const char *const words[] = {"if\n",    "else\n",  "while\n", "for\n", "do\n",
                                         "break\n", "next\n",  "exit\n",  "in\n",  "print\n",
@@ -74,7 +90,7 @@ void keywords(void)
 }
 
 /* As an editor does, it keeps its lines in a scratch file. */
-void scratch(void)
+static __attribute__((unused)) void scratch(void)
 {
     FILE *file = tmpfile();
     while (read_line())
@@ -86,7 +102,7 @@ void scratch(void)
 }
 
 /* The path depends on a checksum that cannot be solved for, but the failure does not. */
-void checksum(void)
+static __attribute__((unused)) void checksum(void)
 {
     uint64_t sum = 0;
     for (int byte; (byte = getchar()) != '!';)
@@ -98,7 +114,7 @@ void checksum(void)
 }
 
 /* Its data leaves no trace, and must have a long word. */
-void long_word(void)
+static __attribute__((unused)) void long_word(void)
 {
     static char text[1 << 17];
     size_t size = read(0, text, sizeof text), length = 0, longest = 0;
@@ -110,7 +126,7 @@ void long_word(void)
 }
 
 /* It counts its input's bytes, over and over. */
-void slow(void)
+static __attribute__((unused)) void slow(void)
 {
     static unsigned char text[4096], counts[256];
     size_t size = fread(text, 1, sizeof text, stdin);

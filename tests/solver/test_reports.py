@@ -128,6 +128,11 @@ def test_a_pointer_that_a_conditional_move_chose_is_told(compiled, tmp_path):
     assert result["verified"] and result["retreats"] == 0
 
 
+def test_conditional_moves_do_not_spell_out_the_bits_of_a_secret(compiled, tmp_path):
+    assert reproduce(tmp_path / "out", report_of(compiled, tmp_path, "ladder", b"SECRET-5be1-x\n"))["verified"]
+    assert b"SEC" not in (tmp_path / "out" / "stdin").read_bytes()
+
+
 def test_decoys_may_meet_other_names_than_the_true_ones_did(compiled, tmp_path):
     script = b"a\nif\nb\nfor\nc\nd\nprint\ne\nb\nf\nsub\ng\nlength\nh\nwhile\ndo\nin\nnext\nexit\n"
     result = reproduce(tmp_path / "out", report_of(compiled, tmp_path, "keywords", script), "--timeout", 20)
