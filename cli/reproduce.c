@@ -44,20 +44,30 @@ struct request {
     bool verifies, shrinks, is_unconfined;
     bool asks_for_search;
     unsigned most_occurrences, occurrences, trials, runs;
+    unsigned slow_trials;
+    double quickest_trial;
     bool has_confirmed_trial;
     rv_reproduction result;
     rv_error error;
 };
 
+/* Most guesses at a core's input are wrong, and some make the program hang. Each slow run leaves the later
+ * ones less time. */
 static bool run_trial(void *context, const rv_reproduction *expected, char *missing)
 {
     enum {
-        TRIAL_SECONDS = 3
+        TRIAL_SECONDS = 3,
+        SLOW = 10, /* times the quickest run */
     };
     struct request *request = context;
     struct native_run run = {0};
-    request->trials++;
-    verify(request->solving.output, expected, true, TRIAL_SECONDS, &run, &(struct error){0});
+    double start = read_seconds(), slow = SLOW * request->quickest_trial;
+    double limit = MIN(TRIAL_SECONDS,
+                       MAX(slow, (double)TRIAL_SECONDS / (1 + request->slow_trials * request->slow_trials)));
+    verify(request->solving.output, expected, true, limit, &run, &(struct error){0});
+    double seconds = read_seconds() - start;
+    request->slow_trials += request->trials && seconds >= slow && expected->reach == RV_BY_SEARCH;
+    request->quickest_trial = request->trials++ ? MIN(request->quickest_trial, seconds) : seconds;
     memcpy(missing, run.missing, sizeof run.missing);
     return request->has_confirmed_trial = run.is_same;
 }

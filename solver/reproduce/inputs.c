@@ -31,13 +31,19 @@ static void strings_free(string_array *strings)
     array_free(strings);
 }
 
-void inputs_free(struct inputs *inputs)
+void inputs_keep_first(struct inputs *inputs, size_t count)
 {
-    array_for_each (input, &inputs->list) {
+    while (inputs->list.count > count) {
+        struct input *input = &inputs->list.items[--inputs->list.count];
         free(input->path);
         array_free(&input->bytes);
         array_free(&input->read_sizes);
     }
+}
+
+void inputs_free(struct inputs *inputs)
+{
+    inputs_keep_first(inputs, 0);
     array_free(&inputs->list);
     strings_free(&inputs->arguments);
     strings_free(&inputs->environment);

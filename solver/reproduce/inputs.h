@@ -43,6 +43,7 @@ struct input *inputs_add(struct inputs *inputs, enum input_kind kind, const char
 bool strings_add(string_array *strings, const char *text);
 /* Makes it at least so long, and returns its bytes from there on. */
 uint8_t *input_reach(struct input *input, uint64_t offset, uint64_t size);
+void inputs_keep_first(struct inputs *inputs, size_t count);
 void inputs_free(struct inputs *inputs);
 
 struct written_inputs {

@@ -5,6 +5,7 @@
 
 enum {
     LARGEST_REPEAT = 1 << 18,
+    MOST_COMMANDS = 8,
 };
 
 /* A number below `limit`. */
@@ -92,4 +93,32 @@ bool make_up_from_lines(byte_array *text, const byte_array *lines, uint64_t seed
         fits = array_append(text, lines->items + start, end - start);
     while (fits && end > start && text->count < goal);
     return fits;
+}
+
+/* The one that holds a byte drawn from the first `size`. */
+static bool add_some_line(byte_array *text, const byte_array *lines, size_t size, uint64_t *seed)
+{
+    size_t end = next_line(lines, 1 + draw(seed, size)), start = end - 1;
+    while (start && lines->items[start - 1] != '\n')
+        start--;
+    return array_append(text, lines->items + start, end - start);
+}
+
+static bool add_short_line(byte_array *text, uint64_t *seed)
+{
+    static const char *const arguments[] = {"", "", "", "1", "2", "9", " 1", " a"};
+    const char word[] = {(char)(draw(seed, 4) ? 'a' + draw(seed, 26) : '!' + draw(seed, '~' - '!')), '\0'};
+    return add(text, word) && add(text, arguments[draw(seed, COUNT_OF(arguments))]) && add(text, "\n");
+}
+
+bool make_up_commands(byte_array *text, const byte_array *lines, size_t likely, uint64_t number)
+{
+    uint64_t seed = mix_hash(2, number);
+    bool is_letter = number % 2 && number / 2 < 26;
+    bool fits = !is_letter || add(text, (char[]){(char)('a' + number / 2), '\n', '\0'});
+    for (size_t left = is_letter ? 0 : draw(&seed, 2 + draw(&seed, MOST_COMMANDS)); fits && left; left--) {
+        size_t kind = draw(&seed, 3), size = kind == 1 && likely ? likely : lines->count;
+        fits = kind && size ? add_some_line(text, lines, size, &seed) : add_short_line(text, &seed);
+    }
+    return fits && (likely ? add_some_line(text, lines, likely, &seed) : add_short_line(text, &seed));
 }

@@ -5,6 +5,8 @@
 
 enum {
     SHORTEST_TEXT = 3,
+    SHORTEST_FOREIGN_TEXT = 16,
+    POINTER_BYTES = 6,
     LARGEST_REMNANT = 1 << 26,
     MOST_REMNANTS = 1 << 12,
     MOST_SCANNED = 1 << 30,
@@ -24,6 +26,7 @@ struct scan {
     remnant_list *remnants;
     uint64_t text_start, first_line_end, last_line_end;
     bool lacks_memory;
+    bool has_high_bytes;
 };
 
 static void keep_best(remnant_list *remnants)
@@ -46,12 +49,14 @@ static void add(struct scan *scan, uint64_t start, uint64_t end, uint64_t weight
     keep(scan, (struct remnant){~weight, start, end - start});
 }
 
-/* A stream that has met its end has forgotten its length, but the allocator knows that of its buffer. */
+/* A stream that has met its end has forgotten its length, but the allocator knows that of its buffer. One
+ * that is unbuffered holds only a byte. */
 static void add_stream(struct scan *scan, uint64_t address)
 {
     struct stream stream;
     if (dump_read(scan->dump, address, &stream, sizeof stream) != sizeof stream ||
-        stream.flags & STREAM_NO_READS || stream.read_end > stream.buffer_end)
+        stream.flags & STREAM_NO_READS || stream.read_end > stream.buffer_end ||
+        stream.buffer_end - stream.buffer_start <= 1)
         return;
     uint64_t start = stream.buffer_start, end = stream.read_end;
     uint8_t byte = 0;
@@ -66,11 +71,29 @@ static void add_stream(struct scan *scan, uint64_t address)
     keep(scan, (struct remnant){0, start, end - start, .is_stdin = stream.descriptor == STDIN_FILENO});
 }
 
+static uint64_t word_at(const struct scan *scan, uint64_t address)
+{
+    uint64_t word = 0;
+    dump_read(scan->dump, address, &word, sizeof word);
+    return word;
+}
+
+/* The bytes of a pointer, or of any number, may look like text. */
+static bool is_number(const struct scan *scan, uint64_t start, uint64_t end)
+{
+    return (scan->has_high_bytes && end - start < SHORTEST_FOREIGN_TEXT) ||
+           (end % 8 == POINTER_BYTES && end - start <= POINTER_BYTES &&
+            dump_region_at(scan->dump, word_at(scan, end - POINTER_BYTES)));
+}
+
 /* A buffer seldom begins or ends with a line, and freeing it overwrites its start. */
 static void end_text(struct scan *scan, uint64_t end)
 {
     uint64_t start = scan->text_start, size = end - start;
-    if (size >= SHORTEST_TEXT) {
+    if (size > 1 && size < LONGEST_LINE && scan->first_line_end == end && !(uint8_t)word_at(scan, end) &&
+        start % 8 == 0 && !is_number(scan, start, end)) {
+        keep(scan, (struct remnant){~(uint64_t)LONGEST_LINE, start, size, .is_line = true});
+    } else if (size >= SHORTEST_TEXT && !is_number(scan, start, end)) {
         uint64_t weight = scan->last_line_end ? 4 * size : size;
         add(scan, start, end, weight + 2);
         if (scan->last_line_end && scan->last_line_end < end)
@@ -99,6 +122,8 @@ static void scan_range(struct scan *scan, uint64_t start, uint64_t end)
                 add_stream(scan, at + i);
             if (!is_text(page[i])) {
                 end_text(scan, at + i);
+            } else if (page[i] >= 0x80) {
+                scan->has_high_bytes = true;
             } else if (page[i] == '\n') {
                 scan->last_line_end = at + i + 1;
                 scan->first_line_end = scan->first_line_end ?: scan->last_line_end;

@@ -4,11 +4,16 @@
 #include "base/array.h"
 #include "dump/dump.h"
 
+enum {
+    LONGEST_LINE = 256
+};
+
 struct remnant {
     uint64_t rank; /* the lowest is the likeliest */
     uint64_t address, size;
     uint64_t turn; /* the bytes from this offset on come first */
     bool is_stdin;
+    bool is_line; /* as a buffer for one line holds it: with its newline, and then a NUL */
 };
 
 typedef ARRAY(struct remnant) remnant_list;

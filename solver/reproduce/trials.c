@@ -16,9 +16,9 @@ enum {
     FEW_CANDIDATES = 60, /* for some inputs, while others stay as they are */
     MOST_BYTES = 1 << 27,
     MIXES = 300,
-    FEW_ROUNDS = 40,
+    FEW_ROUNDS = 120,
     MOST_MENDED = 16,
-    LONGEST_LINE = 256,
+    LONGEST_COMMAND = 40,
     PROSE_BYTES = 1 << 15,
     SHORTEST_MADE_UP = 16,
     LARGEST_MADE_UP = 1 << 16, /* or up to twice that */
@@ -36,8 +36,12 @@ struct trials {
     size_t of_stdin;              /* or 0 */
     size_t chosen[MOST_FILES];    /* for each input */
     size_t likely[MOST_FILES];    /* likewise: one with which the program looked for another file, or 0 */
-    size_t solved_count;          /* of the first inputs */
-    unsigned runs, round;
+    /* Short lines that may be commands. The first so many bytes are of lines that were read last. */
+    byte_array commands;
+    size_t last_commands;
+    size_t first_count;  /* of the inputs after the first guess */
+    size_t solved_count; /* of the first inputs */
+    unsigned runs, round, scripts;
 };
 
 static bool may_go_on(const struct trials *trials)
@@ -77,6 +81,9 @@ static bool fails_as_chosen(struct trials *trials)
     const struct trial_setting *setting = &trials->setting;
     const struct solver_options *options = setting->options;
     char missing[PATH_MAX];
+    /* Wrong guesses name files of their own. */
+    if (trials->first_count && trials->inputs->list.count > trials->first_count + MOST_FILES / 2)
+        inputs_keep_first(trials->inputs, trials->first_count);
     do {
         struct error ignored;
         trials->runs++;
@@ -88,6 +95,7 @@ static bool fails_as_chosen(struct trials *trials)
             return true;
         remove_inputs(setting->folder);
     } while (add_missing(trials, missing) && may_go_on(trials));
+    trials->first_count = trials->first_count ?: trials->inputs->list.count;
     return false;
 }
 
@@ -107,7 +115,7 @@ static bool vary(struct trials *trials, size_t first, size_t most)
             trials->likely[i] = candidate;
         if (is_likely && vary(trials, known, FEW_CANDIDATES))
             return true;
-        if (first == trials->inputs->list.count)
+        if (first >= trials->inputs->list.count)
             break;
     }
     return false;
@@ -148,6 +156,16 @@ static bool fill_at_random(struct trials *trials, size_t number, byte_array *byt
                     : add_made_up(bytes, seed);
 }
 
+/* A program that reads its commands unbuffered has only the last of them, and often works on other data. */
+static bool fill_with_commands(struct trials *trials, size_t number, byte_array *bytes)
+{
+    uint64_t seed = mix_hash(mix_hash(2, trials->round), number);
+    bytes->count = 0;
+    return !number      ? make_up_commands(bytes, &trials->commands, trials->last_commands, trials->scripts)
+           : seed >> 63 ? add_made_up(bytes, seed)
+                        : make_up_text(bytes, PROSE_BYTES, 0);
+}
+
 static bool fill_the_rest(struct trials *trials, size_t number, byte_array *bytes)
 {
     uint64_t seed = mix_hash(mix_hash(1, trials->round), number);
@@ -170,17 +188,44 @@ static bool run_rounds(struct trials *trials, unsigned most)
     return false;
 }
 
+/* So that one way of guessing cannot take the time of the others. */
+static void allow_share(struct trials *trials, double end, unsigned parts)
+{
+    trials->deadline = read_seconds() + (end - read_seconds()) / parts;
+}
+
+/* The two ways share the time, since a program may be far slower with one. */
+static bool guess_in_turn(struct trials *trials, unsigned most_rounds)
+{
+    double seconds[2] = {0};
+    for (; trials->round < most_rounds && may_go_on(trials); trials->round++) {
+        bool takes_commands = !trials->of_stdin && seconds[true] < seconds[false];
+        double start = read_seconds();
+        trials->fill = takes_commands ? fill_with_commands : fill_at_random;
+        if (fails_as_chosen(trials))
+            return true;
+        trials->scripts += takes_commands;
+        seconds[takes_commands] += read_seconds() - start;
+    }
+    return false;
+}
+
 static bool run_trials(struct trials *trials, bool varies)
 {
+    double end = trials->deadline;
+    size_t first_candidates = varies ? PLACE_OF_PROSE : FEW_CANDIDATES;
     trials->chosen[0] = trials->of_stdin;
-    if ((trials->of_stdin && vary(trials, 1, FEW_CANDIDATES)) || vary(trials, 0, FEW_CANDIDATES))
+    allow_share(trials, end, varies ? 6 : 3);
+    if ((trials->of_stdin && vary(trials, 1, first_candidates)) || vary(trials, 0, first_candidates))
         return true;
+    allow_share(trials, end, 3);
     if (!varies && mix(trials))
         return true;
-    trials->fill = fill_at_random;
+    allow_share(trials, end, varies ? 1 : 2);
     trials->round = varies ? FEW_ROUNDS : 0;
-    if (run_rounds(trials, varies ? MOST_RUNS : FEW_ROUNDS))
+    if (guess_in_turn(trials, varies ? MOST_RUNS : FEW_ROUNDS))
         return true;
+    allow_share(trials, end, 1);
     trials->fill = fill_as_chosen;
     trials->chosen[0] = trials->of_stdin;
     return trials->candidates.count > FEW_CANDIDATES && vary(trials, !!trials->of_stdin, MOST_CANDIDATES);
@@ -235,6 +280,24 @@ static bool add_lines(struct trials *trials, struct dump *dump, remnant_list *re
     return add_early(trials, &lines, PLACE_OF_LINES) && fits;
 }
 
+static bool add_commands(struct trials *trials, struct dump *dump, const remnant_list *remnants, bool last)
+{
+    CLEANUP(map_free) struct map seen = {0};
+    byte_array *commands = &trials->commands;
+    array_for_each (remnant, remnants) {
+        size_t start = commands->count;
+        if (remnant->is_line != last || (!last && (remnant->size > LONGEST_COMMAND || remnant->address % 8)))
+            continue;
+        if (!read_remnant(dump, remnant, commands) ||
+            (commands->count > start && array_last(commands) != '\n' && !array_push(commands, '\n')))
+            return false;
+        if (!is_new(&seen, &(byte_array){commands->items + start, commands->count - start}))
+            commands->count = start;
+    }
+    trials->last_commands = last ? commands->count : trials->last_commands;
+    return true;
+}
+
 static bool add_prose(struct trials *trials)
 {
     byte_array text = {0};
@@ -271,7 +334,9 @@ static bool find_candidates(struct trials *trials, struct dump *dump, uint64_t f
         else if (trials->candidates.count < MOST_MENDED)
             fits = add_mended(trials);
     }
-    fits = fits && add_lines(trials, dump, &remnants) && add_prose(trials);
+    fits = fits && add_commands(trials, dump, &remnants, true) &&
+           add_commands(trials, dump, &remnants, false) && add_lines(trials, dump, &remnants) &&
+           add_prose(trials);
     array_free(&remnants);
     return fits;
 }
@@ -286,6 +351,7 @@ bool try_remnants(struct dump *dump, struct launch *launch, struct inputs *input
     array_for_each (candidate, &trials.candidates)
         array_free(candidate);
     array_free(&trials.candidates);
+    array_free(&trials.commands);
     return has_failed;
 }
 

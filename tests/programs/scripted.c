@@ -3,6 +3,7 @@
 #ifndef CASE
 #define CASE tree
 #endif
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -123,6 +124,18 @@ static __attribute__((unused)) void long_word(void)
             longest = length;
     if (longest > 65)
         abort();
+}
+
+/* It reads its commands unbuffered, and works on a file that leaves no trace. */
+static __attribute__((unused)) void editor(void)
+{
+    static char text[1 << 16];
+    ssize_t size = read(open("text", O_RDONLY), text, sizeof text);
+    explicit_bzero(text, sizeof text);
+    setvbuf(stdin, NULL, _IONBF, 0);
+    for (int count = 0; count < 3 && read_line(); count++)
+        if (strcmp(line, "7j\n") == 0 && size > 20000)
+            abort();
 }
 
 /* It counts its input's bytes, over and over. */

@@ -129,6 +129,14 @@ def test_made_up_data_takes_many_shapes(compiled, tmp_path):
     assert result["verified"] and result["queries"] == 0 and result["trials"] > 1
 
 
+def test_the_last_command_is_tried_on_made_up_data(compiled, tmp_path):
+    (tmp_path / "text").write_bytes(3 * FILLER)
+    core = plain_core(tmp_path, [compiled("scripted.c", "-O2", "-w", "-DCASE=editor")], b"1,$p\n7j\nq\n")
+    result = reproduce(tmp_path / "out", core, "--timeout", 60)
+    assert result["verified"] and result["queries"] == 0 and not result["instructions"]
+    assert b"7j" in (tmp_path / "out" / "stdin").read_bytes().splitlines()
+
+
 def test_addresses_are_fixed_if_they_were_in_the_core(tmp_path):
     if subprocess.run(["setarch", "-R", "true"]).returncode:
         pytest.skip("address randomisation cannot be turned off here")

@@ -129,7 +129,8 @@ def test_a_pointer_that_a_conditional_move_chose_is_told(compiled, tmp_path):
 
 
 def test_conditional_moves_do_not_spell_out_the_bits_of_a_secret(compiled, tmp_path):
-    assert reproduce(tmp_path / "out", report_of(compiled, tmp_path, "ladder", b"SECRET-5be1-x\n"))["verified"]
+    report = report_of(compiled, tmp_path, "ladder", b"SECRET-5be1-x\n")
+    assert reproduce(tmp_path / "out", report)["verified"]
     assert b"SEC" not in (tmp_path / "out" / "stdin").read_bytes()
 
 
