@@ -404,10 +404,12 @@ static enum lead follow(struct path_follower *follower, struct state *state, uin
     if (recording->thread->core->exited && recording->index + 1 == recording->thread->step_count)
         take_turn(recording, state, (struct turn){.kind = TURN_EXIT});
     const struct lifted *lifted = state->code->lifted;
+    if (lifted->flow != CONTROL_BRANCH && lifted->meaning.destination == NO_SLOT)
+        return LEAD_OPEN;
     *address = thread_address_at(timeline, recording->thread, recording->index + 1);
     bool is_wild = follower->failure.is_wild && recording->thread == timeline->threads.items &&
                    recording->index + 1 == recording->thread->step_count;
-    if (!*address || is_wild || (lifted->flow != CONTROL_BRANCH && lifted->meaning.destination == NO_SLOT))
+    if (!*address || is_wild)
         return LEAD_OPEN;
     if (recording->wanted && lifted->flow != CONTROL_RETURN)
         censor_see_branch(&recording->censor, state);

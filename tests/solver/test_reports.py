@@ -135,7 +135,9 @@ def test_conditional_moves_do_not_spell_out_the_bits_of_a_secret(compiled, tmp_p
 
 
 def test_decoys_may_meet_other_names_than_the_true_ones_did(compiled, tmp_path):
-    script = b"a\nif\nb\nfor\nc\nd\nprint\ne\nb\nf\nsub\ng\nlength\nh\nwhile\ndo\nin\nnext\nexit\n"
+    words, chance = "if else while for do break next in print sub split length".split(), random.Random(1)
+    names = [name for letter in "abcdfghjkmnoqrtuvw" for name in (letter, chance.choice(words))]
+    script = "\n".join([*names, *words, "exit\n"]).encode()
     result = reproduce(tmp_path / "out", report_of(compiled, tmp_path, "keywords", script), "--timeout", 20)
     assert result["verified"] and result["retreats"] < 300
 
