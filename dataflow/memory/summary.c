@@ -133,9 +133,12 @@ static struct trusted_bytes recall_at_edge(struct inference *inference, struct e
     struct partial_value recalled = inference_recall_at(inference, edge, word, UINT8_MAX);
     struct trusted_bytes trust = trusted_bytes_of(recalled);
     *value = recalled.value;
-    if (trust.known == UINT8_MAX || inference->options.is_strict)
+    if (trust.exact == UINT8_MAX || inference->options.is_strict)
         return trust;
-    struct partial_value suggested = inference_suggest_at(inference, edge, word, ~trust.known, is_first);
+    /* Only what these steps show is passed on. The neighbour would take the rest for a second witness of its
+     * own assumption, even after it has found the store that refutes it. */
+    struct partial_value suggested = inference_suggest_at(inference, edge, word, ~trust.exact, is_first);
+    trust.known &= trust.exact | whole_bytes(suggested.known);
     trust.doubtful = whole_bytes(suggested.known) & ~trust.known;
     *value = (*value & ~byte_mask(trust.doubtful)) | (suggested.value & byte_mask(trust.doubtful));
     return trust;

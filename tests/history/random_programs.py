@@ -93,15 +93,13 @@ def try_seed(program, folder, recorder, seed, left_out, counts):
     choices = random.Random(seed)
     ring = choices.choice([[], ["--buffer", "64K"], ["--buffer", "256K"]]) if recorder != "step" else []
     last = choices.choice([200000, 200000, choices.randrange(2000, 20000)])
-    # Every third history is cut finely. That takes the ring and not the replay, so a long run must log loads.
-    is_cut = seed % 3 == 1
-    ring += ["--values", "loads"] * (is_cut and recorder == "default")
     folder.mkdir(parents=True)
     result = subprocess.run([REVERSE, "record", "-o", "a.dump", *RECORDERS[recorder], *ring, "--", program,
                              str(seed), str(STEPS), "truth", *left_out],
                             cwd=folder, capture_output=True, text=True, timeout=120)
     assert result.returncode == -signal.SIGILL, (seed, result)
-    options = {"last": last, **({"segment": choices.choice([2000, 5000])} if is_cut else {})}
+    # Every third history is cut finely.
+    options = {"last": last, **({"segment": choices.choice([2000, 5000])} if seed % 3 == 1 else {})}
     with reverse.open(folder / "a.dump", **options) as history:
         wrong = [{"seed": seed, **options, **each}
                  for each in check(history, list(read_truths(folder / "truth")), choices, counts)]
