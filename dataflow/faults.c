@@ -51,19 +51,32 @@ static bool writes_to_image(struct inference *inference, const struct access *ac
            page_cache_get(&inference->guesser->pages, address)->kind == PLACE_IMAGE;
 }
 
+/* A few wrong bits are enough for that, such as those of text that was taken for a pointer. Only a large
+ * displacement could bring it back. */
+static bool is_beyond_memory(const struct memory *memory, const struct access *access)
+{
+    return node_bits(memory->graph, access->base).value >> ADDRESS_BITS &&
+           access->displacement < PAGE_BYTES &&
+           !memory->final.next_writable(memory->final.context, UINT64_C(1) << ADDRESS_BITS);
+}
+
 blame_id find_fault(struct inference *inference)
 {
     const struct graph *graph = inference->graph;
     const struct memory *memory = inference->memory;
-    /* Other threads unmap memory too, and without a core no mapping is known. */
-    if (memory->concurrency || !memory->final.writable_bytes)
+    /* Without a core no mapping is known. */
+    if (!memory->final.writable_bytes)
         return 0;
     for (size_t i = graph->trial.completed; i < graph->completed.count; i++) {
         uint32_t index = graph->completed.items[i];
         const struct access *access = &memory->accesses.items[index];
         struct span span;
-        if ((access->kind != ACCESS_LOAD && access->kind != ACCESS_STORE) || access->extent ||
-            !access_span(memory, access, &span))
+        if ((access->kind != ACCESS_LOAD && access->kind != ACCESS_STORE) || access->extent)
+            continue;
+        if (is_beyond_memory(memory, access))
+            return node_blame(graph, access->base);
+        /* Other threads unmap memory too. */
+        if (memory->concurrency || !access_span(memory, access, &span))
             continue;
         if (writes_to_image(inference, access, span.start) ||
             (!is_mapped_in_the_end(inference, span.start) &&

@@ -1,5 +1,6 @@
 /* The course of inference: the exact part, then stages that each allow riskier assumptions. */
 #include "dataflow/guess/guess.h"
+#include "dataflow/prefetch.h"
 
 /* The worst at which a guess is kept. */
 static const float SAFE_ODDS = -5, FAIR_ODDS = -3.5F;
@@ -47,6 +48,7 @@ static void note_resolved(struct inference *inference, uint32_t access)
 
 static void resolve(struct inference *inference, uint32_t access)
 {
+    prefetch(&inference->first_waiter[access]);
     if (!access_resolve(inference->memory, access))
         return;
     note_resolved(inference, access);
@@ -57,8 +59,10 @@ static void resolve(struct inference *inference, uint32_t access)
 void resolve_completed(struct inference *inference)
 {
     struct graph *graph = inference->graph;
-    for (size_t i = 0; i < graph->completed.count; i++)
+    for (size_t i = 0; i < graph->completed.count; i++) {
+        prefetch_places(inference->memory, graph->completed.items + i, graph->completed.count - i);
         resolve(inference, graph->completed.items[i]);
+    }
     graph->completed.count = 0;
 }
 
@@ -86,6 +90,7 @@ void link_all(struct inference *inference, enum risk highest)
             return;
         uint32_t access = bitset_previous(&inference->queues[risk], UINT32_MAX);
         bitset_remove(&inference->queues[risk], access);
+        prefetch_links(inference->memory, &inference->queues[risk], access);
         note_touched(inference, access);
         link_access(inference, access, risk);
     }
@@ -97,6 +102,7 @@ static void find_exact(struct inference *inference)
     graph_propagate(inference->graph);
     for (uint32_t i = 1; i < memory->accesses.count; i++) {
         const struct access *access = &memory->accesses.items[i];
+        prefetch_node(inference->graph, memory->accesses.items[MIN(i + 16, memory->accesses.count - 1)].base);
         if (access->resolved) {
             risks_observe(inference->risks, i);
             bitset_add(&inference->queues[RISK_NONE], i);
@@ -152,10 +158,7 @@ static bool is_worth_guessing(const struct memory *memory)
     enum {
         NEGLIGIBLE = 1000
     };
-    size_t unresolved = 0;
-    array_for_each (access, &memory->accesses)
-        unresolved += !access->resolved;
-    return unresolved > memory->accesses.count / NEGLIGIBLE;
+    return count_unresolved(memory) > memory->accesses.count / NEGLIGIBLE;
 }
 
 /* The rounds end once one changes less than a fiftieth of the graph. */
@@ -179,14 +182,43 @@ static void run_stage(struct inference *inference, enum risk allowed, float wors
     }
 }
 
+static void link_and_correct(struct inference *inference, enum risk allowed)
+{
+    link_all(inference, allowed);
+    correct_errors(inference, allowed);
+}
+
+static void retreat(struct inference *inference)
+{
+    refute_unconfirmed(inference);
+    correct_errors(inference, RISK_NOTABLE);
+    reconsider_unknown_values(inference);
+}
+
+/* Many a right assumption was blamed for a conflict with a wrong one, which is gone by now. */
+static void venture_again(struct inference *inference)
+{
+    forgive(inference);
+    reconsider_unknown_values(inference);
+    risks_take_stock(inference->risks);
+    link_all(inference, RISK_NOTABLE);
+    symbolic_link(inference, &inference->guesser->found, RISK_NOTABLE);
+    link_and_correct(inference, RISK_NOTABLE);
+    link_and_correct(inference, RISK_HIGH);
+    retreat(inference);
+}
+
 /* The riskiest links are mostly right, and with them guesses place many of the stores that made them risky.
  * Taking back the others leaves gaps that safe links and guesses can fill. */
 static void venture_and_retreat(struct inference *inference)
 {
-    run_stage(inference, RISK_HIGH, SAFE_ODDS, 2);
-    refute_unconfirmed(inference);
-    correct_errors(inference, RISK_NOTABLE);
-    reconsider_unknown_values(inference);
+    enum {
+        FEW_ACCESSES = 1 << 16 /* a second try then costs less than the guesses do */
+    };
+    run_stage(inference, RISK_HIGH, SAFE_ODDS, 1);
+    retreat(inference);
+    if (inference->guesser && inference->memory->accesses.count < FEW_ACCESSES)
+        venture_again(inference);
     run_stage(inference, RISK_MODEST, SAFE_ODDS, 1);
 }
 
@@ -202,8 +234,7 @@ static bool find_inferred(struct inference *inference)
     /* Safe guesses come first, since they settle many that would have gone wrong. */
     run_stage(inference, RISK_MODEST, SAFE_ODDS, guesses ? 1 : 2);
     run_stage(inference, RISK_NOTABLE, FAIR_ODDS, guesses ? 1 : 4);
-    link_all(inference, RISK_HIGH);
-    correct_errors(inference, RISK_HIGH);
+    link_and_correct(inference, RISK_HIGH);
     if (!options->is_strict && !options->paper_rules)
         venture_and_retreat(inference);
     review(inference);

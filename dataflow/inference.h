@@ -118,11 +118,21 @@ bool review(struct inference *inference);
 /* That of a link in a chain, by what has been learnt since it was admitted. */
 enum risk risk_by_now(struct inference *inference, const struct record *record);
 
+enum {
+    LEAST_CREDIT = 3
+};
+
+/* Gives that much to each link from which enough confirmed addresses stem. */
+void spread_credit(struct inference *inference);
+
 /* The riskiest links are wrong too often to show, unless what followed has borne them out. */
 void refute_unconfirmed(struct inference *inference);
 
 /* Queues their links again, since what one conflicted with may have been taken back. */
 void reconsider_unknown_values(struct inference *inference);
+
+/* Lets the links and guesses that were refuted be tried again. */
+void forgive(struct inference *inference);
 
 /* The last stage of a strict inference. */
 void keep_proven_links(struct inference *inference);

@@ -29,6 +29,7 @@ dataflow_sources = files(
   'retract.c',
   'review.c',
   'strict.c',
+  'support.c',
 )
 
 # Under the sanitizers most of the time goes here, so that optimising this folder alone repays its cost.

@@ -54,6 +54,9 @@ static void sift_trail(const struct retraction *retraction)
     for (size_t i = 0; i < graph->trail.count; i++) {
         struct trail_entry entry = graph->trail.items[i];
         struct node *node = &graph->nodes.items[entry.node];
+        struct cause ahead = graph->trail.items[MIN(i + 16, graph->trail.count - 1)].cause;
+        if (ahead.kind == CAUSE_LINK)
+            prefetch_item(&graph->links.items[ahead.index]);
         if (node_retracted(graph, entry.node))
             continue;
         if (cause_stands(retraction, entry.cause)) {

@@ -99,7 +99,14 @@ static bool is_parted(const struct memory *memory, const struct record *record)
 
 static void find_faults(struct inference *inference)
 {
+    const struct memory *memory = inference->memory;
+    const struct record *last = &array_last(&inference->records);
     array_for_each (record, &inference->records) {
+        const struct record *far = MIN(record + 16, last), *near = MIN(record + 8, last);
+        prefetch_item(&memory->entries.items[far->entry]);
+        prefetch_item(&memory->accesses.items[far->entry ? 0 : far->later]);
+        prefetch_item(&memory->chains.items[memory->entries.items[near->entry].chain]);
+        prefetch_item(&memory->entries.items[memory->entries.items[near->entry].earlier]);
         if (!record->refuted && is_guilty(record))
             refute(inference, record);
         record->charges = 0;
@@ -128,23 +135,30 @@ enum risk risk_by_now(struct inference *inference, const struct record *record)
 /* A link to the core meets fewer values that could refute it, so more of the wrong ones are left. */
 static bool is_too_risky(struct inference *inference, const struct record *record)
 {
-    if (!record->entry || record->risk < RISK_MODEST || record->risk == RISK_BLAMED)
-        return record->risk >= RISK_BLAMED;
-    return risk_by_now(inference, record) >= (record->later == CORE_ACCESS ? RISK_NOTABLE : RISK_HIGH);
+    if (record->risk < (record->entry ? RISK_MODEST : RISK_BLAMED))
+        return false;
+    const struct memory *memory = inference->memory;
+    struct record in_chain = *record;
+    /* A link by symbolic addresses can be judged once they are known. */
+    if (!record->entry) {
+        const struct access *load = &memory->accesses.items[record->later];
+        if (!load->resolved || !load->entry || !memory->accesses.items[record->earlier].resolved)
+            return true;
+        in_chain.entry = load->entry;
+        in_chain.bytes = memory->entries.items[load->entry].bytes;
+    }
+    return risk_by_now(inference, &in_chain) >= (record->later == CORE_ACCESS ? RISK_NOTABLE : RISK_HIGH);
 }
 
 void refute_unconfirmed(struct inference *inference)
 {
-    enum {
-        LEAST_CREDIT = 3
-    };
+    spread_credit(inference);
     risks_take_stock(inference->risks);
     array_for_each (record, &inference->records) {
         if (record->later && !record->withdrawn && record->credit < LEAST_CREDIT &&
             is_too_risky(inference, record)) {
             record->refuted = true;
             inference->refutations++;
-            inference->memory->entries.items[record->entry].blames = 2;
         }
     }
 }
@@ -171,7 +185,7 @@ static void unresolve(struct inference *inference, uint32_t index)
 {
     struct memory *memory = inference->memory;
     struct access *access = &memory->accesses.items[index];
-    access->resolved = false;
+    access->resolved = access->is_confirmed = false;
     risks_forget(inference->risks, index);
     link_resolved(inference, index);
     for (uint32_t i = access_first_entry(access); access_owns(memory, index, i); i++) {
@@ -208,6 +222,16 @@ void reconsider_unknown_values(struct inference *inference)
         if (access->resolved && access->size && !node_complete(inference->graph, access->value))
             reconsider(inference, i);
     }
+}
+
+void forgive(struct inference *inference)
+{
+    array_for_each (entry, &inference->memory->entries)
+        entry->blames = 0;
+    array_for_each (access, &inference->memory->accesses)
+        access->distrusted = false;
+    array_for_each (node, &inference->graph->nodes)
+        node->was_guessed &= bits_complete(node->bits);
 }
 
 void begin_guess_trial(struct inference *inference)

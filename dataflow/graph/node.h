@@ -125,6 +125,20 @@ static inline struct bits node_bits(const struct graph *graph, node_id id)
                               : graph->nodes.items[id].bits;
 }
 
+/* GCC drops the calls of a function that does nothing but __builtin_prefetch. */
+static inline void prefetch(const void *address)
+{
+    __asm__ volatile("prefetcht0 (%0)" : : "r"(address));
+}
+
+/* It may straddle two cache lines. */
+#define prefetch_item(item) (prefetch(item), prefetch((const char *)((item) + 1) - 1))
+
+static inline void prefetch_node(const struct graph *graph, node_id id)
+{
+    prefetch_item(&graph->nodes.items[id & NODE_CONSTANT ? 0 : id]);
+}
+
 static inline bool node_complete(const struct graph *graph, node_id id)
 {
     return id & NODE_CONSTANT || bits_complete(graph->nodes.items[id].bits);
@@ -157,7 +171,11 @@ static inline bool graph_grew(struct graph *graph, bool grew)
 
 void graph_add_use(struct graph *graph, node_id id, enum use_kind kind, uint32_t index);
 
-/* Adds `watcher` to `completed` whenever the node becomes fully known. */
+enum {
+    ADDRESS_BITS = 47
+};
+
+/* Adds `watcher` to `completed` whenever the node becomes fully known, or too large for an address. */
 static inline void graph_watch(struct graph *graph, node_id id, uint32_t watcher)
 {
     graph_add_use(graph, id, USE_WATCH, watcher);

@@ -23,6 +23,7 @@ static inline void extend(struct graph *graph, node_id id, struct bits bits, bla
     node->bits.value |= bits.value & bits.known;
     node->bits.known |= bits.known;
     node->blame = MAX(node->blame, blame);
+    prefetch(&graph->uses.items[node->first_use]);
     if (!node->queued)
         node->queued = graph_grew(graph, array_push(&graph->changed, id));
 }
@@ -110,22 +111,55 @@ static void apply_call(struct graph *graph, uint32_t index)
                         (struct cause){CAUSE_CALL, index});
 }
 
+static inline void prefetch_user(const struct graph *graph, struct use use)
+{
+    prefetch(&graph->uses.items[use.next]);
+    if (use.kind == USE_OPERAND)
+        prefetch_node(graph, use.index);
+    else if (use.kind == USE_LINK)
+        prefetch_item(&graph->links.items[use.index]);
+}
+
+/* A value's users mostly follow it closely, and what it stems from comes just before. */
+static inline void prefetch_surroundings(const struct graph *graph, const struct node *node)
+{
+    const char *uses = (const char *)&graph->uses.items[node->first_use];
+    for (int offset = -256; offset <= 384; offset += 64)
+        prefetch((const char *)node + offset);
+    prefetch(uses - 64);
+    prefetch(uses + 64);
+}
+
+static inline void prefetch_queue(const struct graph *graph)
+{
+    const node_id *next = graph->changed.items + graph->changed_done;
+    size_t count = graph->changed.count - graph->changed_done;
+    if (count > 8)
+        prefetch_node(graph, next[8]);
+    if (count > 4)
+        prefetch(&graph->uses.items[graph->nodes.items[next[4]].first_use]);
+    if (count > 2)
+        prefetch_user(graph, graph->uses.items[graph->nodes.items[next[2]].first_use]);
+}
+
 static void spread(struct graph *graph, node_id id)
 {
     struct node *node = &graph->nodes.items[id];
+    prefetch_surroundings(graph, node);
     node->queued = false;
     bool complete = bits_complete(node->bits);
     if (node->operation != NO_OPERATION)
         apply_operation(graph, id);
     for (uint32_t i = node->first_use; i && !graph->conflict; i = graph->uses.items[i].next) {
         struct use use = graph->uses.items[i];
+        prefetch_user(graph, graph->uses.items[use.next]);
         if (use.kind == USE_OPERAND)
             apply_operation(graph, use.index);
         else if (use.kind == USE_LINK)
             apply_link(graph, use.index);
         else if (complete && use.kind == USE_CALL)
             apply_call(graph, use.index);
-        else if (complete)
+        else if (use.kind == USE_WATCH && (complete || node->bits.value >> ADDRESS_BITS))
             graph_grew(graph, array_push(&graph->completed, use.index));
     }
 }
@@ -143,6 +177,7 @@ static void drop_done(struct graph *graph)
 bool graph_settle(struct graph *graph, size_t limit)
 {
     for (; limit && graph->changed_done < graph->changed.count && !graph->conflict; limit--) {
+        prefetch_queue(graph);
         spread(graph, graph->changed.items[graph->changed_done++]);
         if (graph->changed_done > 4096 && graph->changed_done > graph->changed.count / 2)
             drop_done(graph);

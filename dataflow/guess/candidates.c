@@ -351,6 +351,23 @@ static void play_off(struct search *search, struct root root, uint64_t effort)
         *ranking = before;
 }
 
+/* A buffer that was overwritten often leaves a copy elsewhere, which fits perfectly. */
+static bool is_astray(const struct search *search)
+{
+    enum {
+        LEAST_VOTES = 16
+    };
+    uint64_t lowest = UINT64_MAX, highest = 0, value = search->ranking->best.value;
+    for (size_t i = 0; i < search->hint_count; i++) {
+        lowest = MIN(lowest, search->hints[i].value);
+        highest = MAX(highest, search->hints[i].value);
+    }
+    if (search->stride != 1 || search->hint_count < 2 || search->ranking->votes < LEAST_VOTES ||
+        (value >= lowest && value <= highest))
+        return false;
+    return (value < lowest ? lowest - value : value - highest) / 4 > highest - lowest;
+}
+
 bool search_candidates(struct guesser *guesser, struct root root, uint64_t effort, struct ranking *ranking)
 {
     struct slice *slice = guesser->slice;
@@ -385,6 +402,7 @@ bool search_candidates(struct guesser *guesser, struct root root, uint64_t effor
     const struct final_page *page = page_cache_get(slice->pages, ranking->best.value);
     ranking->is_on_stack = page->kind == PLACE_STACK;
     ranking->is_in_module = page->is_in_module;
+    ranking->is_astray = page->kind == PLACE_WRITABLE && is_astray(&search);
     return ranking->best.outcome.score >= 0 &&
            (ranking->best.outcome.score >= ranking->second.outcome.score + LEAST_MARGIN ||
             ranking->best.votes + ranking->best.peers > ranking->second.votes + ranking->second.peers);

@@ -10,8 +10,8 @@ enum {
     MOST_ODDS_FROM_TRIAL = 6,
     MOST_BORDERING_PAGES = 512,
     /* Work. Each round may use a share of what its stage has left, and each root a share of that. */
-    BASE_BUDGET = 1 << 24,
-    BUDGET_PER_ACCESS = 16,
+    BASE_BUDGET = 1 << 23,
+    BUDGET_PER_ACCESS = 4,
     EFFORT_PER_WEIGHT = 256,
     ROUND_SHARE = 2,
     ROOT_SHARE = 8,
@@ -43,6 +43,7 @@ void guesser_free(struct guesser *guesser)
     access_history_free(&guesser->access_history);
     free(guesser->turns);
     map_free(&guesser->searched);
+    map_free(&guesser->effort_in_vain);
     map_free(&guesser->inversion_of_key);
     array_free(&guesser->guesses);
     array_free(&guesser->rejected);
@@ -122,8 +123,14 @@ static bool guess_root(struct guesser *guesser, struct root root, unsigned failu
     slice_build(slice, &guesser->found, root.node, MIN(MAX(2 * weight, LEAST_SLICE), USUAL_SLICE));
     struct ranking ranking;
     uint64_t effort = MIN(weight * EFFORT_PER_WEIGHT, left / ROOT_SHARE) >> MIN(failures / 2, 6);
-    if (!search_candidates(guesser, root, effort, &ranking))
+    /* Each stage meets the same roots again, and most have learnt nothing since. */
+    uint64_t question = mix_hash(mix_hash(root.node, slice->count), slice->possible_evidence);
+    if (2 * (uint64_t)map_get(&guesser->effort_in_vain, question) > effort)
         return false;
+    if (!search_candidates(guesser, root, effort, &ranking)) {
+        graph_grew(slice->memory->graph, map_put(&guesser->effort_in_vain, question, effort + 1));
+        return false;
+    }
     float odds = odds_against_guess(&ranking, failures) +
                  odds_from_stake(&ranking, 100 * weight / slice->memory->accesses.count);
     return try_out(guesser,
@@ -161,10 +168,13 @@ static void guess_invariants(struct guesser *guesser, enum risk allowed)
         struct bits bits;
         unsigned calls = count_agreeing(graph, invariant, &bits);
         /* A window tends to begin in a long call, whose counts are unlike the others'. */
-        if (page_cache_get(&guesser->pages, bits.value)->kind == PLACE_UNMAPPED)
+        const struct final_page *page = page_cache_get(&guesser->pages, bits.value);
+        if (page->kind == PLACE_UNMAPPED)
             continue;
+        float odds = odds_against_invariant(calls, page->kind == PLACE_WRITABLE && !page->is_in_module,
+                                            bits.value % 8 == 0);
         try_out(guesser, (struct guess){invariant->node, i, bits.value, ASSUMED_INVARIANT},
-                &(struct ranking){0}, odds_against_invariant(calls), allowed);
+                &(struct ranking){0}, odds, allowed);
     }
 }
 

@@ -23,6 +23,7 @@ struct guesser {
     } * turns; /* for each site */
     struct slice *slice;
     struct map searched;         /* the stretches of candidates that one search has been through */
+    struct map effort_in_vain;   /* by a hash of a root and its slice */
     ARRAY(struct guess) guesses; /* they outlive a retraction */
     ARRAY(uint64_t) touched_pages;
     ARRAY(uint64_t) bordering_pages; /* constant ones near those, the nearest first */
@@ -65,6 +66,7 @@ struct ranking {
     bool is_narrow;                 /* the root has few unknown bits */
     bool is_placed;                 /* it was loaded from a known address */
     bool is_on_stack, is_in_module; /* the winner points there */
+    bool is_astray;                 /* it points at bytes far from all of many precedents */
 };
 
 /* Looks for the value of a root that best fits its slice, which is built. False if there is none. */

@@ -41,7 +41,8 @@ struct access {
     bool resolved : 1, exact : 1, wide : 1;
     bool uses_frame : 1; /* its instruction forms addresses from the stack or frame pointer */
     bool by_kernel : 1;
-    bool is_private : 1; /* it maps memory that no other process or file shares */
+    bool is_private : 1;   /* it maps memory that no other process or file shares */
+    bool is_confirmed : 1; /* its inferred address led to a value that was known on safer grounds */
     /* While it is unresolved. */
     bool superseded : 1; /* a later store has the same symbolic address */
     bool linked_symbolically : 1;
@@ -151,6 +152,14 @@ static inline blame_id access_blame(const struct memory *memory, uint32_t index)
     return access->exact
                ? 0
                : MAX(node_blame(memory->graph, access->base), node_blame(memory->graph, access->extent));
+}
+
+static inline size_t count_unresolved(const struct memory *memory)
+{
+    size_t count = 0;
+    for (size_t site = 0; site < memory->site_count; site++)
+        count += memory->sites[site].unresolved;
+    return count;
 }
 
 /* False while the address or extent is not known. */

@@ -38,7 +38,7 @@ void bitset_free(struct bitset *set)
     *set = (struct bitset){0};
 }
 
-uint32_t bitset_next(const struct bitset *set, uint32_t index)
+uint32_t bitset_seek_next(const struct bitset *set, uint32_t index)
 {
     if (index >= set->size)
         return 0;
@@ -54,7 +54,7 @@ uint32_t bitset_next(const struct bitset *set, uint32_t index)
     return 0;
 }
 
-uint32_t bitset_previous(const struct bitset *set, uint32_t index)
+uint32_t bitset_seek_previous(const struct bitset *set, uint32_t index)
 {
     index = MIN(index, set->size);
     for (unsigned level = 0; level < BITSET_LEVELS; level++, index = index / 64 - 1) {

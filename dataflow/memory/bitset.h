@@ -47,9 +47,22 @@ static inline bool bitset_empty(const struct bitset *set)
     return !set->levels[BITSET_LEVELS - 1][0];
 }
 
-/* The least member at or above `index`, and the greatest at or below it. */
-uint32_t bitset_next(const struct bitset *set, uint32_t index);
-uint32_t bitset_previous(const struct bitset *set, uint32_t index);
+uint32_t bitset_seek_next(const struct bitset *set, uint32_t index);
+uint32_t bitset_seek_previous(const struct bitset *set, uint32_t index);
+
+/* The least member at or above `index`. */
+static inline uint32_t bitset_next(const struct bitset *set, uint32_t index)
+{
+    uint64_t above = index < set->size ? set->levels[0][index / 64] >> index % 64 : 0;
+    return above ? index + __builtin_ctzll(above) : bitset_seek_next(set, index);
+}
+
+/* The greatest at or below it. */
+static inline uint32_t bitset_previous(const struct bitset *set, uint32_t index)
+{
+    uint64_t below = index < set->size ? set->levels[0][index / 64] << (63 - index % 64) : 0;
+    return below ? index - __builtin_clzll(below) : bitset_seek_previous(set, index);
+}
 
 /* A member of [first, end) near its middle, or 0. Whoever waits for a range to empty, one member at a time,
  * is woken only a few times if the members leave in order, from either side. */

@@ -9,10 +9,9 @@ enum {
 
 /* A rare field can share its word with a hot one. Long walks past those are rationed, to keep the whole
  * linear. */
-static size_t neighbours(struct inference *inference, const struct entry *entry, bool later, uint8_t bytes,
-                         struct neighbour found[8], uint8_t *unmet)
+static size_t walk(struct inference *inference, uint32_t from, bool later, uint8_t bytes,
+                   struct neighbour found[8], uint8_t *unmet)
 {
-    uint32_t from = later ? entry->later : entry->earlier;
     for (size_t limit = SHORT_WALK;; limit *= 4) {
         size_t count = chain_neighbours(inference->memory, from, later, bytes, limit, found, unmet);
         uint8_t met = *unmet;
@@ -22,6 +21,18 @@ static size_t neighbours(struct inference *inference, const struct entry *entry,
             return count;
         inference->walk_budget -= 4 * limit;
     }
+}
+
+static inline size_t neighbours(struct inference *inference, const struct entry *entry, bool later,
+                                uint8_t bytes, struct neighbour found[8], uint8_t *unmet)
+{
+    uint32_t from = later ? entry->later : entry->earlier;
+    const struct entry *next = &inference->memory->entries.items[from];
+    if (!bytes || bytes & ~next->bytes || !next->live)
+        return walk(inference, from, later, bytes, found, unmet);
+    *unmet = 0;
+    *found = (struct neighbour){from, bytes};
+    return 1;
 }
 
 struct sighting sighting_before(const struct memory *memory, uint64_t word, struct sighting nearest,
@@ -103,12 +114,12 @@ bool was_released(const struct inference *inference, const struct stretch *stret
                                  stretch->later.step);
 }
 
-/* Whether the ends agree in some bits that are not all zero. */
-static bool is_confirmed(const struct graph *graph, const struct link *link)
+/* The ones that both ends have, if they agree. */
+static uint64_t agreement(const struct graph *graph, const struct link *link)
 {
     struct bits a = bits_select(node_bits(graph, link->a), byte_mask(link->bytes), link->shift);
     struct bits b = node_bits(graph, link->b);
-    return a.value & b.value && !((a.value ^ b.value) & a.known & b.known);
+    return (a.value ^ b.value) & a.known & b.known ? 0 : a.value & b.value;
 }
 
 /* The assumption that placed one end gets credit if the values agree, though neither rests on it. */
@@ -116,11 +127,19 @@ static void give_credit(struct inference *inference, const struct link *link, ui
                         uint32_t later)
 {
     const struct graph *graph = inference->graph;
+    uint64_t ones = agreement(graph, link);
+    if (!ones)
+        return;
     blame_id first = access_blame(inference->memory, earlier),
              second = access_blame(inference->memory, later);
+    blame_id others = MAX(MIN(first, second), MAX(node_blame(graph, link->a), node_blame(graph, link->b)));
+    if (MAX(first, second) <= others)
+        return;
     struct record *record = &inference->records.items[MAX(first, second) & BLAME_NUMBER_MASK];
-    if (first != second && MAX(first, second) > MAX(node_blame(graph, link->a), node_blame(graph, link->b)))
-        record->credit += record->credit < UINT16_MAX && is_confirmed(graph, link);
+    record->credit += record->credit < UINT16_MAX;
+    /* Small numbers agree by chance, as when an index is one off. */
+    if (others >> BLAME_RISK_SHIFT <= RISK_MODEST && ones > UINT16_MAX)
+        inference->memory->accesses.items[first > second ? earlier : later].is_confirmed = true;
 }
 
 /* Tries the link from `earlier` to a later entry, on behalf of `owner`, which is one of the two. */
@@ -138,7 +157,7 @@ static void try_link(struct inference *inference, uint32_t owner, struct sightin
         .bytes = earlier.shift >= 0 ? bytes << earlier.shift : bytes >> -earlier.shift,
         .shift = later->shift - earlier.shift,
     };
-    inference->trial.confirmations += inference->trial.is_on && is_confirmed(inference->graph, &link);
+    inference->trial.confirmations += inference->trial.is_on && agreement(inference->graph, &link);
     if (link_is_redundant(inference->graph, &link)) {
         give_credit(inference, &link, earlier.access, later->access);
         later->decided |= bytes;

@@ -171,6 +171,7 @@ static void rank(struct assessment *assessment, uint32_t first, uint32_t end, ui
 {
     const struct memory *memory = assessment->risks->memory;
     const struct stretch *stretch = assessment->stretch;
+    prefetch_item(&memory->accesses.items[culprit]);
     struct suspect suspect = suspects_between(assessment->risks->suspects, stretch, first, end);
     culprit = suspect.store ?: culprit;
     struct crossing crossing = {assessment->chain,

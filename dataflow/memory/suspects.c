@@ -14,6 +14,7 @@ struct grouping {
     uint32_t *members;
     struct group {
         uint32_t first, end, left;
+        uint32_t last_found; /* a position */
     } * groups;
     struct bitset unresolved; /* positions in `members` */
 };
@@ -80,10 +81,20 @@ static void grouping_free(struct grouping *grouping)
     bitset_free(&grouping->unresolved);
 }
 
-static uint32_t position_of(const struct grouping *grouping, const struct group *group, uint32_t access)
+/* Questions come in runs through time, so it searches outwards from the last answer. */
+static uint32_t position_of(const struct grouping *grouping, struct group *group, uint32_t access)
 {
-    return group->first +
-           FIRST_WHERE(i, group->end - group->first, grouping->members[group->first + i] >= access);
+    const uint32_t *members = grouping->members;
+    uint32_t low = MAX(group->last_found, group->first), high = low;
+    for (uint32_t stride = 1; low > group->first && members[low - 1] >= access; stride *= 4) {
+        high = low - 1;
+        low -= MIN(stride, low - group->first);
+    }
+    for (uint32_t stride = 1; high < group->end && members[high] < access; stride *= 4) {
+        low = high + 1;
+        high += MIN(stride, group->end - high);
+    }
+    return group->last_found = low + FIRST_WHERE(i, high - low, members[low + i] >= access);
 }
 
 static void set_suspect(struct grouping *grouping, uint32_t group_index, uint32_t access, bool is_suspect)
@@ -100,10 +111,11 @@ static void set_suspect(struct grouping *grouping, uint32_t group_index, uint32_
 static uint32_t member_between(const struct grouping *grouping, uint32_t group_index, uint32_t first,
                                uint32_t end)
 {
-    const struct group *group = &grouping->groups[group_index];
-    if (!group->left)
+    struct group *group = &grouping->groups[group_index];
+    uint32_t low = group->left ? position_of(grouping, group, first) : group->end;
+    if (low == group->end || grouping->members[low] >= end)
         return 0;
-    uint32_t low = bitset_next(&grouping->unresolved, position_of(grouping, group, first));
+    low = bitset_next(&grouping->unresolved, low);
     if (!low || low >= group->end || grouping->members[low] >= end)
         return 0;
     return grouping->members[bitset_within(&grouping->unresolved, low, position_of(grouping, group, end))];

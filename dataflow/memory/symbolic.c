@@ -112,7 +112,6 @@ static bool is_number_or_address(const struct memory *memory, uint64_t print)
 {
     enum {
         NUMBER_BITS = 35, /* as many as a page's number has */
-        ADDRESS_BITS = 47,
     };
     return !(print >> NUMBER_BITS) || !(-print >> NUMBER_BITS) ||
            (!(print >> ADDRESS_BITS) &&

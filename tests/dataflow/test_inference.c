@@ -393,6 +393,113 @@ TEST(a_guess_that_needs_a_risky_link_may_place_the_store_that_made_it_risky)
     assert_inferred(&run, target, BASE + TARGET);
 }
 
+TEST(text_is_not_taken_for_the_upper_half_of_a_pointer)
+{
+    for (uint32_t half = 0x7f00; half; half <<= 16) {
+        CLEANUP(stop) struct run run = {0};
+        memcpy(run.now.memory, &half, sizeof half);
+        start(&run);
+        node_id upper = load_at(&run, graph_constant(run.graph, BASE), 0, 4);
+        load_at(&run,
+                graph_apply(run.graph, OP_OR, 64, apply(&run, OP_SHL, upper, 32),
+                            graph_unknown(run.graph, 32), 0),
+                0, 8);
+        store_somewhere(&run, 1, 0);
+        infer(&run);
+        assert_int_equal(graph_partial(run.graph, upper).known == UINT64_MAX, half == 0x7f00);
+    }
+}
+
+/* A lost pointer, through which so many bytes were read that the core has at `offset`. */
+static node_id pointer_to_bytes(struct run *run, size_t offset, int32_t length)
+{
+    node_id pointer = graph_unknown(run->graph, 64);
+    for (int32_t i = 0; i < length; i++)
+        graph_assert(run->graph, load_at(run, pointer, i, 1), bits_constant(run->now.memory[offset + i]));
+    return pointer;
+}
+
+TEST(bytes_far_from_the_rest_of_their_buffer_are_taken_for_a_copy)
+{
+    enum {
+        BUFFER = 96
+    };
+    for (size_t offset = BUFFER; offset < PAGE_BYTES; offset *= 32) {
+        CLEANUP(stop) struct run run = {0};
+        fill_at_random(run.now.memory, sizeof run.now.memory);
+        start(&run);
+        node_id pointer = pointer_to_bytes(&run, offset, 64);
+        for (int32_t i = 0; i < BUFFER; i++)
+            load_at(&run, graph_constant(run.graph, BASE + i), 0, 1);
+        infer(&run);
+        assert_int_equal(graph_partial(run.graph, pointer).known == UINT64_MAX, offset == BUFFER);
+    }
+}
+
+TEST(a_place_is_not_chosen_over_one_that_fits_nearly_as_well)
+{
+    enum {
+        LENGTH = 1024
+    };
+    for (size_t shared = 0; shared < LENGTH; shared += LENGTH - 8) {
+        CLEANUP(stop) struct run run = {0};
+        fill_at_random(run.now.memory, sizeof run.now.memory);
+        memcpy(run.now.memory + 2 * (size_t)LENGTH, run.now.memory, shared);
+        start(&run);
+        node_id pointer = pointer_to_bytes(&run, 0, LENGTH);
+        infer(&run);
+        assert_int_equal(graph_partial(run.graph, pointer).known == UINT64_MAX, !shared);
+    }
+}
+
+TEST(a_cursor_into_the_heap_is_not_taken_for_an_invariant)
+{
+    for (uint64_t value = BASE + 8; value <= BASE + 9; value++) {
+        CLEANUP(stop) struct run run = {0};
+        start(&run);
+        struct invariant invariant = {graph_unknown(run.graph, 64), .count = 32};
+        for (uint32_t call = 0; call < invariant.count; call++)
+            invariant.samples[call] = (struct sample){graph_constant(run.graph, value), call};
+        load_at(&run, invariant.node, 0, 1);
+        run.inference = inference_run(
+            run.memory, &(struct inference_options){.invariants = &invariant, .invariant_count = 1});
+        assert_int_equal(graph_partial(run.graph, invariant.node).known == UINT64_MAX, value % 8 == 0);
+    }
+}
+
+/* As the head of a free list is, by an instruction that also has stores of unknown address. */
+static node_id pass_through_word(struct run *run, node_id value)
+{
+    memory_begin_step(run->memory, 0, 2);
+    memory_store(run->memory, at(run, 0), 8, value);
+    for (int i = 0; i < 8; i++)
+        memory_store(run->memory, (struct address){graph_unknown(run->graph, 64)}, 8,
+                     graph_unknown(run->graph, 64));
+    return load_at(run, graph_constant(run->graph, BASE), 0, 8);
+}
+
+TEST(what_is_found_through_a_pointer_bears_out_every_risky_link_that_gave_it)
+{
+    enum {
+        OBJECT = 2048
+    };
+    for (int32_t seen = 0; seen <= 32; seen += 32) {
+        CLEANUP(stop) struct run run = {0};
+        fill_at_random(run.now.memory, sizeof run.now.memory);
+        start(&run);
+        node_id pointer = graph_unknown(run.graph, 64);
+        node_id last = pass_through_word(&run, pass_through_word(&run, pass_through_word(&run, pointer)));
+        graph_assert(run.graph, last, bits_constant(BASE + OBJECT));
+        for (int32_t i = 0; i < seen; i += 8) {
+            uint64_t value;
+            memcpy(&value, run.now.memory + OBJECT + i, sizeof value);
+            graph_assert(run.graph, load_at(&run, pointer, i, 8), bits_constant(value));
+        }
+        infer(&run);
+        assert_int_equal(graph_partial(run.graph, pointer).value, seen ? BASE + OBJECT : 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -408,6 +515,11 @@ int main(void)
         cmocka_unit_test(a_pointer_is_found_in_a_table_some_pages_from_its_known_uses),
         cmocka_unit_test(a_pointer_is_found_by_the_outcomes_of_comparisons_alone),
         cmocka_unit_test(a_guess_that_needs_a_risky_link_may_place_the_store_that_made_it_risky),
+        cmocka_unit_test(text_is_not_taken_for_the_upper_half_of_a_pointer),
+        cmocka_unit_test(bytes_far_from_the_rest_of_their_buffer_are_taken_for_a_copy),
+        cmocka_unit_test(a_place_is_not_chosen_over_one_that_fits_nearly_as_well),
+        cmocka_unit_test(a_cursor_into_the_heap_is_not_taken_for_an_invariant),
+        cmocka_unit_test(what_is_found_through_a_pointer_bears_out_every_risky_link_that_gave_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
