@@ -18,7 +18,9 @@ from workloads import Workload
 
 BUILD = Path(os.environ.get("REVERSE_BUILD", Path(__file__).parent.parent / "build")).resolve()
 MOMENTS = [0.5, 1.1, 1.9]  # seconds into a run that saving the truth slows down
-HALVES = {"tuned": workloads.TUNED + workloads.ALSO_TUNED, "untuned": workloads.UNTUNED}
+HALVES = {"tuned": workloads.TUNED + workloads.ALSO_TUNED + workloads.OPENED,
+          "untuned": [each for each in workloads.UNTUNED + workloads.ALSO_UNTUNED
+                      if each not in workloads.OPENED]}
 LENGTHS = [10_000, 100_000, 1_000_000]
 RING_BYTES_PER_INSTRUCTION = 4  # as --buffer counts them, when the truth is saved too
 

@@ -1,6 +1,6 @@
 """The programs of the accuracy benchmark, and their inputs.
 
-The split is final. The engine is developed against the failures of the tuned half only.
+The engine is developed against the failures of the tuned half only.
 Each command runs for a second or more, in a folder that `prepare` fills.
 """
 import json
@@ -118,6 +118,13 @@ UNTUNED = [
     Workload("clang-format", "C++", ["clang-format", "--style=LLVM", "functions.c"]),
     Workload("words", "-O0", ["./words", "text"]),
     Workload("pigz", "threads", ["pigz", "-p2", "-9c", "text", "text", "text", "text"]),
+]
+# The engine was mended on windows of these two, so the accuracy benchmark counts them as tuned. The
+# programs that take their places there were chosen before they were first run.
+OPENED = [each for each in UNTUNED if each.name in ("bzip2", "xmllint")]
+ALSO_UNTUNED = [
+    Workload("lz4", "compressor", ["lz4", "-9cm", "text", "text", "text", "text"]),
+    Workload("troff", "text tool", ["troff", "-Tascii", "-Ww", "text"]),
 ]
 
 
