@@ -200,6 +200,10 @@ size_t dump_read(struct dump *dump, uint64_t address, void *into, size_t size);
 /* From the read-only segments of an unloaded module's file. */
 size_t dump_read_unloaded(const struct dump *dump, const struct dump_module *module, uint64_t address,
                           void *into, size_t size);
+/* The 8 bytes that the kernel or loader mapped there, in a writable segment of a module. False if it has
+ * none. */
+bool dump_read_initial(const struct dump *dump, const struct dump_module *module, uint64_t address,
+                       uint64_t *value);
 /* The code generation rises whenever code that has run is unmapped or rewritten. */
 size_t dump_read_code(struct dump *dump, uint32_t generation, uint64_t address, void *into, size_t size);
 /* Whether any code in the range was different in some generation. */

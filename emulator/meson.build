@@ -8,6 +8,7 @@ emulator_sources = files(
   'lift/bits.c',
   'lift/control.c',
   'lift/flags.c',
+  'lift/floating.c',
   'lift/integer.c',
   'lift/lift.c',
   'lift/mask.c',

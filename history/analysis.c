@@ -176,6 +176,13 @@ static bool find_frames(struct analysis *analysis, uint32_t number)
     return is_found;
 }
 
+static bool begins_with_process(const struct analysis *analysis)
+{
+    const struct history *history = analysis->history;
+    return analysis->runs.count && !analysis->runs.items[0].first_index && !history->options.paper_rules &&
+           history->timeline.threads.items[analysis->pieces.items[0].thread].path.from_process_start;
+}
+
 /* The newest segment also answers for the threads that have come to their end. */
 static bool create_parts(struct analysis *analysis)
 {
@@ -189,7 +196,9 @@ static bool create_parts(struct analysis *analysis)
     bool is_newest = analysis->end == timeline->step_count;
     struct final_memory final = core_memory_as_final(&history->core);
     final.amend = is_newest ? NULL : amend_final_word;
-    final.inherit = segment_inherits(analysis->segment) ? inherit_word : NULL;
+    final.inherit = segment_inherits(analysis->segment) ? inherit_word
+                    : begins_with_process(analysis)     ? inherit_initial_word
+                                                        : NULL;
     final.amend_context = analysis;
     memory_set_final(analysis->memory, &final);
     for (uint32_t i = 0; i < timeline->threads.count; i++) {

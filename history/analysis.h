@@ -18,6 +18,7 @@ enum convention {
     CONVENTION_UNWOUND = 0x400,  /* at a call that is still on the stack */
     CONVENTION_CARRIED = 0x500,  /* from another segment */
     CONVENTION_BLOCK_SIZE = 0x600,
+    CONVENTION_RESTORED = 0x700, /* by xrstor */
     CONVENTION_MASK = 0xff00,
 };
 

@@ -123,6 +123,9 @@ static void describe_convention(struct history *history, const struct assumption
     else if (assumption->tag == CONVENTION_BLOCK_SIZE)
         snprintf(text, size, "malloc at %s gave a block of the size asked for, as glibc's cache does",
                  first.text);
+    else if (assumption->tag == CONVENTION_RESTORED)
+        snprintf(text, size, "the vector registers that were saved at %s were restored unchanged",
+                 first.text);
     else if (assumption->tag == CONVENTION_ROUNDING)
         snprintf(text, size, "the call or signal at %s left the rounding mode alone, as the ABI says",
                  first.text);

@@ -75,6 +75,15 @@ void inherit_word(void *context, uint64_t address, struct final_word *word)
     word->known = 0;
 }
 
+/* The kernel maps the program. Its libraries come later. */
+void inherit_initial_word(void *context, uint64_t address, struct final_word *word)
+{
+    struct dump *dump = ((const struct analysis *)context)->history->dump;
+    const struct dump_module *module = dump_module_at(dump, address);
+    if (module && module->is_program && dump_read_initial(dump, module, address, &word->value))
+        word->known = word->inferred = UINT8_MAX;
+}
+
 void amend_final_word(void *context, uint64_t address, struct final_word *word)
 {
     const struct analysis *analysis = context;

@@ -31,11 +31,39 @@ static bool presume_call(struct analysis *analysis, struct machine *machine, uns
         if (!presume(analysis, (struct presumption){before, after, call, end, CONVENTION_PRESERVED | reg}))
             return false;
     }
-    /* The lazy binder restores it with all the rest, in a way that we do not follow. */
     return machine_changes_rounding(machine, call, end) ||
            presume(analysis, (struct presumption){machine_node(machine, R_MXCSR, call),
                                                   machine_node(machine, R_MXCSR, end + 1), call, end,
                                                   CONVENTION_ROUNDING});
+}
+
+static bool presume_restored(struct analysis *analysis, struct machine *machine,
+                             const struct state_detour *detour, unsigned reg)
+{
+    return presume(analysis,
+                   (struct presumption){machine_node(machine, reg, detour->save_step),
+                                        machine_node(machine, reg, detour->restore_step + 1),
+                                        detour->save_step, detour->restore_step, CONVENTION_RESTORED});
+}
+
+/* The floating-point arguments of a function's first call pass through the lazy binder. */
+static bool presume_detours(struct analysis *analysis, struct machine *machine)
+{
+    enum {
+        ARGUMENTS = 8,
+        HAS_XMM = 2,
+        HAS_YMM = 4,
+    };
+    const struct state_detour *detour;
+    for (size_t i = 0; machine && (detour = machine_detour(machine, i)); i++) {
+        unsigned lanes = !(detour->components & HAS_XMM) ? 0 : detour->components & HAS_YMM ? 4 : 2;
+        if (lanes && !presume_restored(analysis, machine, detour, R_MXCSR))
+            return false;
+        for (unsigned lane = 0; lane < ARGUMENTS * lanes; lane++)
+            if (!presume_restored(analysis, machine, detour, R_LANE(lane / lanes, lane % lanes)))
+                return false;
+    }
+    return true;
 }
 
 /* The index of the instruction that restores rsp from rbp before a return, or NO_INDEX. */
@@ -156,7 +184,8 @@ bool presume_conventions(struct analysis *analysis)
 {
     CLEANUP(frame_sizes_free) struct frame_sizes sizes = {0};
     for (uint32_t number = 0; number < analysis->history->timeline.threads.count; number++)
-        if (!presume_thread(analysis, &sizes, number) || !presume_open_calls(analysis, number))
+        if (!presume_thread(analysis, &sizes, number) || !presume_open_calls(analysis, number) ||
+            !presume_detours(analysis, analysis->threads[number].machine))
             return false;
     return true;
 }

@@ -98,6 +98,8 @@ bool outcomes_may_be_exact(const struct history *history);
 /* carrying.c: the memory in which a segment ends, and that with which it begins. */
 void amend_final_word(void *analysis, uint64_t address, struct final_word *word);
 void inherit_word(void *analysis, uint64_t address, struct final_word *word);
+/* For one that begins with the process. */
+void inherit_initial_word(void *analysis, uint64_t address, struct final_word *word);
 /* Turns the kind of a place in the core into what it was before the segments that are newer than `end`, which
  * must be chained. Returns the newest that changed it, or `end`. */
 const struct segment *rewind_place(const struct history *history, const struct segment *end, uint64_t address,

@@ -104,6 +104,23 @@ size_t dump_read_unloaded(const struct dump *dump, const struct dump_module *mod
     return 0;
 }
 
+bool dump_read_initial(const struct dump *dump, const struct dump_module *module, uint64_t address,
+                       uint64_t *value)
+{
+    const struct file *file = &dump->module_files.items[module->number].file;
+    struct cursor whole = cursor_over(file->bytes, file->size), headers = image_program_headers(whole);
+    for (Elf64_Phdr segment; cursor_read(&headers, &segment, sizeof segment);) {
+        uint64_t offset = address - module->bias - segment.p_vaddr;
+        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_W) || offset >= segment.p_memsz)
+            continue;
+        *value = 0;
+        size_t available, size = MIN(sizeof *value, segment.p_filesz - MIN(offset, segment.p_filesz));
+        const uint8_t *bytes = within(whole, segment.p_offset + offset, &available);
+        return !size || (bytes && available >= size && memcpy(value, bytes, size));
+    }
+    return false;
+}
+
 /* The first stretch of old code that could reach `address`. */
 static size_t first_old_code(const struct dump *dump, uint64_t address)
 {

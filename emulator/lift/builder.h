@@ -41,6 +41,10 @@ extern const struct form vector_forms[], vector_move_forms[];
 /* Makes the outputs unknown. */
 void lift_unmodelled(struct builder *b);
 void lift_x87(struct builder *b);
+/* False, having emitted nothing, if it is no floating-point form that can be evaluated. */
+bool lift_floating(struct builder *b);
+/* Of those forms, without the "v". NULL after the last. */
+const char *floating_name(size_t index);
 /* All of its state but the control word. */
 void forget_x87(struct builder *b);
 

@@ -78,13 +78,17 @@ static bool lift_save_state(struct builder *b, const struct form *form)
     return true;
 }
 
-static bool lift_restore_state(struct builder *b, const struct form *form UNUSED)
+static bool lift_restore_state(struct builder *b, const struct form *form)
 {
     lift_unmodelled(b);
     for (unsigned target = R_K0; target < R_COUNT; target++)
         set(b, target, unknown(b, 64));
-    forget_x87(b);
-    set(b, R_X87_CONTROL, unknown(b, 16));
+    /* The lowest bit of a mask selects the x87. */
+    slot has_x87 = form->operation ? truncated(b, R_RAX, 1) : constant(b, 1);
+    for (unsigned target = R_X87_CONTROL; target < R_ALL_COUNT; target++)
+        if (target != R_MXCSR)
+            set(b, target, choose(b, 64, has_x87, unknown(b, target == R_X87_CONTROL ? 16 : 64), target));
+    b->lifted.restores_state = form->operation;
     set(b, R_MXCSR, apply_number(b, OP_SHL, 32, unknown(b, 32), 6));
     set(b, SLOT_EXCEPTIONS, unknown(b, 6));
     return true;
@@ -156,8 +160,8 @@ const struct form control_forms[] = {
     {"xsaveopt64", lift_save_state, false},
     {"xsavec", lift_save_state, true},
     {"xsavec64", lift_save_state, true},
-    {"xrstor", lift_restore_state},
-    {"xrstor64", lift_restore_state},
+    {"xrstor", lift_restore_state, true},
+    {"xrstor64", lift_restore_state, true},
     {"fxrstor", lift_restore_state},
     {"fxrstor64", lift_restore_state},
     {"ldmxcsr", lift_mxcsr, UOP_LOAD},

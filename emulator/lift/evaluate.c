@@ -21,16 +21,11 @@ static const struct safe_form {
     const char *name;
     uint8_t precision;
 } safe_forms[] = {
-    {"addsd", 8},     {"subsd", 8},     {"mulsd", 8},    {"divsd", 8},    {"sqrtsd", 8},   {"minsd", 8},
-    {"maxsd", 8},     {"addss", 4},     {"subss", 4},    {"mulss", 4},    {"divss", 4},    {"sqrtss", 4},
-    {"minss", 4},     {"maxss", 4},     {"addpd", 8},    {"subpd", 8},    {"mulpd", 8},    {"divpd", 8},
-    {"addps", 4},     {"subps", 4},     {"mulps", 4},    {"divps", 4},    {"ucomisd", 8},  {"comisd", 8},
-    {"ucomiss", 4},   {"comiss", 4},    {"cmpsd", 8},    {"cmpss", 4},    {"cvtsi2sd", 8}, {"cvtsi2ss", 4},
-    {"cvttsd2si", 8}, {"cvttss2si", 4}, {"cvtsd2ss", 8}, {"cvtss2sd", 4}, {"roundsd", 8},  {"pcmpistri", 0},
-    {"pmullw", 0},    {"pmulld", 0},    {"pmuludq", 0},  {"pmaddwd", 0},  {"psadbw", 0},   {"psrad", 0},
-    {"psraw", 0},     {"packuswb", 0},  {"packsswb", 0}, {"packssdw", 0}, {"psubusb", 0},  {"psubusw", 0},
-    {"paddusb", 0},   {"pminsd", 0},    {"pmaxsd", 0},   {"pminsw", 0},   {"pmaxsw", 0},   {"pmovzxbw", 0},
-    {"pmovzxbd", 0},  {"pmovzxwd", 0},  {"pmovzxdq", 0}, {"pmovsxdq", 0}, {"crc32", 0},
+    {"cmpsd", 8},    {"cmpss", 4},    {"roundsd", 8}, {"pcmpistri", 0}, {"pmullw", 0},   {"pmulld", 0},
+    {"pmuludq", 0},  {"pmaddwd", 0},  {"psadbw", 0},  {"psrad", 0},     {"psraw", 0},    {"packuswb", 0},
+    {"packsswb", 0}, {"packssdw", 0}, {"psubusb", 0}, {"psubusw", 0},   {"paddusb", 0},  {"pminsd", 0},
+    {"pmaxsd", 0},   {"pminsw", 0},   {"pmaxsw", 0},  {"pmovzxbw", 0},  {"pmovzxbd", 0}, {"pmovzxwd", 0},
+    {"pmovzxdq", 0}, {"pmovsxdq", 0}, {"crc32", 0},
 };
 
 /* A register or the memory operand, of which `size` bytes count. */
@@ -187,27 +182,19 @@ static bool run_job(void *context, const uint64_t *inputs, uint64_t *outputs)
     return true;
 }
 
-static bool ends_with(const char *name, const char *suffix)
-{
-    return strcmp(name + strlen(name) - strlen(suffix), suffix) == 0;
-}
-
 /* Scalar instructions touch only the lowest element, and the rest is often unknown. */
-static struct unicorn_value value_of(const struct operand *operand, const struct safe_form *form,
-                                     bool is_output)
+static struct unicorn_value value_of(const struct operand *operand, const struct safe_form *form)
 {
     struct unicorn_value value = {operand->kind, operand->number, operand->size};
-    bool converts = strcmp(form->name, "cvtsd2ss") == 0 || strcmp(form->name, "cvtss2sd") == 0;
-    if (operand->kind == OPERAND_VECTOR && form->precision && !ends_with(form->name, "ps") &&
-        !ends_with(form->name, "pd"))
-        value.size = converts && is_output ? 12 - form->precision : form->precision;
+    if (operand->kind == OPERAND_VECTOR && form->precision)
+        value.size = form->precision;
     return value;
 }
 
 static void add_input(struct builder *b, struct job *job, const struct operand *operand,
                       const struct safe_form *form)
 {
-    struct unicorn_value value = job->inputs[job->input_count++] = value_of(operand, form, false);
+    struct unicorn_value value = job->inputs[job->input_count++] = value_of(operand, form);
     struct vector lanes = get_vector(b, operand, 0);
     for (unsigned lane = 0; lane < lanes_of(value); lane++)
         b->evaluation.inputs[b->evaluation.input_count++] =
@@ -217,7 +204,6 @@ static void add_input(struct builder *b, struct job *job, const struct operand *
 static bool plan(struct builder *b, struct job *job, const struct safe_form *form)
 {
     const struct instruction *instruction = b->instruction;
-    bool ignores_old = strncmp(form->name, "cvt", 3) == 0 || strncmp(form->name, "sqrt", 4) == 0;
     const struct operand *output = NULL;
     for (size_t i = 0; i < instruction->effect_count; i++) {
         const struct effect *effect = &instruction->effects[i];
@@ -225,10 +211,10 @@ static bool plan(struct builder *b, struct job *job, const struct safe_form *for
             continue;
         if (effect->operand.is_high_byte || job->input_count == MAX_VALUES)
             return false;
-        if (effect->reads && !(effect->writes && ignores_old))
+        if (effect->reads)
             add_input(b, job, &effect->operand, form);
         if (effect->writes)
-            job->output = value_of(output = &effect->operand, form, true);
+            job->output = value_of(output = &effect->operand, form);
     }
     if (form->precision)
         b->evaluation.inputs[b->evaluation.input_count++] = R_MXCSR;

@@ -88,7 +88,7 @@ static void find_meaning(struct lifter *lifter, const struct instruction *instru
         if (form && form->lift(b, form) && !b->overflowed)
             return;
         builder_start(b, instruction);
-        if (lift_evaluated(lifter->evaluator, lifter->decoder, b, bytes))
+        if (lift_floating(b) || lift_evaluated(lifter->evaluator, lifter->decoder, b, bytes))
             return;
     }
     builder_start(b, instruction);

@@ -20,12 +20,13 @@ struct lifted {
     uint64_t address;
     uint64_t target; /* of a direct branch, jump or call, or 0 */
     uint8_t length;
-    uint8_t flow;       /* enum control_flow */
-    bool is_fence;      /* locked, mfence or a system call: earlier stores are visible after it */
-    bool is_repeated;   /* a string instruction with a rep prefix */
-    bool is_piecewise;  /* it accesses many places, and may be interrupted between them */
-    bool may_raise;     /* floating-point exceptions, whose flags it then adds to MXCSR */
-    bool sets_rounding; /* it loads MXCSR alone, as a program does to change it */
+    uint8_t flow;        /* enum control_flow */
+    bool is_fence;       /* locked, mfence or a system call: earlier stores are visible after it */
+    bool is_repeated;    /* a string instruction with a rep prefix */
+    bool is_piecewise;   /* it accesses many places, and may be interrupted between them */
+    bool may_raise;      /* floating-point exceptions, whose flags it then adds to MXCSR */
+    bool restores_state; /* the components that rax selects */
+    bool sets_rounding;  /* it loads MXCSR alone, as a program does to change it */
     /* General registers, a bit each. `reads` has all that it reads, hidden operands too. `uses` has those
      * that it names as a source or in an address. Zeroing idioms and nops have neither. */
     uint16_t reads, uses, writes;

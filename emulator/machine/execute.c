@@ -97,6 +97,8 @@ static void run_rare(struct machine *machine, const struct lifted *lifted, const
         break;
     case UOP_SAVE_STATE:
         save_state(machine, a, b, uop->operation);
+        machine->last_save = (struct state_detour){
+            machine->step, .components = graph_bits(machine->graph, b).value, lifted->address};
         break;
     case UOP_REPORT:
         if (machine->loaded.sizes[0] == uop->size)
@@ -186,6 +188,19 @@ static void raise_exceptions(struct machine *machine)
                 graph_apply(graph, OP_OR, 8, machine->slots[SLOT_EXCEPTIONS], graph_unknown(graph, 6), 0));
 }
 
+static void note_restore(struct machine *machine, const struct lifted *lifted)
+{
+    enum {
+        SHORT_ROUTINE = 64 /* in bytes */
+    };
+    struct state_detour detour = machine->last_save;
+    detour.restore_step = machine->step;
+    detour.components &= graph_bits(machine->graph, machine->slots[R_RAX]).value;
+    machine->last_save.components = 0;
+    if (detour.components && lifted->address - detour.address < SHORT_ROUTINE)
+        machine->failed |= !array_push(&machine->detours, detour);
+}
+
 static void drop_observations(struct observed_lanes *lanes)
 {
     if (lanes->any) {
@@ -204,6 +219,8 @@ void machine_execute(struct machine *machine, uint32_t step, const struct lifted
     commit(machine, &lifted->meaning);
     if (lifted->may_raise)
         raise_exceptions(machine);
+    if (lifted->restores_state)
+        note_restore(machine, lifted);
     if (lifted->sets_rounding)
         machine_note_rounding_change(machine);
     machine->logged_result = NO_SLOT;

@@ -62,6 +62,11 @@ bool machine_changes_rounding(const struct machine *machine, uint32_t first, uin
     return next < count && steps[next] <= last;
 }
 
+const struct state_detour *machine_detour(const struct machine *machine, size_t index)
+{
+    return index < machine->detours.count ? &machine->detours.items[index] : NULL;
+}
+
 static void forget_registers(struct machine *machine)
 {
     for (unsigned target = 0; target < R_K0; target++)
@@ -98,6 +103,7 @@ void machine_free(struct machine *machine)
         array_free(&machine->histories[i].versions);
     array_free(&machine->flags_history);
     array_free(&machine->rounding_changes);
+    array_free(&machine->detours);
     free(machine);
 }
 
@@ -110,7 +116,7 @@ void machine_gap(struct machine *machine, uint32_t step)
 {
     machine->step = step;
     memory_barrier(machine->memory, true);
-    machine->program_break = 0;
+    machine->program_break = machine->last_save.components = 0;
     machine_note_rounding_change(machine);
     forget_registers(machine);
 }

@@ -70,5 +70,15 @@ node_id machine_node(struct machine *machine, unsigned reg, uint32_t step);
 /* Whether the program may have changed the controls in MXCSR on purpose, from `first` to `last`. */
 bool machine_changes_rounding(const struct machine *machine, uint32_t first, uint32_t last);
 
+/* An xsave and the xrstor that ends the same short routine, as in the lazy binder. */
+struct state_detour {
+    uint32_t save_step, restore_step;
+    uint32_t components; /* of both */
+    uint64_t address;    /* of the xsave */
+};
+
+/* NULL after the last. */
+const struct state_detour *machine_detour(const struct machine *machine, size_t index);
+
 /* What any register but R_RIP held before `step`. */
 struct partial_value machine_read(struct machine *machine, unsigned reg, uint32_t step);

@@ -33,6 +33,8 @@ struct machine {
     struct observed_lanes loaded, overwritten;
     slot logged_result; /* a register whose value after the next instruction will be observed, or NO_SLOT */
     ARRAY(uint32_t) rounding_changes; /* the steps */
+    struct state_detour last_save;
+    ARRAY(struct state_detour) detours;
     node_id slots[SLOT_COUNT];
     struct register_history {
         ARRAY(struct version) versions;

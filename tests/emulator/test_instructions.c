@@ -311,6 +311,9 @@ static size_t count_unproven(const struct trial *trial)
     for (size_t i = 0; evaluated_name(i); i++)
         if (!map_get(&trial->complete_runs, hash_of("", evaluated_name(i))) && ++count)
             print_error("%s was never evaluated\n", evaluated_name(i));
+    for (size_t i = 0; floating_name(i); i++)
+        if (!was_complete(trial, floating_name(i)) && ++count)
+            print_error("%s was never evaluated\n", floating_name(i));
     return count;
 }
 

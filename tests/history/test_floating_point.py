@@ -37,3 +37,8 @@ def test_a_changed_rounding_mode_misleads_nothing_without_logged_values(both):
     commands = ["p seen.third", "p seen.flushed", "p seen.long_third", "p $mxcsr", "p/x $fctrl"]
     for live, past in zip(*both("rounding", commands, "--values", "none", "--buffer", "64K")):
         assert past == live or "<unavailable>" in past
+
+
+def test_the_path_alone_gives_them_from_the_program_s_start(both):
+    live, past = both("start", ["p seen.third", "p seen.sum"], "--values", "none")
+    assert past == live

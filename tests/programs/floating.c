@@ -91,12 +91,24 @@ __attribute__((target("avx2,bmi2"))) static void operands(void)
     stop();
 }
 
+/* Nothing but the program's file says what `scale` was, and it goes through the lazy binder. */
+static void from_start(void)
+{
+    static volatile double scale = 0.3;
+    fesetround(FE_UPWARD);
+    seen.sum = (double)(scale / (long double)three + one);
+    seen.third = fma(scale, three, one) / three;
+    scale = 0;
+    stop();
+}
+
 int main(int count, char **arguments)
 {
     const char *name = count > 1 ? arguments[1] : "";
     (strcmp(name, "rounding") == 0    ? rounding
      : strcmp(name, "registers") == 0 ? registers
      : strcmp(name, "scatter") == 0   ? scatter
+     : strcmp(name, "start") == 0     ? from_start
                                       : operands)();
     for (size_t i = 0; i < sizeof seen; i++)
         ((volatile char *)&seen)[i] = 0;
