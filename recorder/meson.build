@@ -108,6 +108,7 @@ recorder_sources = files(
   'translate/spawns.c',
   'translate/spins.c',
   'translate/stops.c',
+  'translate/stored_tables.c',
   'translate/streams.c',
   'translate/translate.c',
   'translate/turns.c',

@@ -77,14 +77,15 @@ void cache_forget_all(struct cache *cache)
     cache->blocks_end.at = ARENA_BLOCKS;
     cache->stubs_end.at = ARENA_STUBS;
     sharing_free(&cache->sharing);
-    array_free(&cache->blocks);
-    array_free(&cache->originals);
-    array_free(&cache->bytes);
-    array_free(&cache->values);
-    array_free(&cache->variants);
-    array_free(&cache->points);
-    array_free(&cache->heads);
-    array_free(&cache->links);
+    table_free(&cache->stored, &cache->blocks);
+    table_free(&cache->stored, &cache->originals);
+    table_free(&cache->stored, &cache->bytes);
+    table_free(&cache->stored, &cache->values);
+    table_free(&cache->stored, &cache->variants);
+    table_free(&cache->stored, &cache->points);
+    table_free(&cache->stored, &cache->heads);
+    table_free(&cache->stored, &cache->links);
+    tables_unmap(&cache->stored);
 }
 
 void cache_free(struct cache *cache)
@@ -108,11 +109,15 @@ static bool make_room(struct cache *cache)
     cache->is_full |=
         cache->blocks_end.at > ARENA_STUBS - LARGEST_BLOCK_CODE ||
         cache->stubs_end.at > ARENA_HEADER - LARGEST_BLOCK_CODE || cache->variants.count > MOST_VARIANTS ||
-        !array_reserve(&cache->blocks, 1) || !forms_reserve(&cache->forms, MOST_INSTRUCTIONS + 1) ||
-        !array_reserve(&cache->bytes, MOST_BLOCK_BYTES) || !array_reserve(&cache->originals, PLENTY) ||
-        !array_reserve(&cache->values, PLENTY) || !array_reserve(&cache->variants, PLENTY) ||
-        !array_reserve(&cache->points, PLENTY) || !array_reserve(&cache->heads, PLENTY) ||
-        !array_reserve(&cache->links, PLENTY) || !sharing_make_room(cache, PLENTY);
+        !table_reserve(&cache->stored, &cache->blocks, 1) ||
+        !forms_reserve(&cache->forms, MOST_INSTRUCTIONS + 1) ||
+        !table_reserve(&cache->stored, &cache->bytes, MOST_BLOCK_BYTES) ||
+        !table_reserve(&cache->stored, &cache->originals, PLENTY) ||
+        !table_reserve(&cache->stored, &cache->values, PLENTY) ||
+        !table_reserve(&cache->stored, &cache->variants, PLENTY) ||
+        !table_reserve(&cache->stored, &cache->points, PLENTY) ||
+        !table_reserve(&cache->stored, &cache->heads, PLENTY) ||
+        !table_reserve(&cache->stored, &cache->links, PLENTY) || !sharing_make_room(cache, PLENTY);
     if (!cache->is_full)
         cache_prepare_pages(cache);
     return !cache->is_full;
@@ -194,7 +199,7 @@ void cache_list_on_pages(struct cache *cache, const struct block *block)
     const struct original *originals = originals_of(cache, block);
     uint64_t latest = UINT64_MAX;
     /* What make_room has promised must be left. */
-    cache->is_full |= !array_reserve(&cache->links, PLENTY + 2 * MOST_INSTRUCTIONS);
+    cache->is_full |= !table_reserve(&cache->stored, &cache->links, PLENTY + 2 * MOST_INSTRUCTIONS);
     for (const struct original *original = originals; original < originals + block->count; original++)
         for (uint64_t page = original->address / PAGE_BYTES; page * PAGE_BYTES < end_of(original);
              latest = page++)

@@ -11,6 +11,7 @@
 #include "recorder/translate/sharing.h"
 #include "recorder/translate/source.h"
 #include "recorder/translate/stops.h"
+#include "recorder/translate/stored_tables.h"
 #include "translator/branch.h"
 
 enum {
@@ -72,6 +73,7 @@ struct cache {
     struct plan plan;
     struct checks checks;
     struct side_exits side_exits;
+    struct stored_tables stored; /* may hold the arrays that follow */
     ARRAY(struct block) blocks;
     ARRAY(struct original) originals;
     byte_array bytes;

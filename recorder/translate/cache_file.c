@@ -56,6 +56,34 @@ static size_t pass_count(struct transfer *transfer, size_t count, size_t item_si
         pass_bytes(transfer, (array)->items, count_ * sizeof *(array)->items);                               \
     } while (0)
 
+/* A table begins at a page, so that it can be mapped. Returns where it is, and raises `size` by its room. */
+static void *pass_table(struct transfer *transfer, struct stored_tables *stored, void *items, size_t *size)
+{
+    uint8_t padding[PAGE_BYTES] = {0};
+    pass_bytes(transfer, padding, -transfer->size % PAGE_BYTES);
+    uint64_t start = transfer->size, length = *size;
+    if (transfer->kind != READING) {
+        pass_bytes(transfer, items, length);
+        return items;
+    }
+    transfer->size += length;
+    if ((transfer->has_failed = transfer->has_failed || transfer->size > transfer->file_size ||
+                                lseek(transfer->file, (off_t)transfer->size, SEEK_SET) < 0 ||
+                                !(items = tables_map(stored, transfer->file, (off_t)start, size))))
+        return NULL;
+    transfer->checksum = lzma_crc64(items, length, transfer->checksum);
+    return items;
+}
+
+#define PASS_TABLE(transfer, stored, array)                                                                  \
+    do {                                                                                                     \
+        (array)->count = pass_count(transfer, (array)->count, sizeof *(array)->items);                       \
+        size_t size_ = (array)->count * sizeof *(array)->items;                                              \
+        (array)->items = pass_table(transfer, stored, (array)->items, &size_);                               \
+        if ((transfer)->kind == READING)                                                                     \
+            (array)->capacity = size_ / sizeof *(array)->items;                                              \
+    } while (0)
+
 static void pass_map(struct transfer *transfer, struct map *map)
 {
     size_t capacity = pass_count(transfer, map->capacity, sizeof *map->slots);
@@ -91,14 +119,14 @@ static void pass_cache(struct transfer *transfer, struct cache *cache)
     PASS(transfer, sharing->rseq_offset);
     pass_code(transfer, cache, &cache->blocks_end, ARENA_BLOCKS, ARENA_STUBS);
     pass_code(transfer, cache, &cache->stubs_end, ARENA_STUBS, ARENA_HEADER);
-    PASS_ARRAY(transfer, &cache->blocks);
-    PASS_ARRAY(transfer, &cache->originals);
-    PASS_ARRAY(transfer, &cache->bytes);
-    PASS_ARRAY(transfer, &cache->values);
-    PASS_ARRAY(transfer, &cache->variants);
-    PASS_ARRAY(transfer, &cache->points);
-    PASS_ARRAY(transfer, &cache->heads);
-    PASS_ARRAY(transfer, &cache->links);
+    PASS_TABLE(transfer, &cache->stored, &cache->blocks);
+    PASS_TABLE(transfer, &cache->stored, &cache->originals);
+    PASS_TABLE(transfer, &cache->stored, &cache->bytes);
+    PASS_TABLE(transfer, &cache->stored, &cache->values);
+    PASS_TABLE(transfer, &cache->stored, &cache->variants);
+    PASS_TABLE(transfer, &cache->stored, &cache->points);
+    PASS_TABLE(transfer, &cache->stored, &cache->heads);
+    PASS_TABLE(transfer, &cache->stored, &cache->links);
     uint64_t checksum = transfer->checksum, stored = checksum;
     PASS(transfer, stored);
     transfer->has_failed |= stored != checksum;
@@ -144,6 +172,8 @@ void cache_file_read(const struct cache_files *files, uint64_t program, int file
     char path[NAME_SIZE];
     struct stat status = {0};
     bool is_ours = fstat(file, &status) == 0 && status.st_uid == geteuid();
+    if (is_ours && !tables_prepare(&cache->stored, status.st_size))
+        return;
     struct transfer transfer = {READING, file, 0, status.st_size, name_file(files, program, path), !is_ours};
     pass_cache(&transfer, cache);
     if (transfer.has_failed) {

@@ -86,7 +86,9 @@ void ring_prepare_pages(struct translated_thread *thread, uint64_t cursor)
     uint64_t start = (cursor + RING_STEP) & -(uint64_t)HUGE_PAGE, end = start + HUGE_PAGE;
     bool is_shared = start < slot_address(thread);
     bool can_reach = end <= ring_start(thread) + offset_in_ring(thread, &slot->ring_end);
-    bool can_afford = can_reach && rings_afford_huge_pages(space);
+    /* A virtual machine may have to fetch a huge page from its host, which pays only if it is used again. */
+    bool can_afford = can_reach && rings_afford_huge_pages(space) &&
+                      !(space->is_bare_later && start > ring_start(thread) + BARE_RING);
     bool goes_on =
         (is_shared && can_reach) || (can_afford && make_huge_page(space->file, start - ARENA_ADDRESS));
     /* Those requests also show when it is time for bare blocks. */
