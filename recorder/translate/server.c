@@ -25,11 +25,6 @@ static const double admission_period = 100e-6; /* seconds */
 
 static _Atomic int unspun_requests;
 
-static void wake(_Atomic uint32_t *word)
-{
-    syscall(SYS_futex, word, FUTEX_WAKE, 1);
-}
-
 void call_main_loop(const struct space *space)
 {
     ((struct translator *)space->tracer->own)->has_ptrace_requests = true;
@@ -50,7 +45,7 @@ void server_let_go(struct translated_thread *thread)
     if (thread->ptrace_request)
         call_main_loop(space);
     else if (atomic_exchange(&thread->slot->state, STATE_RUNNING) == STATE_ASLEEP)
-        wake(&thread->slot->state);
+        wake_all(&thread->slot->state);
 }
 
 /* Returns how long it may sleep, in seconds, or 0 for ever. */
@@ -156,7 +151,7 @@ bool server_start(struct space *space)
 void server_wake(struct space *space)
 {
     space->header->doorbell++;
-    wake(&space->header->doorbell);
+    wake_all(&space->header->doorbell);
 }
 
 void server_stop(struct space *space)

@@ -118,3 +118,16 @@ def test_the_oldest_translations_make_room(compiled, tmp_path):
     old.write_bytes(bytes(4 << 20))
     os.utime(old, (0, 0))
     assert record_with_disk(compiled(SOURCE, "-O2", "-static-pie"), tmp_path, "--code-cache", "4M") == [file]
+
+
+def test_stored_translations_can_be_outgrown(tmp_path):
+    sizes = []
+    for work in "", "use POSIX; use Data::Dumper; print Dumper(sort map { strftime('%c', gmtime) } 1 .. 9);":
+        dump = tmp_path / f"{len(work)}.dump"
+        support.run(*support.REAPING, support.REVERSE, "record", "--backend", "translate", "-o", dump, "--",
+                    "perl", "-e", work + "kill SEGV => $$",
+                    env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)})
+        assert logs.verdict(dump).startswith("reproduced")
+        file, = tmp_path.glob("reverse/code-*/*")
+        sizes.append(file.stat().st_size)
+    assert sizes[1] > 2 * sizes[0]
