@@ -12,8 +12,8 @@
 enum {
     /* Instructions that are replayed and checked in a second, on a slow machine. */
     CHECKED_A_SECOND = 300 * 1000 * 1000,
-    /* A shorter run is explained within seconds, so only someone at a terminal gets a first answer. */
-    QUICK_RUN = 16 * 1000 * 1000,
+    /* A shorter run takes about a second, so only someone at a terminal gets a first answer. */
+    QUICK_RUN = 4 * 1000 * 1000,
 };
 
 /* The first report is due within 2 seconds. */

@@ -5,7 +5,7 @@
 
 enum {
     MOST_CHECKPOINTS = 2048,
-    MOST_PASSING = 64,
+    MOST_PASSING = 256,
     NEAR_STEPS = 1 << 24,
     /* In microseconds of CPU time, or a busy machine would get more of them. A granule that is written takes
      * about 30 until it is saved. */
@@ -116,9 +116,9 @@ bool is_checkpoint_due(void)
 static void restore_checkpoint(struct checkpoint *checkpoint)
 {
     uint64_t step = checkpoint->step, base_step = memory_base_step();
+    memory_undo_writes(step);
     for (size_t i = count_until(MIN(step, base_step)), end = count_until(MAX(step, base_step)); i < end; i++)
-        memory_restore(step, &checkpoints.items[i].granules);
-    memory_restore(step, &(granule_list){0});
+        memory_restore(&checkpoints.items[i].granules);
     mappings.count = 0;
     SURELY(array_append(&mappings, checkpoint->mappings.items, checkpoint->mappings.count));
     unload_thread();
@@ -153,7 +153,8 @@ static bool leave_checkpoint(uint64_t step, uint64_t target)
 static bool leave_checkpoints(uint64_t step)
 {
     return (step < NEAR_STEPS || leave_checkpoint((step - NEAR_STEPS) & -(uint64_t)NEAR_STEPS, step)) &&
-           leave_checkpoint(step & -(uint64_t)SPAN_STEPS, step);
+           leave_checkpoint(step & -(uint64_t)SPAN_STEPS, step) &&
+           leave_checkpoint(step & -(uint64_t)WINDOW_STEPS, step);
 }
 
 bool seek(uint64_t step)

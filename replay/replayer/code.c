@@ -33,16 +33,31 @@ static void empty(struct cache *cache)
     for (size_t i = 0; i < TABLE_ENTRIES; i++)
         cache->table[i] = (uintptr_t)switch_back_after_miss;
     cache->blocks.count = cache->heads.count = cache->exits.count = cache->links.count = cache->bytes.count =
-        0;
+        cache->watching.count = 0;
     SURELY(array_extend_to(&cache->exits, FIRST_EXIT));
     map_free(&cache->head_at);
     map_free(&cache->heads_on_page);
 }
 
-static bool are_same(const struct instrumentation *a, const struct instrumentation *b)
+void cache_set_watching(struct cache *cache, uint32_t offset, int32_t displacement)
+{
+    memcpy(in_arena(offset), &displacement, sizeof displacement);
+    if (offset < SHORTENED_AREA)
+        SURELY(array_push(&cache->watching, offset));
+}
+
+static void move_watch(struct cache *cache, struct replay_range memory)
+{
+    typedef uint32_t unaligned_32 __attribute__((aligned(1), may_alias));
+    array_for_each (offset, &cache->watching)
+        *(unaligned_32 *)in_arena(*offset) -= memory.start - cache->instrumentation.memory.start;
+    cache->instrumentation.memory = memory;
+}
+
+static bool are_alike(const struct instrumentation *a, const struct instrumentation *b)
 {
     return a->mode == b->mode && a->reads == b->reads && a->writes == b->writes &&
-           a->memory.start == b->memory.start && a->memory.end == b->memory.end &&
+           a->memory.end - a->memory.start == b->memory.end - b->memory.start &&
            a->code_count == b->code_count &&
            (!a->code_count || memcmp(a->code, b->code, a->code_count * sizeof *a->code) == 0);
 }
@@ -52,7 +67,7 @@ struct cache *cache_for(const struct instrumentation *instrumentation)
     static uint64_t uses;
     struct cache *cache = caches, *oldest = caches;
     for (; cache < caches + CACHE_COUNT &&
-           !(cache->table && are_same(&cache->instrumentation, instrumentation));
+           !(cache->table && are_alike(&cache->instrumentation, instrumentation));
          cache++)
         oldest = cache->last_use < oldest->last_use ? cache : oldest;
     if (cache == caches + CACHE_COUNT) {
@@ -61,6 +76,8 @@ struct cache *cache_for(const struct instrumentation *instrumentation)
         void *code = realloc((void *)cache->instrumentation.code, size);
         cache->instrumentation = *instrumentation;
         cache->instrumentation.code = size ? memcpy(code, instrumentation->code, size) : code;
+    } else if (cache->instrumentation.memory.start != instrumentation->memory.start) {
+        move_watch(cache, instrumentation->memory);
     }
     cache->last_use = ++uses;
     return cache;

@@ -86,6 +86,7 @@ struct cache {
     ARRAY(struct head) heads;
     ARRAY(struct exit) exits;
     ARRAY(struct page_link { uint32_t head, next; }) links;
+    ARRAY(uint32_t) watching; /* the displacements from which the watched address was subtracted */
     byte_array bytes;
     struct map head_at, heads_on_page;
     uint64_t last_use;
@@ -100,6 +101,8 @@ struct block *cache_enter(struct cache *cache, uint64_t address, const struct ex
 /* The code that runs only the first few instructions from an address. It lasts until the next call. */
 const void *cache_shorten(struct cache *cache, uint64_t address, unsigned count);
 const struct block *cache_block_around(const struct cache *cache, uint64_t code);
+/* Stores such a displacement. A search for other memory then moves it, rather than translate all anew. */
+void cache_set_watching(struct cache *cache, uint32_t offset, int32_t displacement);
 
 void code_forget_page(uint64_t address);
 /* An event has stopped a thread here. If that happens often, the stop is made cheaper. */

@@ -154,9 +154,13 @@ static void take_address(struct generator *generator, int reg, int offset, uint6
     struct code_buffer *code = generator->code;
     swap_cursor(generator, reg == NO_REGISTER && generator->form->used >> CURSOR & 1);
     struct memory memory = reg == NO_REGISTER ? reach_operand(generator, R_RCX) : at_register(reg, offset);
+    int32_t displacement = (int32_t)(memory.displacement - base);
+    bool may_move = generator->cache->instrumentation.mode == MODE_SEARCH;
     emit_address(code, R_RCX,
-                 (struct memory){memory.base, memory.index, memory.scale,
-                                 (int32_t)(memory.displacement - base), .is_narrow = true});
+                 (struct memory){memory.base, memory.index, memory.scale, may_move ? INT32_MAX : displacement,
+                                 .is_narrow = true});
+    if (may_move)
+        cache_set_watching(generator->cache, code->at - sizeof displacement, displacement);
     if (memory.segment) {
         save(generator, R_RDX);
         emit_load(code, R_RDX, in_slot(SLOT_FS_BASE), 8);
@@ -200,17 +204,6 @@ static void watch_address(struct generator *generator, int reg, int offset, unsi
     exit_to_search(generator, stubs)->resume = code->at;
 }
 
-static void watch_operand(struct generator *generator)
-{
-    const struct form *form = generator->form;
-    struct replay_range watched = generator->cache->instrumentation.memory;
-    uint64_t address = absolute_address(generator);
-    if (form->operand.base != NO_REGISTER || form->operand.index != NO_REGISTER || form->operand.segment)
-        watch_address(generator, NO_REGISTER, 0, form->operand_size);
-    else if (address < watched.end && address + form->operand_size > watched.start)
-        always_exit(generator);
-}
-
 static void watch(struct generator *generator)
 {
     const struct instrumentation *wanted = &generator->cache->instrumentation;
@@ -222,7 +215,7 @@ static void watch(struct generator *generator)
         return;
     }
     if ((wanted->reads && form->reads_operand) || (wanted->writes && form->writes_operand))
-        watch_operand(generator);
+        watch_address(generator, NO_REGISTER, 0, form->operand_size);
     if (wanted->writes && form->hidden_access == HIDDEN_PUSH)
         watch_address(generator, R_RSP, -8, 8);
     if (wanted->reads && (form->hidden_access == HIDDEN_POP || form->hidden_access == HIDDEN_LEAVE))

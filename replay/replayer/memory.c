@@ -13,6 +13,7 @@ enum {
     MOST_STALE = 1 << 14, /* each may split a mapping, and the kernel limits those */
     SMALL_MAPPING = 2 << 20,
     MOST_LONE_PAGES = 512, /* between two checkpoints */
+    MOST_KEPT_OPEN = 16,
 };
 
 /* Versions share the pages that they have in common. NULL stands for zeros. */
@@ -41,7 +42,7 @@ static granule_list granules, written;
 static struct map granule_at;
 static struct page *free_pages;
 static uint64_t page_count, stale_count, lone_pages;
-static uint64_t base_step;
+static uint64_t base_step, latest_undone;
 static bool has_revealed;
 
 static struct granule *find_granule(uint64_t address)
@@ -356,8 +357,8 @@ void memory_save(uint64_t step, granule_list *saved)
     base_step = step;
 }
 
-/* Gives it its version of `base_step`, and leaves it closed. */
-static void load_version(struct granule *granule)
+/* Gives it its version of `base_step`, and closes all but the pages that are `kept`. */
+static void load_version(struct granule *granule, unsigned kept)
 {
     size_t count = versions_until(granule, base_step);
     unsigned changed = 0;
@@ -375,15 +376,16 @@ static void load_version(struct granule *granule)
     for (granule->writable |= changed; changed; changed &= changed - 1)
         memcpy(page_of(granule, __builtin_ctz(changed)), bytes_of(granule->pages[__builtin_ctz(changed)]),
                PAGE_BYTES);
-    close_pages(granule, ALL_PAGES);
+    close_pages(granule, ALL_PAGES & ~kept);
     stale_count -= granule->is_stale;
-    granule->written = granule->is_stale = 0;
+    granule->is_stale = false;
+    granule->written = granule->writable;
 }
 
 static struct granule *refresh(struct granule *granule)
 {
     if (granule->is_stale)
-        load_version(granule);
+        load_version(granule, 0);
     return granule;
 }
 
@@ -393,7 +395,7 @@ static void restore_granule(struct granule *granule)
     if (granule->is_stale)
         return;
     if (granule->code || stale_count == MOST_STALE) {
-        load_version(granule);
+        load_version(granule, 0);
         return;
     }
     protect(granule, all_pages(granule), PROT_NONE);
@@ -402,14 +404,29 @@ static void restore_granule(struct granule *granule)
     stale_count++;
 }
 
-void memory_restore(uint64_t step, const granule_list *list)
+void memory_restore(const granule_list *list)
 {
-    base_step = step;
-    array_for_each (granule, &written)
-        restore_granule(*granule);
-    written.count = 0;
     array_for_each (granule, list)
-        restore_granule(*granule);
+        if (!(*granule)->writable)
+            restore_granule(*granule);
+}
+
+/* A question about one step is usually followed by others nearby. To compare a few granules each time is far
+ * quicker than to close them and take their faults. */
+void memory_undo_writes(uint64_t step)
+{
+    bool keeps_open = written.count <= MOST_KEPT_OPEN && step == latest_undone;
+    size_t kept = 0;
+    base_step = latest_undone = step;
+    array_for_each (granule, &written) {
+        if (keeps_open)
+            load_version(*granule, (*granule)->writable);
+        else
+            restore_granule(*granule);
+        if ((*granule)->writable)
+            written.items[kept++] = *granule;
+    }
+    written.count = kept;
 }
 
 void memory_merge(uint64_t step, granule_list *saved, uint64_t next_step, granule_list *next_saved)

@@ -38,9 +38,10 @@ uint64_t memory_size(void);
 uint64_t memory_saved_size(void);
 
 void memory_save(uint64_t step, granule_list *saved);
-/* To restore a checkpoint, do this for the list of each that lies after the one and up to the other of it and
- * the one that was last saved or restored, or for an empty one. */
-void memory_restore(uint64_t step, const granule_list *granules);
+/* To restore a checkpoint, do the first. Then do the second for the list of each that lies after the one and
+ * up to the other of it and the one that was last saved or restored. */
+void memory_undo_writes(uint64_t step);
+void memory_restore(const granule_list *granules);
 /* Drops a checkpoint, whose versions the next one takes over where it has none. */
 void memory_merge(uint64_t step, granule_list *saved, uint64_t next_step, granule_list *next_saved);
 /* Whether it may have been written between the checkpoint at `step` and the one before. */

@@ -195,7 +195,7 @@ struct message answer_search(struct message question)
     progress.total = is_forward ? search.to - search.from : search.from - search.to;
     /* That leaves checkpoints at growing distances. */
     if (!is_forward && search.from && may_hold(checkpoint_until(search.from - 1), search.from))
-        seek((search.from - 1) & -(uint64_t)SPAN_STEPS);
+        seek((search.from - 1) & -(uint64_t)WINDOW_STEPS);
     return (struct message){
         ANSWER, 0, {is_forward ? find_first(search.from, search.to) : find_last(search.to, search.from)}};
 }
