@@ -31,6 +31,13 @@ CHAOS = ["--threads=chaos", "--repeat=12", "--timeout=5"]
 # Each further run of a case has another heap, so that its bug may fail in another way.
 HEAPS = ["", "glibc.malloc.tcache_count=0", "glibc.malloc.perturb=165"]
 
+UNSEEN = [project for project in projects.UNSEEN + projects.SUBSTITUTES if project not in projects.SEEN_LATER]
+GROUPS = [(title, project) for title, group in [
+    ("Seen", projects.SEEN), ("Also seen", projects.ALSO_SEEN + projects.SEEN_LATER),
+    ("An extension of CPython", [projects.EXTENSION]),
+    ("Unseen", UNSEEN), ("Unseen and new", projects.LATEST),
+] for project in group]
+
 
 class Frame(NamedTuple):
     function: str
@@ -165,15 +172,13 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=BUILD / "slips")
     options = parser.parse_args()
     tallies: dict[str, Tally] = defaultdict(Tally)
-    for project in projects.SEEN + projects.ALSO_SEEN + projects.UNSEEN + projects.SUBSTITUTES:
+    for title, project in GROUPS:
         if not re.search(options.only, project.package):
             continue
         builder = Builder(project, projects.fetch(project, options.folder.resolve()))
-        is_seen = project in projects.SEEN + projects.ALSO_SEEN + projects.SEEN_LATER
-        title = "Seen" if project in projects.SEEN else "Also seen" if is_seen else "Unseen"
         for number, slip in enumerate(find_cases(builder, options.cases)):
             verdict = judge(builder, number, slip, tallies[title], options)
-            if options.list and is_seen:
+            if options.list and "Unseen" not in title:
                 print(f"{project.package} {number}: {slip.kind} at {slip.file}:{slip.line} in "
                       f"{slip.function}: {verdict}", flush=True)
     for number, fix in enumerate(fixes.FIXES, FIRST_REAL_CASE):

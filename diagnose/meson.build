@@ -26,6 +26,7 @@ diagnose_sources = files(
   'explain/owners.c',
   'explain/plain_core.c',
   'explain/provenance.c',
+  'explain/python_objects.c',
   'explain/race_effect.c',
   'explain/races.c',
   'explain/references.c',

@@ -8,11 +8,12 @@
 
 struct query_context {
     struct history *history;
-    bool exact_only;     /* inferred values read as unknown */
-    bool redacts;        /* text leaves out the contents of memory and registers */
-    uint64_t race_steps; /* the most of a replay in which races are sought */
-    step_id first_step;  /* searches go no further back */
-    bool has_met_start;  /* a search for where a value came from has ended there */
+    bool exact_only;                          /* inferred values read as unknown */
+    bool redacts;                             /* text leaves out the contents of memory and registers */
+    uint64_t race_steps;                      /* the most of a replay in which races are sought */
+    step_id first_step;                       /* searches go no further back */
+    bool has_met_start;                       /* a search for where a value came from has ended there */
+    bool has_sought_extension, has_extension; /* of CPython */
     struct callees *callees;
     struct calls *calls;
 };

@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "diagnose/phrase.h"
+
 enum {
     /* Threaded interpreters make endless chains of tail calls. */
     MAX_TAIL_CALLERS = 8,
@@ -157,11 +159,37 @@ static bool is_built_in_runtime(struct query_context *query, const struct locati
     return is_of_go_library(query, location);
 }
 
+static bool is_of_python(const struct dump_module *module)
+{
+    return fnmatch("?(lib)python3*", basename(module->path), FNM_EXTMATCH) == 0 ||
+           strstr(module->path, "/lib-dynload/");
+}
+
+static bool is_python_extension(struct query_context *query, const struct dump_module *module)
+{
+    const char *name = basename(module->path);
+    return !module->is_program && !is_of_python(module) && !is_runtime_module(module) &&
+           symbols_find_in(query->history->symbols, module,
+                           phrase("PyInit_%.*s", (int)strcspn(name, "."), name).text);
+}
+
+bool has_python_extension(struct query_context *query)
+{
+    const struct dump_module *other;
+    for (size_t i = 0; !query->has_sought_extension && !query->has_extension &&
+                       (other = dump_module_numbered(query->history->dump, i));
+         i++)
+        query->has_extension = is_python_extension(query, other);
+    query->has_sought_extension = true;
+    return query->has_extension;
+}
+
 bool is_own_frame(struct query_context *query, const struct source_frame *frame)
 {
     const struct location *location = &frame->location;
-    if (is_runtime_module(location->module) || is_built_in_runtime(query, location) ||
-        (location->function && strstr(location->function, "@plt")))
+    if (is_runtime_module(location->module) ||
+        (location->module && is_of_python(location->module) && has_python_extension(query)) ||
+        is_built_in_runtime(query, location) || (location->function && strstr(location->function, "@plt")))
         return false;
     if (location->file)
         return strncmp(location->file, "/usr/include/", strlen("/usr/include/")) != 0 &&

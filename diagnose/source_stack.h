@@ -43,6 +43,8 @@ static inline bool is_same_activation(const struct source_frame *one, const stru
 
 /* Whether it is the C or C++ runtime's code, and not the program's own. */
 bool is_runtime_module(const struct dump_module *module);
+/* CPython is a runtime to those who have loaded an extension into it. */
+bool has_python_extension(struct query_context *query);
 bool is_own_frame(struct query_context *query, const struct source_frame *frame);
 /* Its index, or `count` if there is none. */
 size_t first_own_frame(struct query_context *query, const struct source_frame *frames, size_t count);

@@ -14,6 +14,7 @@ class Project(NamedTuple):
     flags: str = ""
     takes: str = ""  # a pattern for its function that takes a reference
     is_threaded: bool = False  # it gets only dropped locks, which show in few orders of its threads
+    host: tuple[str, ...] = ()  # the command that loads it, if it is a library
 
 
 LUA = """
@@ -111,6 +112,49 @@ the fortieth
 }
 200q
 END"""
+JSON_C = """cmake -B made -DBUILD_TESTING=OFF && cd tests &&
+for name in parse json_pointer deep_copy compare set_value printbuf; do
+    sed "s/^int main(/int try_$name(/" test_$name.c > try_$name.c; calls="$calls try_$name(1, words);"
+done && echo "int main(int count, char **words) { $calls return 0; }" > try_all.c"""
+TCL = r"""
+proc walk {tree depth} { if {!$depth} { return $tree }
+    lmap node $tree { walk [list $node $depth] [expr {$depth - 1}] } }
+for {set i 0} {$i < 200} {incr i} {
+    set word [format "%s-%03d" [string repeat ab [expr {$i % 7}]] $i]
+    dict set table [string range $word 0 3] $i [split $word -]; set seen($word) [scan $word {%[ab]-%d}]
+    regsub -all {(a)(b+)} $word {\2\1} swapped; append all [string map {ba X} $swapped] " "
+    catch { error $word } message
+    switch -glob $word { ab* { unset seen($word) } default { lappend rest $word } }
+}
+puts [lsort -decreasing [dict keys $table]][lrange [lreverse $all] 2 9][
+    llength [walk {a b} 5]][subst {$i [set i]}]
+rename walk {}; puts [lsearch -all [linsert $rest 1 x] -*][apply {{x {y 2}} { expr {$x ** $y / 3.0} }} 5]
+"""
+CFFI = """
+import gc, os, sys
+sys.path[0] = sys.argv[1] + ".module"
+os.makedirs(sys.path[0], exist_ok=True)
+with open(sys.argv[1], "rb") as built, open(sys.path[0] + "/_cffi_backend.so", "wb") as copy:
+    copy.write(built.read())
+import _cffi_backend as c
+for turn in range(30):
+    char, number, real = map(c.new_primitive_type, ("char", "int", "double"))
+    text, pointer = c.new_pointer_type(char), c.new_pointer_type(number)
+    row = c.newp(c.new_array_type(pointer, None), list(range(turn + 3)))
+    pair = c.new_struct_type(f"struct pair{turn}")
+    c.complete_struct_or_union(pair, [("key", number, -1), ("value", real, -1), ("bits", number, 3)])
+    item = c.newp(c.new_pointer_type(pair), {"key": turn, "value": 0.5})
+    colour = c.new_enum_type("enum colour", ("red", "green"), (1, 2), number)
+    double = c.callback(c.new_function_type((number,), number), lambda x: 2 * x)
+    length = c.load_library(None).load_function(c.new_function_type((text,), number), "strlen")
+    handle = c.newp_handle(c.new_pointer_type(c.new_void_type()), [turn])
+    kept = c.gcp(c.cast(pointer, row), lambda value: None)
+    print(list(row[1:3]), item[0].key, pair.fields, c.string(c.cast(colour, 2)), colour.elements,
+          double(turn), length(b"word"), c.from_handle(handle), c.buffer(row)[:4], c.unpack(kept + 1, 2),
+          c.typeof(item).item, c.from_buffer(c.new_array_type(text, None), bytearray(9)),
+          c.typeoffsetof(pair, "value"), dir(item))
+    gc.collect()
+"""
 
 # The rules of `explain` were written with these in view,
 SEEN = [
@@ -176,6 +220,25 @@ SUBSTITUTES = [
             ["-p", "-n", "-N", "-d", "made", "manual", "reference", "script"], EXPAT,
             flags="-Imade -Iexpat/lib"),
 ]
+# Nor did anyone look at these, which came after the last of those changes.
+LATEST = [
+    Project("json-c", r"(arraylist|json_(object|pointer|tokener|util)|linkhash|printbuf)\.c", [], JSON_C,
+            r"(debug|random_seed|strerror_override|json_object_iterator|json_visit|tests/try_\w+)\.c",
+            "-Imade -D_GNU_SOURCE -lm"),
+    Project("tre", r"lib/(reg\w+|tre-[\w-]+)\.c", [], "./configure --disable-nls --disable-agrep",
+            "tests/retest.c", "-Ilib -DHAVE_CONFIG_H"),
+    Project("libconfig", r"lib/(libconfig|strbuf|scanctx)\.c", [], "./configure && cp -r tests/testdata .",
+            r"(lib/scanner|lib/grammar|tests/tests|tinytest/tinytest)\.c",
+            "-Ilib -Itinytest -DHAVE_CONFIG_H -D_GNU_SOURCE"),
+    Project("jimtcl", r"(jim|jim-format|jimregexp)\.c", ["-e", TCL],
+            "./configure --without-ext=default --with-ext=regexp --disable-lineedit && make jimsh",
+            r"(jimsh|_initjimsh|_stdlib|_load-static-exts|"
+            r"jim-(subcmd|interactive|regexp|nosignal)|utf8|jimiocompat)\.c",
+            "-D_GNU_SOURCE -lm"),
+]
+EXTENSION = Project("python-cffi", r"c/_cffi_backend\.c", [], f"cat > script <<'END'{CFFI}END",
+                    flags="-shared -fPIC -I/usr/include/python3.11 -DFFI_BUILDING -DUSE__THREAD -lffi",
+                    host=("/usr/bin/python3", "-S", "script"))
 
 
 def fetch(project: Project, folder: Path) -> Path:

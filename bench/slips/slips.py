@@ -88,9 +88,9 @@ class Builder:
         """A slip may make it loop or fill the disk, which then ends in SIGKILL or SIGXFSZ."""
         with open(self.root / "script") as script:
             limits = ["prlimit", f"--cpu={seconds}", f"--fsize={1 << 32}", "--core=0"]
-            return subprocess.run([*limits, *command, *self.project.arguments], cwd=self.root, stdin=script,
-                                  stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True,
-                                  errors="replace")
+            words = [*limits, *command[:-1], *self.project.host, command[-1], *self.project.arguments]
+            return subprocess.run(words, cwd=self.root, stdin=script, stdout=subprocess.DEVNULL,
+                                  stderr=subprocess.PIPE, text=True, errors="replace")
 
     def candidates(self) -> list[Slip]:
         """On the lines that its run executes. The kinds take turns, and are otherwise in a seeded order."""

@@ -196,6 +196,10 @@ static struct phrase bucket_of(struct query_context *query, const struct explana
     if (first->rank == RANK_DAMAGE)
         return phrase("%s", first->kind);
     struct phrase lowest = note_place(query, &first->culprit), highest = lowest;
+    /* Any of the accesses that the lock should have covered may be the one that raced. */
+    const char *function = strstr(lowest.text, " in ");
+    if (function && strcmp(first->kind, "missing-lock") == 0)
+        return phrase("%s%s", first->kind, function);
     /* A block that is left unwritten and one that is too small have the same allocation for a culprit, and
      * one line may be the nearest to several missing ones. */
     if (strcmp(first->kind, "uninitialised") == 0)

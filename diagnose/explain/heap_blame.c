@@ -44,6 +44,16 @@ bool blame_heap_access(struct investigation *on, struct lead lead, const struct 
     if (!block && latest && latest->release && latest->release->end < access->step &&
         !timeline_has_unseen(query_timeline(on->query), latest->release->step, access->step))
         block = latest;
+    if (!block || !block->release) {
+        struct misuse dangling = {access->writes ? WRITE_AFTER_FREE : READ_AFTER_FREE, access->thread,
+                                  access->step, access->address};
+        if (find_dead_object(on, access, pointer, &dangling.block)) {
+            dangling.is_exact = dangling.block.is_exact && access->is_exact;
+            lead.is_doubtful = true;
+            blame_heap_misuse(on, lead, &dangling);
+            return true;
+        }
+    }
     if (!block)
         return false;
     misuse.block = *block;

@@ -73,6 +73,20 @@ static void blame_length(struct investigation *on, struct lead lead, const struc
     array_free(&later);
 }
 
+/* Whoever asked for nothing may have been misled. */
+static void blame_empty_size(struct investigation *on, struct lead *lead, const struct misuse *misuse)
+{
+    unsigned argument = size_argument(on->query, misuse->block.allocation);
+    const struct call *call = misuse->block.allocation;
+    note_list later = steps_of_hops(on, *lead, NULL, 0);
+    add_note(on, &later, misuse_note(on, misuse));
+    struct datum size =
+        register_datum(on->query, call->thread, call->step, argument_register(argument), UINT64_MAX);
+    blame(on, (struct lead){"heap-overflow", lead->rank - 1, &later, lead->depth}, size);
+    array_free(&later);
+    lead->variable = "a size of 0";
+}
+
 /* Where the size of a block was worked out, if that is not at its allocation. */
 static bool note_size(struct investigation *on, const struct block *block, struct note *note)
 {
@@ -276,6 +290,8 @@ void blame_heap_misuse(struct investigation *on, struct lead lead, const struct 
         lead.is_doubtful |= !weigh_overflow(on, lead, misuse, suspects, &count);
     if (is_outside && matters)
         blame_length(on, lead, misuse);
+    if (is_outside && matters && block->allocation && block->size <= 1)
+        blame_empty_size(on, &lead, misuse);
     struct ownership owners =
         is_dangling(misuse) && matters ? ownership_of(on, misuse) : (struct ownership){0};
     if (owners.has_culprit)

@@ -111,6 +111,13 @@ const struct block *block_at(struct investigation *on, uint64_t address, step_id
 /* With its release, however old the call is if the history is replayed; or NULL. */
 const struct block *block_made_by(struct investigation *on, const struct call *allocation);
 
+/* In a process with an extension of CPython: the object that was destroyed while the pointer of an access was
+ * kept; and the one that a load is from, if it was made by a call whose name says so. Their sizes are bounds.
+ */
+bool find_dead_object(struct investigation *on, const struct suspect_access *access, const origin *pointer,
+                      struct block *block);
+bool find_new_object(struct investigation *on, const struct hop *load, struct block *block);
+
 /* Whether it points to something at the time of the dump. */
 bool is_mapped(const struct investigation *on, struct partial_value address);
 bool is_on_stack(struct investigation *on, const struct datum *datum);
@@ -223,6 +230,8 @@ struct ownership {
 };
 
 struct ownership ownership_of(struct investigation *on, const struct misuse *misuse);
+/* Whether it is among the first arguments. */
+bool is_given(struct investigation *on, const struct call *call, uint64_t pointer);
 /* The newest load from a place that outlives calls, or NULL. */
 const struct hop *fetch_among(struct investigation *on, const struct hop *hop, const origin *hops);
 /* The copy that gave a freed object one more owner than it counted. Either way `steps` gets the last changes

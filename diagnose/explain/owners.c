@@ -22,7 +22,7 @@ const struct hop *fetch_among(struct investigation *on, const struct hop *hop, c
     return NULL;
 }
 
-static bool is_given(struct investigation *on, const struct call *call, uint64_t pointer)
+bool is_given(struct investigation *on, const struct call *call, uint64_t pointer)
 {
     for (unsigned i = 1; i <= POINTER_ARGUMENTS; i++)
         if (call_argument(on->query, call, i).value == pointer)

@@ -82,14 +82,23 @@ static bool find_change(struct investigation *on, const struct access_report *co
     return history_find_access(on->query->history, &search, change);
 }
 
+/* A pool may keep its links where the count will be. */
+static bool begins_life(int64_t before, int64_t after)
+{
+    return before <= 0 || (after == 1 && before > 2);
+}
+
 /* The last rise of the count between two steps and before its fall, or 0. */
 static step_id last_rise(struct investigation *on, const struct access_report *count, step_id from,
                          step_id to)
 {
     struct access_report change;
-    for (to = MIN(to, count->step); from < to && find_change(on, count, to, from, &change); to = change.step)
-        if (count_at(on, count, change.step + 1) > count_at(on, count, change.step))
+    for (to = MIN(to, count->step); from < to && find_change(on, count, to, from, &change);
+         to = change.step) {
+        int64_t before = count_at(on, count, change.step), after = count_at(on, count, change.step + 1);
+        if (after > before || (after > 0 && begins_life(before, after)))
             return change.step;
+    }
     return 0;
 }
 
@@ -152,7 +161,7 @@ static bool go_to_earlier_life(struct investigation *on, step_id birth, struct a
         step_id own_since = is_counted(on, &change) ? held_since(on, fall, own) : start;
         oldest = own_since < since ? own : oldest;
         since = MIN(since, own_since);
-        if (count_at(on, fall, start) <= 0)
+        if (begins_life(count_at(on, fall, start), count_at(on, fall, start + 1)))
             break;
     }
     for (unsigned i = 0; i < LONGEST_LIFE && since < start && find_change(on, fall, since, start, &change);
@@ -200,6 +209,16 @@ static const struct hop *copy_with_same_taking(struct investigation *on, const s
     return farther->taken ? NULL : &farther->stores[farther->count - 1];
 }
 
+/* The stack may borrow a pointer. The reference is owed by whoever goes on to keep it elsewhere. */
+static const struct hop *keeping_after(struct investigation *on, const struct claim *claim,
+                                       const struct hop *copy)
+{
+    for (const struct hop *store = copy + 1; store-- > claim->stores;)
+        if (!is_on_stack(on, &store->datum))
+            return store;
+    return copy;
+}
+
 /* Adds the claim of a use. True, with the copy that had no reference of its own, if an earlier one has the
  * same. */
 static bool meets_other_owner(struct investigation *on, const struct access_report *count, struct use use,
@@ -210,11 +229,22 @@ static bool meets_other_owner(struct investigation *on, const struct access_repo
         const struct hop *found =
             copy_from_same_stay(&claim, other) ?: copy_with_same_taking(on, count, &claim, other);
         if (found) {
-            *copy = *found;
+            bool is_own = (uintptr_t)found - (uintptr_t)claim.stores < sizeof claim.stores;
+            *copy = *keeping_after(on, is_own ? &claim : other, found);
             return true;
         }
     }
     on->failed |= !array_push(claims, claim);
+    return false;
+}
+
+/* A place that is used again after a release through it had no reference to spare. */
+static bool is_from_same_place(const claim_list *claims)
+{
+    const struct claim *latest = &array_last(claims);
+    for (const struct claim *other = claims->items; other < latest && latest->count; other++)
+        if (other->count && other->stores->step == latest->stores->step)
+            return true;
     return false;
 }
 
@@ -240,6 +270,16 @@ static struct note uncounted_note(struct investigation *on, const struct hop *st
     struct note note = note_of_hop(on, store);
     note.text = phrase("%s, with no new reference taken", note.text.text);
     return note;
+}
+
+/* A function that is given the object may only be the one that releases any. */
+static struct note excess_note(struct investigation *on, const struct block *object, step_id release,
+                               bool is_exact)
+{
+    uint32_t thread = timeline_step(query_timeline(on->query), release).thread;
+    const struct call *call = call_around(on->query, thread, release);
+    return note_at(on, thread, call && is_given(on, call, object->start) ? call->step : release, is_exact,
+                   phrase("a reference is released, though its pointer is kept and used again"));
 }
 
 bool find_uncounted_copy(struct investigation *on, const struct misuse *misuse, const struct hop *fetch,
@@ -268,25 +308,32 @@ bool find_uncounted_copy(struct investigation *on, const struct misuse *misuse, 
         meets_other_owner(on, &count, use, &claims, &copy);
     step_id from = count.step + 1;
     bool is_found = false;
+    step_id excess = 0; /* a release */
     for (unsigned i = 0; i < (is_found ? MOST_TOLD_CHANGES : MOST_CHANGES) && from > birth &&
                          find_change(on, &count, from, birth, &change);
          i++) {
         int64_t before = count_at(on, &count, change.step), after = count_at(on, &count, change.step + 1);
         if (i < MOST_TOLD_CHANGES)
             note_change(on, &change, before, after, steps);
-        if (after == before - 1 && !is_found)
+        if (after == before - 1 && !is_found) {
             is_found =
                 meets_other_owner(on, &count, (struct use){change.step, count.address}, &claims, &copy);
+            excess =
+                !excess && !is_found && !on->failed && is_from_same_place(&claims) ? change.step : excess;
+        }
         /* An object from a pool has had earlier lives. */
-        from = before ? change.step : birth;
+        from = begins_life(before, after) ? birth : change.step;
     }
     array_free(&claims);
+    excess = excess ?: lives ? count.step : 0;
     /* The keeper may have been given the reference of another, so that is no accusation. */
     const struct hop *keeper = fetch && is_freed_itself ? fetch + 1 : NULL;
     if (is_found)
         *note = uncounted_note(on, &copy);
+    else if (excess)
+        *note = excess_note(on, &object, excess, count.exact);
     else if (keeper && keeper->kind == HOP_STORE && keeper->step < count.step &&
              !rises_near(on, &count, keeper->step))
         add_note(on, steps, uncounted_note(on, keeper));
-    return is_found;
+    return is_found || excess;
 }

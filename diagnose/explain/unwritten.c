@@ -87,12 +87,15 @@ static struct hole hole_of(const struct hop *load, struct address_range object, 
                          birth, load->step};
 }
 
+static struct phrase part_phrase(const struct investigation *on, uint64_t offset)
+{
+    return on->query->redacts ? phrase("a part of it") : phrase("offset %lu", offset);
+}
+
 static struct note unwritten_note(struct investigation *on, const struct block *block, uint64_t offset)
 {
     return allocation_note(
-        on, block,
-        phrase(", and %s is read before anything is written there",
-               (on->query->redacts ? phrase("a part of it") : phrase("offset %lu", offset)).text));
+        on, block, phrase(", and %s is read before anything is written there", part_phrase(on, offset).text));
 }
 
 /* The block that brought an address into use, which realloc may have resized in place since; or NULL. */
@@ -130,12 +133,33 @@ static const struct block *fresh_block(struct investigation *on, const struct ho
     return block;
 }
 
+static bool blame_fresh_object(struct investigation *on, struct lead lead, const struct hop *load,
+                               const struct hop *write)
+{
+    struct block object;
+    if (!find_new_object(on, load, &object))
+        return false;
+    const struct call *call = object.allocation;
+    uint64_t offset = load->datum.address.value - object.start;
+    if (write->kind == HOP_LOST || call->step < query_first_step(on->query) ||
+        (write->kind != HOP_OLDER && write->step > call->step))
+        return false;
+    lead.kind = "uninitialised";
+    struct hole hole =
+        hole_of(load, (struct address_range){object.start, object.start + object.size}, call->end);
+    blame_hole(on, lead, &hole, load->thread,
+               note_at(on, call->thread, call->step, object.is_exact && write->is_exact,
+                       phrase("%s makes an object, and %s is read before anything is written there",
+                              callee_phrase(call).text, part_phrase(on, offset).text)));
+    return true;
+}
+
 bool blame_fresh_block(struct investigation *on, struct lead lead, const struct hop *load,
                        const struct hop *write)
 {
     const struct block *block = fresh_block(on, load, write);
     if (!block)
-        return false;
+        return blame_fresh_object(on, lead, load, write);
     const struct call *call = block->allocation;
     struct note note = unwritten_note(on, block, load->datum.address.value - block->start);
     note.is_exact &= write->is_exact;
@@ -211,5 +235,5 @@ bool blame_unwritten(struct investigation *on, struct lead lead, const struct ho
     const struct block *block = fresh_block(on, load, write);
     return block ? !library_callee(block->allocation->callee)->is_zeroed &&
                        blame_fresh_block(on, lead, load, write)
-                 : blame_stale_stack(on, lead, load, write);
+                 : blame_stale_stack(on, lead, load, write) || blame_fresh_object(on, lead, load, write);
 }

@@ -64,7 +64,7 @@ REAL_CASES = {
                       ["0 is set, and returned by lua_touserdata", "is stored to", "lua_setfenv"]),
     "python-call-null": ("bad-jump", ["PyLong_AsUnsignedLong"]),
     "python-double-free": ("double-free", ["freed again later", "frees the block again"]),
-    "jq-ascii-raw-uaf": ("use-after-free", ["jv_free", "writes at offset 0"]),
+    "jq-ascii-raw-uaf": ("use-after-free", ["jv_dumpf", "jv_free", "writes at offset 0"]),
     "cmake-uncaught-stoi": ("exception", ["strtol"]),
     "python-threads-segv": ("unmapped", ["munmap"]),
     "python-mmap-sigbus": ("bus-error", ["ftruncate"]),

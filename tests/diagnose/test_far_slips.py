@@ -33,6 +33,7 @@ def test_a_block_for_no_elements_is_no_sure_cause(explain):
     report = explain("nothing")
     assert (report["kind"], report["certainty"]) == ("heap-overflow", "suspect")
     assert bugs.own_line(report["culprits"][0]) == support.line_of("far_slips.c", "growth")
+    assert report["bucket"] != explain("growth")["bucket"]
 
 
 def test_a_function_that_the_compiler_split_is_one_frame(tmp_path):
