@@ -8,6 +8,7 @@
 enum {
     MAX_FINDINGS = 8,
     MAX_LISTED_RACES = 5,
+    DEEPEST_HANDLER = 1 << 10, /* in frames. To walk an exhausted stack would visit all of the run. */
     FIRST_REACH = 1 << 18,
     /* To check a step of a replay one at a time costs several times what one of the ring does. */
     REPLAYED_NEAR_REACH = 1 << 14,
@@ -27,8 +28,8 @@ static bool is_fault(int signal)
 static int look_behind_handlers(struct investigation *on)
 {
     int first = 0;
-    for (const struct call *call = call_around(on->query, on->thread, on->step); call;
-         call = call_parent(on->query, call)) {
+    const struct call *call = call_around(on->query, on->thread, on->step);
+    for (unsigned depth = 0; call && depth < DEEPEST_HANDLER; depth++, call = call_parent(on->query, call)) {
         if (!call->is_signal)
             continue;
         int signal = timeline_step(query_timeline(on->query), call->step).site->value
