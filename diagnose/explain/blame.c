@@ -79,7 +79,7 @@ const struct source *bad_address_part(struct investigation *on, const struct sou
     for (const struct source *source = sources->items; source < sources->items + sources->count; source++) {
         if (is_mapped(on, source->datum.value))
             has_base = true;
-        else if (!largest ||
+        else if (!largest || (!source->datum.value.value && is_null(largest->datum.value)) ||
                  (source->datum.value.value > largest->datum.value.value && !is_null(source->datum.value)))
             largest = source;
     }
@@ -323,6 +323,7 @@ static void blame_hops(struct investigation *on, struct lead lead, const struct 
                               value_phrase(on->query, datum_bits(&hop->datum)).text,
                               callee_phrase(unchecked).text));
     lead.rank -= (runs_out || is_of_loader(on, &note)) && !lead.depth ? RANK_ORIGIN - RANK_TRAIL : 0;
+    lead.is_doubtful |= lead.depth;
     /* Further from the failure, only what was put in memory or handed back is worth naming. */
     if (!lead.depth ||
         (!runs_out && (hop->datum.in_memory || note.step != hop->step || is_calculation(hop)))) {

@@ -141,8 +141,9 @@ static bool is_cut_short(struct investigation *on, const struct misuse *misuse)
     uint64_t end = misuse->block.start + misuse->block.size;
     struct access_report access;
     return !library_call_around(on->query, misuse->thread, misuse->step) &&
-           find_access(on, misuse, &access) && access.size <= sizeof(void *) && access.address < end &&
-           end < access.address + access.size && (access.address - misuse->block.start) % access.size == 0;
+           find_access(on, misuse, &access) && access.size <= sizeof(void *) &&
+           misuse->block.size % access.size && end < access.address + access.size &&
+           (access.address - misuse->block.start) % access.size == 0;
 }
 
 /* `sizeof` was asked about the pointer, and whole words go where only one fits. */

@@ -109,7 +109,7 @@ bool blame_bad_load(struct investigation *on, struct lead lead, const struct hop
     const struct hop *load = &hops[at];
     return load->kind == HOP_LOAD && at + 1 < count && !load->is_saving &&
            (blame_access(on, lead, load->thread, load->step, &load->datum, false) ||
-            blame_fresh_block(on, lead, load, load + 1));
+            blame_fresh_block(on, lead, load, load + 1) || blame_stale_stack(on, lead, load, load + 1));
 }
 
 bool blame_misuse(struct investigation *on, struct lead lead, const struct hop *hops, size_t count, size_t at)

@@ -133,7 +133,7 @@ struct ownership ownership_of(struct investigation *on, const struct misuse *mis
     bool is_uncounted = find_uncounted_copy(on, misuse, fetch && fetch < &array_last(&hops) ? fetch : NULL,
                                             &copy, &found.steps);
     /* An object that counts its references is meant to have several owners. */
-    bool may_share = found.steps.count && misuse->kind != DOUBLE_FREE;
+    bool is_counted = found.steps.count, may_share = is_counted && misuse->kind != DOUBLE_FREE;
     for (size_t i = 0, kept = 0; i < hops.count && kept < MOST_KEEPERS; i++) {
         if (hops.items[i].kind != HOP_STORE || !is_kept(on, &hops.items[i]))
             continue;
@@ -154,7 +154,7 @@ struct ownership ownership_of(struct investigation *on, const struct misuse *mis
         found.has_culprit = !may_share &&
                             find_second_owner(on, misuse, &hops, &found.culprit, &found.steps) &&
                             (is_routine || misuse->kind == DOUBLE_FREE);
-        found.is_doubtful = is_routine && !(found.has_culprit && misuse->kind == DOUBLE_FREE);
+        found.is_doubtful = (is_routine || is_counted) && !(found.has_culprit && misuse->kind == DOUBLE_FREE);
     }
     array_free(&hops);
     return found;

@@ -7,6 +7,7 @@ enum {
     RELEASE_REACH = 24,
     TAKING_REACH = 100,
     CLOSE_TAKING_REACH = 12,
+    DESTRUCTOR_REACH = 1 << 14,
     MOST_TOLD_CHANGES = 5,
     MOST_CHANGES = 48,
     MOST_CHECKED_HOPS = 24,
@@ -31,7 +32,15 @@ static bool is_counted(struct investigation *on, const struct access_report *cha
     return definition_of(on->query, &count).sources.count;
 }
 
-/* The word of the object that fell from 1 to 0 just before a destructor was called. */
+/* Where objects begin with a count of 0, the last release may take it below that. */
+static bool is_last_release(struct investigation *on, const struct access_report *count,
+                            const struct access_report *change)
+{
+    int64_t before = count_at(on, count, change->step);
+    return (before == 0 || before == 1) && count_at(on, count, change->step + 1) == before - 1;
+}
+
+/* The word of the object that fell to 0 just before a destructor was called. */
 static bool find_fall(struct investigation *on, const struct block *object, const struct call *call,
                       struct access_report *fall)
 {
@@ -41,8 +50,7 @@ static bool find_fall(struct investigation *on, const struct block *object, cons
                                        .end = object->start + object->size};
         for (; search.from > search.to && history_find_access(on->query->history, &search, fall);
              search.from = fall->step) {
-            if (fall->size <= 8 && count_at(on, fall, fall->step) == 1 &&
-                !count_at(on, fall, fall->step + 1) && is_counted(on, fall))
+            if (fall->size <= 8 && is_last_release(on, fall, fall) && is_counted(on, fall))
                 return true;
         }
     }
@@ -118,6 +126,16 @@ struct claim {
 
 typedef ARRAY(struct claim) claim_list;
 
+/* A pool keeps its dead objects in a list, which is no reference. */
+static bool is_just_dead(struct investigation *on, const struct access_report *count, step_id step)
+{
+    struct access_report change;
+    return count_at(on, count, step) <= 0 &&
+           find_change(on, count, step, MAX(query_first_step(on->query), step - MIN(step, DESTRUCTOR_REACH)),
+                       &change) &&
+           is_last_release(on, count, &change);
+}
+
 static struct claim claim_of(struct investigation *on, const struct access_report *count, struct use use)
 {
     struct claim claim = {0};
@@ -130,6 +148,8 @@ static struct claim claim_of(struct investigation *on, const struct access_repor
         const struct hop *hop = &hops.items[i], *source = hop + 1;
         if (hop->kind != HOP_STORE || hop->is_saving)
             continue;
+        if (!is_on_stack(on, &hop->datum) && is_just_dead(on, count, hop->step))
+            break;
         while (source < &array_last(&hops) && (source->kind != HOP_LOAD || source->is_saving))
             source++;
         claim.stores[claim.count++] = *hop;
@@ -166,7 +186,7 @@ static bool go_to_earlier_life(struct investigation *on, step_id birth, struct a
     }
     for (unsigned i = 0; i < LONGEST_LIFE && since < start && find_change(on, fall, since, start, &change);
          i++, since = change.step + 1) {
-        if (!count_at(on, fall, change.step + 1) && count_at(on, fall, change.step) == 1) {
+        if (is_last_release(on, fall, &change)) {
             fall->step = change.step;
             *use = oldest;
             return true;

@@ -5,6 +5,7 @@ enum {
     NEIGHBOURHOOD = 8, /* bytes to each side */
     WIDEST_STORE = 64,
     MOST_RESIZES = 8,
+    MOST_POINTER_HOPS = 16,
     PROMPT_STEPS = 32,
     FILLING_REACH = 1 << 20,
 };
@@ -14,6 +15,7 @@ struct hole {
     uint64_t start, end;
     struct address_range object;
     step_id birth, read;
+    bool is_on_stack;
 };
 
 static bool find_first_write(struct investigation *on, const struct hole *hole, uint64_t start, uint64_t end,
@@ -26,11 +28,12 @@ static bool find_first_write(struct investigation *on, const struct hole *hole, 
            history_find_access(on->query->history, &search, write);
 }
 
-/* A write that follows the allocation at once is part of setting the block up. */
+/* A write that follows the allocation at once is part of setting the block up. So is the first to a struct on
+ * the stack. */
 static bool find_short_fill(struct investigation *on, const struct hole *hole, struct access_report *write)
 {
     return hole->object.start && find_first_write(on, hole, hole->object.start, hole->start, write) &&
-           write->step - hole->birth < PROMPT_STEPS;
+           (hole->is_on_stack || write->step - hole->birth < PROMPT_STEPS);
 }
 
 /* The write that filled the nearest bytes, below the hole if it can. `field` is as in struct finding. */
@@ -197,6 +200,24 @@ void blame_missing_end(struct investigation *on, struct lead lead, const struct 
     add_finding(on, lead, filler, &steps);
 }
 
+/* False if the load needs no pointer. One that it does need may be bad itself, and else shows where the
+ * struct begins. */
+static bool look_at_pointer(struct investigation *on, struct lead lead, const struct hop *load,
+                            struct hole *hole)
+{
+    struct datum base;
+    if (!base_of_access(on, load->thread, load->step, hole->start, &base) || base.reg == R_RSP ||
+        base.value.value + sizeof(uint64_t[2]) >= hole->object.end)
+        return false;
+    if (base.value.value < hole->start)
+        hole->object.start = base.value.value;
+    origin pointer = {0};
+    origin_trace_some(on->query, base, MOST_POINTER_HOPS, &pointer);
+    blame_pointer(on, lead, &pointer, note_of_hop(on, load));
+    array_free(&pointer);
+    return true;
+}
+
 /* The frame that owns the address began after the write. */
 bool blame_stale_stack(struct investigation *on, struct lead lead, const struct hop *load,
                        const struct hop *write)
@@ -217,6 +238,8 @@ bool blame_stale_stack(struct investigation *on, struct lead lead, const struct 
             return false;
         lead.kind = "uninitialised";
         struct hole hole = hole_of(load, (struct address_range){0, frame->address.value}, frame->entry);
+        /* The reader of another's struct is seldom the one that should have filled it. */
+        lead.is_doubtful |= hole.is_on_stack = look_at_pointer(on, lead, load, &hole);
         blame_hole(
             on, lead, &hole, load->thread,
             note_at(on, load->thread, load->step, write->is_exact,

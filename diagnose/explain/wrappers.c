@@ -151,7 +151,7 @@ static bool does_no_more(struct query_context *query, const struct source_frame 
     return true;
 }
 
-/* Many wrappers ask for one byte in place of none. */
+/* Many wrappers ask for one byte in place of none. An only parameter may have been optimised away. */
 static bool has_parameter(struct query_context *query, const struct source_frame *frames, size_t index,
                           uint64_t value)
 {
@@ -160,7 +160,8 @@ static bool has_parameter(struct query_context *query, const struct source_frame
     for (size_t i = 0; (variable = frame_variable(&frames[index], i)) && variable->is_parameter; i++) {
         struct object object = object_of_variable(query, &registers, variable);
         struct partial_value given = object_value(query, &object);
-        if (partial_is_whole(given) && (given.value ?: 1) == (value ?: 1))
+        if (partial_is_whole(given) ? (given.value ?: 1) == (value ?: 1)
+                                    : !i && !frame_variable(&frames[index], 1))
             return true;
     }
     return false;
