@@ -33,9 +33,9 @@ HEAPS = ["", "glibc.malloc.tcache_count=0", "glibc.malloc.perturb=165"]
 
 UNSEEN = [project for project in projects.UNSEEN + projects.SUBSTITUTES if project not in projects.SEEN_LATER]
 GROUPS = [(title, project) for title, group in [
-    ("Seen", projects.SEEN), ("Also seen", projects.ALSO_SEEN + projects.SEEN_LATER),
+    ("Seen", projects.SEEN + projects.ALSO_SEEN + projects.SEEN_LATER + projects.SECOND_ROUND),
     ("An extension of CPython", [projects.EXTENSION]),
-    ("Unseen", UNSEEN), ("Unseen and new", projects.LATEST),
+    ("Unseen, first round", UNSEEN), ("Unseen, last round", projects.LAST_ROUND),
 ] for project in group]
 
 

@@ -220,8 +220,8 @@ SUBSTITUTES = [
             ["-p", "-n", "-N", "-d", "made", "manual", "reference", "script"], EXPAT,
             flags="-Imade -Iexpat/lib"),
 ]
-# Nor did anyone look at these, which came after the last of those changes.
-LATEST = [
+# These were unseen for one round, and then looked at.
+SECOND_ROUND = [
     Project("json-c", r"(arraylist|json_(object|pointer|tokener|util)|linkhash|printbuf)\.c", [], JSON_C,
             r"(debug|random_seed|strerror_override|json_object_iterator|json_visit|tests/try_\w+)\.c",
             "-Imade -D_GNU_SOURCE -lm"),
@@ -235,6 +235,18 @@ LATEST = [
             r"(jimsh|_initjimsh|_stdlib|_load-static-exts|"
             r"jim-(subcmd|interactive|regexp|nosignal)|utf8|jimiocompat)\.c",
             "-D_GNU_SOURCE -lm"),
+]
+# These came after the last change of the rules.
+LAST_ROUND = [
+    Project("libonig", r"src/(regcomp|regexec|regparse|st)\.c", [], "cmake -B made -DBUILD_TEST=OFF",
+            r"src/(regerror|regenc|regsyntax|regversion|regtrav|unicode|unicode_(un)?fold\d?_key|ascii|utf8|"
+            r"onig_init)\.c|test/test_syntax\.c", "-Imade -Isrc"),
+    Project("libpng1.6", r"png(?!test)\w*\.c", [], "cp scripts/pnglibconf.h.prebuilt pnglibconf.h",
+            r"pngtest\.c", "-lz -lm"),
+    Project("mxml", r"mxml-\w+\.c", ["test.xml"], "./configure", r"testmxml\.c", "-D_GNU_SOURCE"),
+    Project("lz4", r"lib/lz4(frame|hc)\.c|programs/lz4(cli|io)\.c", ["-9", "-B4", "-BD", "-c", "NEWS", "-m",
+                                                                     "lib/lz4.c"],
+            drivers=r"lib/(lz4|xxhash)\.c|programs/(bench|datagen)\.c", flags="-Ilib"),
 ]
 EXTENSION = Project("python-cffi", r"c/_cffi_backend\.c", [], f"cat > script <<'END'{CFFI}END",
                     flags="-shared -fPIC -I/usr/include/python3.11 -DFFI_BUILDING -DUSE__THREAD -lffi",

@@ -79,7 +79,7 @@ const struct source *bad_address_part(struct investigation *on, const struct sou
     for (const struct source *source = sources->items; source < sources->items + sources->count; source++) {
         if (is_mapped(on, source->datum.value))
             has_base = true;
-        else if (!largest || (!source->datum.value.value && is_null(largest->datum.value)) ||
+        else if (!largest ||
                  (source->datum.value.value > largest->datum.value.value && !is_null(source->datum.value)))
             largest = source;
     }

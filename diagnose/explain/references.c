@@ -239,6 +239,14 @@ static const struct hop *keeping_after(struct investigation *on, const struct cl
     return copy;
 }
 
+static const struct hop *newest_keeping(struct investigation *on, const struct claim *claim)
+{
+    for (const struct hop *store = claim->stores; store < claim->stores + claim->count; store++)
+        if (!is_on_stack(on, &store->datum))
+            return store;
+    return NULL;
+}
+
 /* Adds the claim of a use. True, with the copy that had no reference of its own, if an earlier one has the
  * same. */
 static bool meets_other_owner(struct investigation *on, const struct access_report *count, struct use use,
@@ -344,10 +352,11 @@ bool find_uncounted_copy(struct investigation *on, const struct misuse *misuse, 
         /* An object from a pool has had earlier lives. */
         from = begins_life(before, after) ? birth : change.step;
     }
-    array_free(&claims);
     excess = excess ?: lives ? count.step : 0;
     /* The keeper may have been given the reference of another, so that is no accusation. */
-    const struct hop *keeper = fetch && is_freed_itself ? fetch + 1 : NULL;
+    const struct hop *keeper = fetch && is_freed_itself   ? fetch + 1
+                               : use.step && claims.count ? newest_keeping(on, claims.items)
+                                                          : NULL;
     if (is_found)
         *note = uncounted_note(on, &copy);
     else if (excess)
@@ -355,5 +364,6 @@ bool find_uncounted_copy(struct investigation *on, const struct misuse *misuse, 
     else if (keeper && keeper->kind == HOP_STORE && keeper->step < count.step &&
              !rises_near(on, &count, keeper->step))
         add_note(on, steps, uncounted_note(on, keeper));
+    array_free(&claims);
     return is_found || excess;
 }
