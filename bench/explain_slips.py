@@ -35,7 +35,8 @@ UNSEEN = [project for project in projects.UNSEEN + projects.SUBSTITUTES if proje
 GROUPS = [(title, project) for title, group in [
     ("Seen", projects.SEEN + projects.ALSO_SEEN + projects.SEEN_LATER + projects.SECOND_ROUND),
     ("An extension of CPython", [projects.EXTENSION]),
-    ("Unseen, first round", UNSEEN), ("Unseen, last round", projects.LAST_ROUND),
+    ("Unseen, first round", UNSEEN), ("Third round", projects.THIRD_ROUND),
+    ("Unseen, last round", projects.LAST_ROUND),
 ] for project in group]
 
 

@@ -130,6 +130,24 @@ puts [lsort -decreasing [dict keys $table]][lrange [lreverse $all] 2 9][
     llength [walk {a b} 5]][subst {$i [set i]}]
 rename walk {}; puts [lsearch -all [linsert $rest 1 x] -*][apply {{x {y 2}} { expr {$x ** $y / 3.0} }} 5]
 """
+SHELL = r"""
+alias say=echo; set -- one "two words" three; IFS=' :'
+count() { local left=$1; [ $left -gt 0 ] && count $((left - 1)) || say "${PWD##*/}" "${none:-$(echo in)}"; }
+for word in "$@" src/*.h ${PATH}; do case $word in t*|*.h) say ${#word} ${word%.*};; *) count 9;; esac
+done
+while read -r key rest; do eval "value_$key=\$rest"; export value_$key; done <<TEXT
+first $((3 << 2 | 1)) `echo old`
+second ~
+TEXT
+getopts ab: option -b x; { set; alias; type count ls; } 3>&1 > /dev/null; unset -f count; unalias say; shift 2
+"""
+JQ = """
+[.[] | {name: "item \\(.)", half: (. / 2), parts: (tostring | explode)}] | group_by(.parts | length) |
+map({key: .[0].name, value: (map(.half) | add)}) | from_entries | (.a.b[2] = keys) | del(.a.b[0]) |
+., [paths], (try error(tojson) catch fromjson), reduce to_entries[] as {$key} (""; . + $key[2:]) / " "
+"""
+JQ_SETUP = r"""sed 's/[\\"]/\\&/g; s/.*/"&\\n"/' src/builtin.jq > src/builtin.inc &&
+echo '#define JQ_VERSION "1"' > src/version.h && echo "[$(seq -s, 120)]" > script"""
 CFFI = """
 import gc, os, sys
 sys.path[0] = sys.argv[1] + ".module"
@@ -236,8 +254,8 @@ SECOND_ROUND = [
             r"jim-(subcmd|interactive|regexp|nosignal)|utf8|jimiocompat)\.c",
             "-D_GNU_SOURCE -lm"),
 ]
-# These came after the last change of the rules.
-LAST_ROUND = [
+# Of these, one bucket was looked at.
+THIRD_ROUND = [
     Project("libonig", r"src/(regcomp|regexec|regparse|st)\.c", [], "cmake -B made -DBUILD_TEST=OFF",
             r"src/(regerror|regenc|regsyntax|regversion|regtrav|unicode|unicode_(un)?fold\d?_key|ascii|utf8|"
             r"onig_init)\.c|test/test_syntax\.c", "-Imade -Isrc"),
@@ -247,6 +265,19 @@ LAST_ROUND = [
     Project("lz4", r"lib/lz4(frame|hc)\.c|programs/lz4(cli|io)\.c", ["-9", "-B4", "-BD", "-c", "NEWS", "-m",
                                                                      "lib/lz4.c"],
             drivers=r"lib/(lz4|xxhash)\.c|programs/(bench|datagen)\.c", flags="-Ilib"),
+]
+# These came after the last change of the rules.
+LAST_ROUND = [
+    Project("dash", r"src/(eval|exec|expand|input|memalloc|options|output|parser|redir|var|alias|"
+            r"arith_yacc)\.c", ["script"], f"./configure && make && cat > script <<'END'{SHELL}END",
+            r"src/(arith_yylex|cd|error|histedit|jobs|mail|main|miscbltin|mystring|show|trap|system|builtins|"
+            r"init|nodes|priv|signames|syntax|bltin/\w+)\.c", "-Isrc -includeconfig.h -DBSD=1 -DSHELL"),
+    Project("jq", r"src/(builtin|bytecode|compile|execute|jv|jv_(aux|parse|print)|linker|locfile)\.c",
+            ["-c", JQ], JQ_SETUP, r"src/(jq_test|jv_(alloc|dtoa|file|unicode)|lexer|parser|main|util)\.c",
+            "-D_GNU_SOURCE -DIEEE_8087 -DHAVE_ALLOCA_H -lm"),
+    Project("tinycdb", r"cdb_\w+\.c|cdb\.c", ["-c", "-m", "-r", "made.cdb"],
+            "seq 900 | sed 's/\\(.*\\)\\(.\\)/key\\1 \\2/' > script"),
+    Project("libcsv", r"libcsv\.c", [], drivers=r"(tests/)?test_csv\.c"),
 ]
 EXTENSION = Project("python-cffi", r"c/_cffi_backend\.c", [], f"cat > script <<'END'{CFFI}END",
                     flags="-shared -fPIC -I/usr/include/python3.11 -DFFI_BUILDING -DUSE__THREAD -lffi",

@@ -289,7 +289,9 @@ static void blame_hops(struct investigation *on, struct lead lead, const struct 
                        const origin *hops)
 {
     size_t culprit = culprit_among(on, lead, use, hops);
-    bool is_null_use = !lead.depth && lead.is_pointer && strcmp(lead.kind, "null-pointer") == 0;
+    bool is_null_use =
+        !lead.depth && lead.is_pointer &&
+        (strcmp(lead.kind, "null-pointer") == 0 || (strcmp(lead.kind, "bad-jump") == 0 && !use->value.value));
     if (is_null_use && is_null(datum_bits(&array_last(hops).datum)) &&
         (array_last(hops).kind < HOP_OLDER ||
          (array_last(hops).kind == HOP_OLDER && query_sees_start(on->query))))

@@ -16,7 +16,8 @@ def explain(compiled, tmp_path):
     ("empty", "null-pointer"), ("departure", "heap-overflow"), ("earlier", "uninitialised"),
     ("freeing", "uninitialised"), ("borrowed", "use-after-free"), ("status", "exit"),
     ("inlined", "use-after-free"), ("growth", "heap-overflow"), ("cleared", "null-pointer"),
-    ("verdict", "assertion"), ("chain", "use-after-free")])
+    ("verdict", "assertion"), ("chain", "use-after-free"), ("callback", "bad-jump"),
+    ("partial", "uninitialised"), ("elements", "heap-overflow")])
 def test_the_slip_comes_first(explain, mark, kind):
     report = explain(mark)
     assert report["kind"] == kind

@@ -263,12 +263,63 @@ APART static int complain(long count)
     return 0;
 }
 
+struct cursor {
+    long position, spare[3];
+    char *text;
+};
+
+APART static void spoil_stack(void)
+{
+    volatile long words[32];
+    for (int i = 0; i < 32; i++)
+        words[i] = 0x5555555555555555;
+}
+
+APART static void rewind_cursor(struct cursor *cursor)
+{
+    memset(cursor, 0, sizeof cursor->position); /* partial */
+}
+
+APART static void peek(const struct cursor *cursor)
+{
+    sink = cursor->text ? (unsigned char)*cursor->text : 0;
+}
+
+APART static void scan(void)
+{
+    struct cursor cursor;
+    rewind_cursor(&cursor);
+    peek(&cursor);
+}
+
+APART static long *new_row(size_t count)
+{
+    return malloc(count); /* elements */
+}
+
+APART static void visit(struct item *item, void (*callback)(struct item *))
+{
+    work();
+    callback(item); /* callback */
+    work();
+}
+
 int main(int argc, char **argv)
 {
     static volatile size_t none;
     struct item *item = new_item();
     const char *slip = argv[1];
     item->spare = item->values = malloc(3 * sizeof(long));
+    if (strcmp(slip, "callback") == 0)
+        visit(item, NULL);
+    if (strcmp(slip, "partial") == 0) {
+        spoil_stack();
+        scan();
+    }
+    if (strcmp(slip, "elements") == 0) {
+        item->values = new_row(3);
+        sink = item->values[argc];
+    }
     if (strcmp(slip, "pooled") == 0)
         outlive();
     if (strcmp(slip, "borrowed") == 0)
