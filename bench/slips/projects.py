@@ -262,16 +262,16 @@ THIRD_ROUND = [
     Project("libpng1.6", r"png(?!test)\w*\.c", [], "cp scripts/pnglibconf.h.prebuilt pnglibconf.h",
             r"pngtest\.c", "-lz -lm"),
     Project("mxml", r"mxml-\w+\.c", ["test.xml"], "./configure", r"testmxml\.c", "-D_GNU_SOURCE"),
-    Project("lz4", r"lib/lz4(frame|hc)\.c|programs/lz4(cli|io)\.c", ["-9", "-B4", "-BD", "-c", "NEWS", "-m",
-                                                                     "lib/lz4.c"],
-            drivers=r"lib/(lz4|xxhash)\.c|programs/(bench|datagen)\.c", flags="-Ilib"),
+    Project("lz4", r"lib/lz4(frame|hc)\.c|programs/lz4(cli|io)\.c", ["-9", "-B4", "-BD", "-c"],
+            "cat NEWS lib/lz4.c > script", r"lib/(lz4|xxhash)\.c|programs/(bench|datagen)\.c", "-Ilib"),
 ]
 # These came after the last change of the rules.
 LAST_ROUND = [
     Project("dash", r"src/(eval|exec|expand|input|memalloc|options|output|parser|redir|var|alias|"
             r"arith_yacc)\.c", ["script"], f"./configure && make && cat > script <<'END'{SHELL}END",
             r"src/(arith_yylex|cd|error|histedit|jobs|mail|main|miscbltin|mystring|show|trap|system|builtins|"
-            r"init|nodes|priv|signames|syntax|bltin/\w+)\.c", "-Isrc -includeconfig.h -DBSD=1 -DSHELL"),
+            r"init|nodes|priv|signames|syntax|bltin/\w+)\.c",
+            "-Isrc -includeconfig.h -DBSD=1 -DSHELL -D_exit=exit"),
     Project("jq", r"src/(builtin|bytecode|compile|execute|jv|jv_(aux|parse|print)|linker|locfile)\.c",
             ["-c", JQ], JQ_SETUP, r"src/(jq_test|jv_(alloc|dtoa|file|unicode)|lexer|parser|main|util)\.c",
             "-D_GNU_SOURCE -DIEEE_8087 -DHAVE_ALLOCA_H -lm"),
