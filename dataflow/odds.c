@@ -98,6 +98,10 @@ float odds_against_guess(const struct ranking *ranking, unsigned failures)
     odds -= ranking->is_on_stack ? 0.77F : 0;
     odds += 0.18F * magnitude(failures);
     odds += ranking->is_astray ? 10 : 0;
+    /* A stack holds many copies, and one that can show little of the evidence may be any of them. */
+    if (ranking->is_on_stack && best->outcome.score < (int)ranking->possible_evidence / 4 &&
+        best->votes < ranking->votes / 8)
+        odds += 4;
     /* A few misses in a long slice are what stores of unknown address cost the right one. */
     if (!best->votes && !best->peers && ranking->second.outcome.score > best->outcome.score * 9 / 10)
         odds += 0.5F * magnitude(best->outcome.score);
@@ -120,16 +124,15 @@ float odds_from_stake(const struct ranking *ranking, size_t percent)
     if (is_unanimous &&
         (ranking->is_on_stack ? best->peers >= LEAST_PEERS : ranking->is_in_module && percent))
         return -3.5F;
-    return best->outcome.score < LEAST_EVIDENCE ? magnitude((long)percent) : 0;
+    int lead = best->outcome.score - MAX(ranking->second.outcome.score, 0);
+    return lead < LEAST_EVIDENCE ? magnitude((long)percent) : 0;
 }
 
 /* What few calls agree on is wrong too often, however well its trial goes. A pointer into the heap may only
- * have stayed the same for a while, and is likelier to move if it points at bytes. */
-float odds_against_invariant(unsigned calls, bool is_in_heap, bool is_aligned)
+ * have stayed the same for a while. */
+float odds_against_invariant(unsigned calls, bool is_in_heap)
 {
-    if (calls < 3)
-        return INFINITY;
-    return -2 - 0.8F * magnitude(calls) + (!is_in_heap ? 0 : is_aligned ? 1 : 3);
+    return calls < 3 ? INFINITY : -2 - 0.8F * magnitude(calls) + (is_in_heap ? 3.5F : 0);
 }
 
 /* A long trial meets conflicts that are not the fault of its guess. */

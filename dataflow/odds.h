@@ -40,7 +40,7 @@ struct guess_trial;
 /* Of the winner of a search. `failures` counts those at the root's instruction since its last success. */
 float odds_against_guess(const struct ranking *ranking, unsigned failures);
 /* Of a pointer that was the same in so many other calls. */
-float odds_against_invariant(unsigned calls, bool is_in_heap, bool is_aligned);
+float odds_against_invariant(unsigned calls, bool is_in_heap);
 /* What is added to those by the share of the accesses that hangs on it, and by following it up. */
 float odds_from_stake(const struct ranking *ranking, size_t percent);
 float odds_from_guess_trial(const struct ranking *ranking, const struct guess_trial *trial, size_t links);

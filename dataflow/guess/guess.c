@@ -171,8 +171,7 @@ static void guess_invariants(struct guesser *guesser, enum risk allowed)
         const struct final_page *page = page_cache_get(&guesser->pages, bits.value);
         if (page->kind == PLACE_UNMAPPED)
             continue;
-        float odds = odds_against_invariant(calls, page->kind == PLACE_WRITABLE && !page->is_in_module,
-                                            bits.value % 8 == 0);
+        float odds = odds_against_invariant(calls, page->kind == PLACE_WRITABLE && !page->is_in_module);
         try_out(guesser, (struct guess){invariant->node, i, bits.value, ASSUMED_INVARIANT},
                 &(struct ranking){0}, odds, allowed);
     }

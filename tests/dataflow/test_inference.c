@@ -452,9 +452,33 @@ TEST(a_place_is_not_chosen_over_one_that_fits_nearly_as_well)
     }
 }
 
-TEST(a_cursor_into_the_heap_is_not_taken_for_an_invariant)
+TEST(precedents_alone_do_not_decide_between_two_places_on_which_much_hangs)
 {
-    for (uint64_t value = BASE + 8; value <= BASE + 9; value++) {
+    enum {
+        LENGTH = 512,
+        TWIN = 2048,
+    };
+    for (size_t shared = 0; shared <= LENGTH; shared += LENGTH) {
+        CLEANUP(stop) struct run run = {0};
+        fill_at_random(run.now.memory, sizeof run.now.memory);
+        memcpy(run.now.memory + TWIN, run.now.memory, shared);
+        start(&run);
+        node_id pointer = graph_unknown(run.graph, 64);
+        for (int32_t i = 0; i < LENGTH; i++) {
+            memory_begin_step(run.memory, 0, 1 + i);
+            graph_assert(run.graph, memory_load(run.memory, (struct address){pointer, i}, 1),
+                         bits_constant(run.now.memory[i]));
+            for (int precedent = 0; i < 8 && precedent < 16; precedent++)
+                memory_load(run.memory, at(&run, i), 1);
+        }
+        infer(&run);
+        assert_int_equal(graph_partial(run.graph, pointer).known == UINT64_MAX, !shared);
+    }
+}
+
+TEST(a_pointer_into_the_heap_is_not_taken_for_an_invariant)
+{
+    for (uint64_t value = BASE; value <= TABLE; value += TABLE - BASE) {
         CLEANUP(stop) struct run run = {0};
         start(&run);
         struct invariant invariant = {graph_unknown(run.graph, 64), .count = 32};
@@ -463,7 +487,7 @@ TEST(a_cursor_into_the_heap_is_not_taken_for_an_invariant)
         load_at(&run, invariant.node, 0, 1);
         run.inference = inference_run(
             run.memory, &(struct inference_options){.invariants = &invariant, .invariant_count = 1});
-        assert_int_equal(graph_partial(run.graph, invariant.node).known == UINT64_MAX, value % 8 == 0);
+        assert_int_equal(graph_partial(run.graph, invariant.node).known == UINT64_MAX, value == TABLE);
     }
 }
 
@@ -518,7 +542,8 @@ int main(void)
         cmocka_unit_test(text_is_not_taken_for_the_upper_half_of_a_pointer),
         cmocka_unit_test(bytes_far_from_the_rest_of_their_buffer_are_taken_for_a_copy),
         cmocka_unit_test(a_place_is_not_chosen_over_one_that_fits_nearly_as_well),
-        cmocka_unit_test(a_cursor_into_the_heap_is_not_taken_for_an_invariant),
+        cmocka_unit_test(precedents_alone_do_not_decide_between_two_places_on_which_much_hangs),
+        cmocka_unit_test(a_pointer_into_the_heap_is_not_taken_for_an_invariant),
         cmocka_unit_test(what_is_found_through_a_pointer_bears_out_every_risky_link_that_gave_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
