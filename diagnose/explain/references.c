@@ -229,12 +229,14 @@ static const struct hop *copy_with_same_taking(struct investigation *on, const s
     return farther->taken ? NULL : &farther->stores[farther->count - 1];
 }
 
-/* The stack may borrow a pointer. The reference is owed by whoever goes on to keep it elsewhere. */
+/* The stack may borrow a pointer. The reference is owed where the program goes on to keep it. */
 static const struct hop *keeping_after(struct investigation *on, const struct claim *claim,
                                        const struct hop *copy)
 {
+    struct source_frame keeper;
     for (const struct hop *store = copy + 1; store-- > claim->stores;)
-        if (!is_on_stack(on, &store->datum))
+        if (!is_on_stack(on, &store->datum) && own_frame_at(on->query, store->thread, store->step, &keeper) &&
+            is_own_frame(on->query, &keeper))
             return store;
     return copy;
 }
