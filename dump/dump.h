@@ -180,6 +180,8 @@ const char *dump_warning(const struct dump *dump, size_t index);
 /* The bytes at `address` at the time of the dump, in place, and how many are contiguous there. They come from
  * the core, or from a module where the core leaves its unchanged pages out. NULL if they are not known. */
 const uint8_t *dump_memory(struct dump *dump, uint64_t address, size_t *size);
+/* How many of those are known to be zero without being read. It may be more than there are. */
+size_t dump_count_zeros(const struct dump *dump, const uint8_t *bytes);
 
 /* Says that so many bytes of the file have been read, and will not be needed soon. Without that, a pass over
  * a long trace would leave all of it in the resident set. */

@@ -120,6 +120,8 @@ static bool compare_region(struct replayer *replayer, const struct dump_region *
             !progress->report(progress->context, replayer->setup.instruction_count,
                               replayer->setup.instruction_count))
             return false;
+        if (!message.size && dump_count_zeros(replayer->dump, dumped) >= size)
+            continue;
         size_t offset = find_difference(&message, replayer->payload, dumped, size);
         if (offset < size)
             return replayer_fail(replayer, DIFFERS "the byte at %#lx%s%s", address + offset,

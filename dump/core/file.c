@@ -119,13 +119,36 @@ static const struct compression {
     {"xz", "\xfd\x37\x7a\x58", step_xz},
 };
 
+static void list_holes(int descriptor, struct file *file)
+{
+    enum {
+        LARGE_HOLE = 1 << 20,
+        MOST_LOOKS = 1 << 14,
+    };
+    off_t start, end = 0, size = (off_t)file->size;
+    for (unsigned i = 0; i < MOST_LOOKS && (start = lseek(descriptor, end, SEEK_HOLE)) >= 0 && start < size;
+         i++) {
+        end = lseek(descriptor, start, SEEK_DATA);
+        end = end < 0 && errno == ENXIO ? size : end;
+        if (end - start >= LARGE_HOLE && !array_push(&file->holes, (struct hole_in_file){start, end}))
+            return;
+    }
+}
+
+size_t file_count_zeros(const struct file *file, const uint8_t *bytes)
+{
+    uint64_t offset = (uintptr_t)bytes - (uintptr_t)file->bytes;
+    const struct hole_in_file *hole = array_find_range(&file->holes, offset);
+    return hole ? hole->end - offset : 0;
+}
+
 static bool map_descriptor(int descriptor, size_t size, struct file *file, struct error *error)
 {
     void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
     if (bytes == MAP_FAILED)
         return FAIL(error, "cannot map it: %m");
-    file->bytes = bytes;
-    file->size = size;
+    *file = (struct file){bytes, size};
+    list_holes(descriptor, file);
     return true;
 }
 
@@ -257,6 +280,7 @@ uint8_t *file_allocate(size_t size, struct file *file)
 
 void file_close(struct file *file)
 {
+    array_free(&file->holes);
     if (file->bytes)
         munmap((void *)file->bytes, file->size);
     *file = (struct file){0};

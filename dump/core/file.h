@@ -1,6 +1,7 @@
 /* An input file, mapped. One that is compressed with zstd, lz4 or xz is unpacked first, whatever its name. */
 #pragma once
 
+#include "base/array.h"
 #include "base/cursor.h"
 #include "base/error.h"
 
@@ -8,11 +9,14 @@
 struct file {
     const uint8_t *bytes;
     size_t size;
+    ARRAY(struct hole_in_file { uint64_t start, end; }) holes; /* the large ones, or the first of them */
 };
 
 bool file_open(const char *path, struct file *file, struct error *error);
 /* The same with no unpacking. */
 bool file_map(const char *path, struct file *file, struct error *error);
+/* How many bytes from there on are known to be zero. To read a hole would fill memory with its zeros. */
+size_t file_count_zeros(const struct file *file, const uint8_t *bytes);
 bool file_unpack(struct cursor packed, struct file *file, struct error *error);
 /* Unpacks no more than its start. */
 bool file_is_pack(const char *path);

@@ -63,6 +63,11 @@ const uint8_t *dump_memory(struct dump *dump, uint64_t address, size_t *size)
     return in_module(dump, address, size);
 }
 
+size_t dump_count_zeros(const struct dump *dump, const uint8_t *bytes)
+{
+    return file_count_zeros(&dump->file, bytes);
+}
+
 bool dump_writable_memory(const struct dump *dump, size_t *next, uint64_t *address, const uint8_t **bytes,
                           size_t *size)
 {

@@ -1,5 +1,9 @@
 /* The layout of a core: its header, segments and list of notes. */
+#include <stdio.h>
+#include <sys/mman.h>
+
 #include "base/util.h"
+#include "dump/core/file.h"
 #include "tests/dump/inputs.h"
 
 static byte_array core;
@@ -120,6 +124,23 @@ TEST(damage_is_survived)
 
 #define WITH_CORE(test) cmocka_unit_test_setup_teardown(test, make_core, free_core)
 
+static void only_holes_are_known_to_be_zero(void **state UNUSED)
+{
+    const size_t half = 8 << 20;
+    char path[32];
+    struct error error;
+    AUTO_CLOSE int descriptor = memfd_create("sparse", MFD_CLOEXEC);
+    assert_true(pwrite(descriptor, "x", 1, (off_t)half) == 1 &&
+                ftruncate(descriptor, (off_t)(2 * half)) == 0);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    CLEANUP(file_close) struct file file;
+    assert_true(file_map(path, &file, &error));
+    assert_int_equal(file_count_zeros(&file, file.bytes + 5), half - 5);
+    assert_int_equal(file_count_zeros(&file, file.bytes + half), 0);
+    assert_int_equal(file_count_zeros(&file, file.bytes + 2 * half - 1), 1);
+    assert_int_equal(file_count_zeros(&file, (const uint8_t *)path), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -133,6 +154,7 @@ int main(void)
         WITH_CORE(a_large_count_of_segments_stands_in_a_section),
         WITH_CORE(segments_cannot_share_their_notes),
         WITH_CORE(damage_is_survived),
+        cmocka_unit_test(only_holes_are_known_to_be_zero),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
