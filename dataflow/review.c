@@ -159,6 +159,8 @@ void refute_unconfirmed(struct inference *inference)
             is_too_risky(inference, record)) {
             record->refuted = true;
             inference->refutations++;
+            /* Or the next stage would make the same link again. */
+            inference->memory->entries.items[record->entry].blames = 2;
         }
     }
 }
