@@ -579,6 +579,6 @@ runtime_unparked:
 .Lpatience:
     .quad 0, 200000000
 .Lreaping:
-    .quad 0, 20000000
+    .quad 0, 200000000
 runtime_end:
     .org .Lstart + ARENA_QUICK_CALLS - ARENA_RUNTIME /* fails if it has grown into that */
